@@ -1,0 +1,24 @@
+"""Everything outside a service that a simulation must be able to replace, apart from the transport.
+
+Timers, elapsed time and threads come from the running event loop, which a simulation replaces as a whole.
+"""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from random import Random
+
+from headrace_core.disk import Disk, LocalDisk
+
+
+def _system_time_ms() -> int:
+    return time.time_ns() // 1_000_000
+
+
+@dataclass(frozen=True)
+class Environment:
+    now_ms: Callable[[], int] = _system_time_ms
+    """Wall-clock time since the Unix epoch. It can jump, so it never measures a timeout."""
+    random: Random = field(default_factory=Random)
+    """For ids and jitter, never for secrets."""
+    disk: Disk = field(default_factory=LocalDisk)

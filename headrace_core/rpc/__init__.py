@@ -1,0 +1,1 @@
+"""Calls between services: the `Transport` interface, and gRPC, the record lane and direct calls behind it."""
