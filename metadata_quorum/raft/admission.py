@@ -1,0 +1,80 @@
+"""How a voter with an empty journal earns its vote.
+
+It cannot tell a new cluster from a lost disk, and with a disk it lost its votes and its acknowledgements. So it takes
+part in nothing until every other voter has told it its term.
+
+If all terms are 0, no election was ever held, and it votes at once. A term rises only after a majority has synced its
+right to vote, so a crash during this formation always leaves either all terms at 0 or a majority that can elect.
+
+Otherwise it moves to a term above them all. That voids whatever it promised before, since a candidate or leader that
+holds such a promise has just reported its term. The others elect a leader without it. That leader has every committed
+entry, so the voter has caught up once it has committed an entry of the current term.
+"""
+
+import logging
+import math
+from collections.abc import Callable, Sequence
+from random import Random
+
+from headrace_core.generated.raft_pb2 import RaftMessage, RaftSurvey
+from metadata_quorum.raft.frames import Standing
+from metadata_quorum.raft.journal import Journal
+from metadata_quorum.raft.limits import HEARTBEAT_S
+
+_logger = logging.getLogger(__name__)
+
+
+class Admission:
+    def __init__(
+        self,
+        peer_ids: Sequence[int],
+        journal: Journal,
+        random: Random,
+        send: Callable[[int, RaftMessage], None],
+        adopt_term: Callable[[int, int], None],
+    ) -> None:
+        self._peer_ids = peer_ids
+        self._journal = journal
+        self._send = send
+        self._adopt_term = adopt_term
+        self._nonce = random.getrandbits(64)  # A reply to an earlier life of this voter may predate its promises.
+        self._terms: dict[int, int] = {}
+        self._asks_at = -math.inf
+
+    @property
+    def surveying(self) -> bool:
+        return self._journal.standing is Standing.SURVEYING
+
+    @property
+    def voting(self) -> bool:
+        return self._journal.standing is Standing.VOTING
+
+    def note(self, reply: RaftMessage) -> None:
+        if reply.survey_reply.nonce == self._nonce:
+            self._terms[reply.sender_id] = max(reply.term, self._terms.get(reply.sender_id, 0))
+
+    def advance(self, now: float) -> None:
+        journal = self._journal
+        if self.surveying:
+            self._survey(now)
+        elif not self.voting and journal.holds(journal.commit_index, journal.term):
+            _logger.info("This voter has caught up with the quorum and votes again")
+            journal.standing = Standing.VOTING
+
+    def _survey(self, now: float) -> None:
+        silent_ids = [peer_id for peer_id in self._peer_ids if peer_id not in self._terms]
+        if not silent_ids:
+            self._conclude()
+        elif now >= self._asks_at:
+            self._asks_at = now + HEARTBEAT_S
+            for peer_id in silent_ids:
+                self._send(peer_id, RaftMessage(survey=RaftSurvey(nonce=self._nonce)))
+
+    def _conclude(self) -> None:
+        if not any(self._terms.values()):
+            self._journal.standing = Standing.VOTING
+            return
+        _logger.warning("This voter has an empty journal in an existing quorum, and will not vote until it catches up")
+        peer_id, term = max(self._terms.items(), key=lambda report: report[1])
+        self._adopt_term(peer_id, term + 1)
+        self._journal.standing = Standing.CATCHING_UP

@@ -1,0 +1,41 @@
+"""An entry of the journal."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from metadata_quorum.raft.limits import BATCH_BYTES, BATCH_ENTRIES
+
+_COMMAND = b"\x00"
+_NO_OP = b"\x01"
+
+
+class Entry(NamedTuple):
+    """Laid out as the tuple that pysyncobj expects."""
+
+    payload: bytes
+    """A byte for the kind, then the command if there is one."""
+    raft_index: int
+    term: int
+
+    @property
+    def command(self) -> bytes | None:
+        return None if self.payload == _NO_OP else self.payload[1:]
+
+
+def payload_of(command: bytes | None) -> bytes:
+    return _NO_OP if command is None else _COMMAND + command
+
+
+ORIGIN = Entry(_NO_OP, raft_index=1, term=0)
+"""Every journal starts with this entry, which is committed by definition and never stored."""
+
+
+def take_batch(entries: Iterable[Entry]) -> list[Entry]:
+    batch = []
+    size = 0
+    for entry in entries:
+        batch.append(entry)
+        size += len(entry.payload)
+        if size >= BATCH_BYTES or len(batch) == BATCH_ENTRIES:
+            break
+    return batch

@@ -1,0 +1,21 @@
+"""The quorum's timing and sizes."""
+
+HEARTBEAT_S = 0.05
+MIN_ELECTION_TIMEOUT_S = 0.3
+MAX_ELECTION_TIMEOUT_S = 0.6
+LEADER_FALLBACK_S = 0.6
+"""A leader that has heard from no majority for this long steps down."""
+LEADER_ALIVE_S = MIN_ELECTION_TIMEOUT_S - HEARTBEAT_S
+"""A follower vouches for its leader for this long after an append. Another may have had one heartbeat less."""
+MAX_CLOCK_STEP_S = 2 * HEARTBEAT_S
+"""The most that one turn of the pump adds to a voter's clock, however long the event loop was stalled."""
+MAX_SYNC_PATIENCE_S = 3.0
+"""A voter that waits for its disk keeps its place in the quorum for this long."""
+
+BATCH_BYTES = 1024 * 1024
+BATCH_ENTRIES = 2048
+"""A batch ends with the entry that reaches either limit. Appends, applies and submissions all go by batches."""
+MAX_COMMAND_BYTES = 768 * 1024
+"""Below `BATCH_BYTES`, at which pysyncobj would cut an entry into chunks."""
+INBOX_BYTES = 8 * 1024 * 1024
+CACHE_BYTES = 8 * 1024 * 1024

@@ -1,0 +1,53 @@
+"""Guard E: a voter raises its term only after a majority has said that it has no live leader either.
+
+Otherwise a voter that was cut off returns with a high term and deposes a leader that the others are content with.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from random import Random
+
+from headrace_core.generated.raft_pb2 import RaftMessage, RaftPreVote, RaftPreVoteRequest
+from metadata_quorum.raft.journal import Journal
+from metadata_quorum.raft.limits import HEARTBEAT_S, MIN_ELECTION_TIMEOUT_S
+
+
+class PreVote:
+    def __init__(
+        self, peer_ids: Sequence[int], journal: Journal, random: Random, send: Callable[[int, RaftMessage], None]
+    ) -> None:
+        self._peer_ids = peer_ids
+        self._journal = journal
+        self._random = random
+        self._send = send
+        self._nonce = 0
+        self._supporters: set[int] = set()
+        # A round lapses within the shortest election timeout, so its support never carries over to the next timeout.
+        self._lapses_at = -math.inf
+        self._asks_at = -math.inf
+
+    def canvass(self, now: float) -> bool:
+        """Called while the election timeout has passed. Asks the peers, and returns whether a majority agrees."""
+        if now >= self._lapses_at:
+            self._nonce = self._random.getrandbits(64)
+            self._supporters.clear()
+            self._lapses_at = now + MIN_ELECTION_TIMEOUT_S
+            self._asks_at = now
+        if 2 * (len(self._supporters) + 1) > len(self._peer_ids) + 1:
+            return True
+        if now >= self._asks_at:
+            self._asks_at = now + HEARTBEAT_S
+            journal = self._journal
+            request = RaftPreVoteRequest(nonce=self._nonce, last_index=journal.last_index, last_term=journal.last_term)
+            for peer_id in self._peer_ids:
+                self._send(peer_id, RaftMessage(pre_vote_request=request))
+        return False
+
+    def answer(self, sender_id: int, request: RaftPreVoteRequest) -> None:
+        """Called only while this voter has no live leader."""
+        if (request.last_term, request.last_index) >= (self._journal.last_term, self._journal.last_index):
+            self._send(sender_id, RaftMessage(pre_vote=RaftPreVote(nonce=request.nonce)))
+
+    def count(self, sender_id: int, pre_vote: RaftPreVote) -> None:
+        if pre_vote.nonce == self._nonce:
+            self._supporters.add(sender_id)
