@@ -1,0 +1,60 @@
+"""Running, ending and metering operating-system processes."""
+
+import contextlib
+import ctypes
+import os
+import shlex
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import psutil
+
+from benchmarks.testbed.errors import TestbedError
+from benchmarks.testbed.waiting import wait_until
+
+
+def run(command: Sequence[str | Path], timeout_s: float = 120) -> str:
+    """Returns what `command` prints, or fails with its complaint."""
+    result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=timeout_s)
+    if result.returncode != 0:
+        line = shlex.join(map(str, command))
+        raise TestbedError(f"`{line}` exited with status {result.returncode}:\n{result.stdout}{result.stderr}")
+    return result.stdout
+
+
+def is_alive(process: psutil.Process) -> bool:
+    """Whether the process may still hold a port or a lock."""
+    try:
+        # A process shows as a zombie once its main thread has ended, but its files close with its last thread.
+        return process.is_running() and (process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1)
+    except psutil.NoSuchProcess:
+        return False
+
+
+def end(processes: Sequence[psutil.Process], how: signal.Signals) -> None:
+    """Signals all of the processes, then waits until they are gone. psutil spares a pid that has been reused."""
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.send_signal(how)
+    pids = [process.pid for process in processes]
+    wait_until(lambda: not any(map(is_alive, processes)), f"the processes {pids} to end on {how.name}", timeout_s=30)
+
+
+def cpu_seconds(pids: Iterable[int]) -> float:
+    """The user and system time that these processes have used so far, in all of their threads."""
+    return sum(map(_cpu_seconds, pids))
+
+
+def _cpu_seconds(pid: int) -> float:
+    if sys.platform != "linux":
+        times = psutil.Process(pid).cpu_times()
+        return times.user + times.system
+    # psutil reads /proc, which counts in ticks of 10 ms. The process's CPU clock counts nanoseconds.
+    clock = ctypes.c_int()
+    if error := ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)):
+        raise TestbedError(f"The CPU clock of process {pid} cannot be read: {os.strerror(error)}.")
+    return time.clock_gettime(clock.value)

@@ -1,0 +1,57 @@
+"""Creates and deletes topics on any cluster that speaks Kafka's protocol."""
+
+import logging
+from collections.abc import Mapping
+
+from confluent_kafka import KafkaError, KafkaException, TopicPartition
+from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
+from confluent_kafka.cimpl import NewTopic
+
+from benchmarks.testbed.waiting import wait_until
+
+_TIMEOUT_S = 30
+
+# What a cluster may say of a partition that it has created and does not serve yet.
+_NOT_SERVED_YET = {
+    KafkaError.UNKNOWN_TOPIC_OR_PART,
+    KafkaError.LEADER_NOT_AVAILABLE,
+    KafkaError.NOT_LEADER_FOR_PARTITION,
+    KafkaError.OFFSET_NOT_AVAILABLE,
+}
+
+
+class Topics:
+    def __init__(self, bootstrap: str) -> None:
+        # A failure reaches the caller as an exception, so the client's log would only repeat it.
+        self._admin = AdminClient(
+            {"bootstrap.servers": bootstrap, "allow.auto.create.topics": False}, logger=logging.getLogger(__name__)
+        )
+
+    def create(
+        self, topic: str, partitions: int = 1, replication_factor: int = 1, config: Mapping[str, str] | None = None
+    ) -> None:
+        """Returns once every partition is served. Apache Kafka can name a leader that does not have the log yet."""
+        request = NewTopic(topic, partitions, replication_factor, config=dict(config or {}))
+        self._admin.create_topics([request], request_timeout=_TIMEOUT_S)[topic].result()
+        wait_until(lambda: self._is_served(topic, partitions), f"every partition of {topic} to answer ListOffsets")
+
+    def delete(self, topic: str) -> None:
+        self._admin.delete_topics([topic], request_timeout=_TIMEOUT_S)[topic].result()
+
+    def end_offsets(self, topic: str, partitions: int) -> list[int]:
+        latest = OffsetSpec.latest()  # type: ignore[no-untyped-call]
+        request = {TopicPartition(topic, partition): latest for partition in range(partitions)}
+        answers = self._admin.list_offsets(request, request_timeout=_TIMEOUT_S)
+        return [answers[partition].result().offset for partition in request]
+
+    def _is_served(self, topic: str, partitions: int) -> bool:
+        # Asked for a topic that its broker does not know yet, list_offsets waits a second before it looks again.
+        listed = self._admin.list_topics(topic, timeout=_TIMEOUT_S).topics[topic].partitions.values()
+        if sum(partition.leader >= 0 for partition in listed) < partitions:
+            return False
+        try:
+            return min(self.end_offsets(topic, partitions)) >= 0
+        except KafkaException as refusal:
+            if refusal.args[0].code() in _NOT_SERVED_YET:
+                return False
+            raise
