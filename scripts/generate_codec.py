@@ -1,0 +1,44 @@
+"""Writes `gateway/protocol/generated/` from kio's schemas of Kafka's messages."""
+
+import subprocess
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+from scripts.codec.modules import PACKAGE_SOURCE, api_keys_source, api_source
+from scripts.codec.schema import load_api, load_api_keys
+
+ROOT = Path(__file__).parent.parent
+TARGET = ROOT / "gateway" / "protocol" / "generated"
+
+APIS = [
+    "api_versions",
+    "create_topics",
+    "delete_topics",
+    "describe_cluster",
+    "fetch",
+    "find_coordinator",
+    "init_producer_id",
+    "list_offsets",
+    "metadata",
+    "offset_for_leader_epoch",
+    "produce",
+]
+"""Named as in `kio.schema`."""
+
+
+def generate(apis: Iterable[str], target: Path) -> None:
+    """Makes the Python files in `target` exactly those of a package with these APIs."""
+    sources = {"__init__.py": PACKAGE_SOURCE, "api_keys.py": api_keys_source(load_api_keys())}
+    sources |= {f"{name}.py": api_source(load_api(name)) for name in apis}
+    for stale in target.glob("*.py"):
+        if stale.name not in sources:
+            stale.unlink()
+    for name, source in sources.items():
+        (target / name).write_text(source)
+    options = ["--quiet", "--no-cache", f"--config={ROOT / 'pyproject.toml'}"]
+    subprocess.run([sys.executable, "-m", "ruff", "format", *options, *sources], cwd=target, check=True)
+
+
+if __name__ == "__main__":
+    generate(APIS, TARGET)
