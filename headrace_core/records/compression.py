@@ -1,0 +1,50 @@
+"""Expands the records of a compressed batch, never past a limit. The codecs release the GIL while they work."""
+
+from typing import Final
+
+import cramjam
+
+from headrace_core.buffers import Slice
+from headrace_core.errors import ErrorCode, Refusal
+from headrace_core.records.batch import GZIP, HEADER_BYTES, LZ4, SNAPPY, ZSTD, Batch
+
+# Java's snappy stream: this mark and two version numbers, then raw blocks, each after its length as an int32.
+_XERIAL_MARK: Final = b"\x82SNAPPY\x00"
+_XERIAL_HEADER_BYTES: Final = 16
+
+
+def expand(batch: Batch, max_bytes: int) -> Slice:
+    """The records of a compressed batch, end to end."""
+    codec = batch.codec
+    packed = batch.data.view[HEADER_BYTES:]
+    try:
+        if codec == LZ4:
+            records = bytearray(cramjam.lz4.decompress(packed, max_output_size=max_bytes))
+        elif codec == ZSTD:
+            records = bytearray(cramjam.zstd.decompress(packed, max_output_size=max_bytes))
+        elif codec == SNAPPY:
+            records = _expand_snappy(packed, max_bytes)
+        elif codec == GZIP:
+            records = bytearray(cramjam.gzip.decompress(packed, max_output_size=max_bytes))
+        else:
+            raise Refusal(ErrorCode.UNSUPPORTED_COMPRESSION_TYPE, f"There is no compression codec {codec}.")
+    except cramjam.OutputLimitExceededError:
+        raise Refusal(ErrorCode.MESSAGE_TOO_LARGE, f"The batch expands to more than {max_bytes} bytes.") from None
+    except cramjam.DecompressionError as error:
+        raise Refusal(ErrorCode.INVALID_RECORD, f"The batch cannot be decompressed: {error}.") from None
+    return Slice(records, 0, len(records))
+
+
+def _expand_snappy(packed: memoryview, max_bytes: int) -> bytearray:
+    if bytes(packed[: len(_XERIAL_MARK)]) != _XERIAL_MARK:
+        return bytearray(cramjam.snappy.decompress_raw(packed, max_output_size=max_bytes))
+    records = bytearray()
+    position = _XERIAL_HEADER_BYTES
+    while position < len(packed):
+        start = position + 4
+        position = start + int.from_bytes(packed[position:start], "big")
+        if position > len(packed):
+            raise cramjam.DecompressionError("a snappy block is cut short")
+        block = cramjam.snappy.decompress_raw(packed[start:position], max_output_size=max_bytes - len(records))
+        records.extend(memoryview(block))
+    return records

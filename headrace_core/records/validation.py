@@ -1,0 +1,96 @@
+"""The checks on a batch from a producer. Whatever passes them, every consumer can parse."""
+
+from typing import Final
+
+from headrace_core.buffers import Slice
+from headrace_core.errors import ErrorCode, Refusal
+from headrace_core.records.batch import (
+    GZIP,
+    HEADER_BYTES,
+    MAGIC,
+    NO_TIMESTAMP,
+    PREFIX_BYTES,
+    UNCOMPRESSED,
+    ZSTD,
+    Batch,
+)
+from headrace_core.records.walk import check_layout
+from headrace_core.topic_config import TopicConfig
+
+_SMALLEST_OF_ANY_FORMAT: Final = 26
+_MAX_TIMESTAMP: Final = 0x7FFF_FFFF_FFFF_FFFF
+
+# Sizes that take up to about half a millisecond to check, with ordinary data. A trip to a thread costs a fifth of that.
+_CHEAP_UNCOMPRESSED_BYTES: Final = 4 << 20
+_CHEAP_LZ4_OR_SNAPPY_BYTES: Final = 128 << 10
+_CHEAP_GZIP_OR_ZSTD_BYTES: Final = 32 << 10
+
+
+def check_framing(records: Slice, max_batch_bytes: int) -> Batch:
+    """Checks that one partition's part of a Produce request is exactly one whole v2 batch, and not too large."""
+    available = records.stop - records.start
+    if available < PREFIX_BYTES:
+        raise _invalid("A Produce request must hold one whole batch for each partition.")
+    batch = Batch(records)
+    size = batch.size
+    if size < _SMALLEST_OF_ANY_FORMAT or batch.magic > MAGIC:
+        raise Refusal(ErrorCode.CORRUPT_MESSAGE, f"No batch has the size {size} and the magic byte {batch.magic}.")
+    if batch.magic != MAGIC:
+        raise _invalid(f"The batch is in format v{batch.magic}; only v2 is accepted.")
+    if size != available:
+        raise _invalid(f"A partition takes exactly one whole batch, but {available} bytes start with one of {size}.")
+    if size < HEADER_BYTES:
+        raise Refusal(ErrorCode.CORRUPT_MESSAGE, f"A batch of {size} bytes is smaller than its header.")
+    if batch.base_offset != 0:
+        raise _invalid(f"The base offset of a produced batch must be 0, not {batch.base_offset}.")
+    if size > max_batch_bytes:
+        raise Refusal(ErrorCode.MESSAGE_TOO_LARGE, f"The batch has {size} bytes, and the limit is {max_batch_bytes}.")
+    return batch
+
+
+def is_cheap_to_check(batch: Batch) -> bool:
+    """Whether `check_records` may run on the event loop. If not, it belongs in a thread."""
+    codec = batch.codec
+    if codec == UNCOMPRESSED:
+        return batch.size <= _CHEAP_UNCOMPRESSED_BYTES
+    return batch.size <= (_CHEAP_GZIP_OR_ZSTD_BYTES if codec in (GZIP, ZSTD) else _CHEAP_LZ4_OR_SNAPPY_BYTES)
+
+
+def check_records(batch: Batch, config: TopicConfig, now_ms: int, max_expanded_bytes: int) -> None:
+    """Checks the content of a well-framed batch, and corrects its max timestamp, on which the time index relies."""
+    if not batch.has_valid_crc():
+        raise Refusal(ErrorCode.CORRUPT_MESSAGE, "The batch does not match its CRC.")
+    _check_header(batch)
+    earliest, latest = check_layout(batch, max_expanded_bytes)
+
+    if config.message_timestamp_type != "CreateTime":
+        if batch.has_log_append_time:
+            raise Refusal(ErrorCode.INVALID_TIMESTAMP, "Only a broker may mark a batch as LogAppendTime.")
+        return  # The leader overwrites the timestamp.
+    if earliest != NO_TIMESTAMP:
+        if earliest < now_ms and now_ms - earliest > config.message_timestamp_before_max_ms:
+            raise _out_of_bounds(earliest, now_ms, "message.timestamp.before.max.ms")
+        if latest > now_ms and (latest - now_ms > config.message_timestamp_after_max_ms or latest > _MAX_TIMESTAMP):
+            raise _out_of_bounds(latest, now_ms, "message.timestamp.after.max.ms")
+    latest = max(latest, NO_TIMESTAMP)
+    if batch.max_timestamp != latest or batch.has_log_append_time:
+        batch.set_max_timestamp(latest, log_append_time=False)
+
+
+def _check_header(batch: Batch) -> None:
+    count = batch.record_count
+    if count <= 0 or count != batch.last_offset_delta + 1:
+        raise _invalid(f"The batch declares {count} records and a last offset delta of {batch.last_offset_delta}.")
+    if batch.is_control:
+        raise _invalid("Clients may not write control batches.")
+    if batch.producer_id >= 0 and batch.base_sequence < 0:
+        raise _invalid(f"Producer {batch.producer_id} sent the negative sequence {batch.base_sequence}.")
+
+
+def _invalid(message: str) -> Refusal:
+    return Refusal(ErrorCode.INVALID_RECORD, message)
+
+
+def _out_of_bounds(timestamp_ms: int, now_ms: int, setting: str) -> Refusal:
+    message = f"The timestamp {timestamp_ms} is further from the server's time, {now_ms}, than {setting} allows."
+    return Refusal(ErrorCode.INVALID_TIMESTAMP, message)
