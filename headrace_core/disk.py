@@ -25,6 +25,9 @@ class File(Protocol):
     def read(self, position: int, size: int) -> bytes:
         """Returns fewer bytes than asked for only at the end of the file."""
 
+    def read_cached(self, position: int, size: int) -> bytearray:
+        """Like `read`, but stops short at the first byte for which it would have to wait."""
+
     def is_cached(self, position: int) -> bool:
         """Whether the byte at `position` can be read without waiting for the device."""
 
@@ -88,6 +91,16 @@ class LocalFile:
 
     def read(self, position: int, size: int) -> bytes:
         return os.pread(self._descriptor, size, position)
+
+    def read_cached(self, position: int, size: int) -> bytearray:
+        buffer = bytearray(size)
+        try:
+            del buffer[os.preadv(self._descriptor, [buffer], position, _READ_WITHOUT_WAITING) :]
+        except OSError as error:
+            if error.errno not in (errno.EAGAIN, errno.EOPNOTSUPP):
+                raise
+            return bytearray(self.read(position, size) if error.errno == errno.EOPNOTSUPP else b"")
+        return buffer
 
     def is_cached(self, position: int) -> bool:
         try:

@@ -55,6 +55,9 @@ class SimulatedFile:
         self._disk.bytes_read += len(data)
         return data
 
+    def read_cached(self, position, size):
+        return bytearray(self.read(position, size) if self._disk.cached else b"")
+
     def is_cached(self, position):
         return self._disk.cached
 
