@@ -32,10 +32,16 @@ _IMPLICIT_DEFAULTS = {
     "records": "None",
 }
 
-# kio drops the default of an array of structs. These are null by default in Kafka, and the others are empty.
+# kio drops the default of an array of structs, so it is taken to be empty. These are null by default in Kafka. Only
+# responses are listed, because reading a request sets the field whatever its default.
 _NULL_BY_DEFAULT = {
-    "ConsumerGroupHeartbeatRequest": ["topic_partitions"],
-    "ListPartitionReassignmentsRequest": ["topics"],
+    "StreamsGroupHeartbeatResponse": [
+        "status",
+        "active_tasks",
+        "standby_tasks",
+        "warmup_tasks",
+        "partitions_by_user_endpoint",
+    ],
 }
 
 
