@@ -1,0 +1,54 @@
+"""Takes a checkpoint, so that recovery need not read the batches that are in the log now."""
+
+import asyncio
+from collections.abc import Callable
+from pathlib import Path
+
+from data_plane.log.checkpoint_format import encode
+from data_plane.log.index import Extent
+from data_plane.log.index_files import extend_index
+from data_plane.log.layout import CHECKPOINT_NAME
+from data_plane.log.state import LogState
+from data_plane.log.syncer import Syncer
+from headrace_core.disk import Disk, replace_file
+
+
+def needs_checkpoint(state: LogState) -> bool:
+    return any(segment.checkpointed_end_offset != segment.end_offset for segment in state.segments)
+
+
+async def take_checkpoint(disk: Disk, state: LogState, syncer: Syncer) -> None:
+    """Appends go on meanwhile. The caller keeps others from writing the index files. Raises `OSError` or `Refusal`."""
+    segments = [segment for segment in state.segments if segment.size]
+    end_offsets = [segment.end_offset for segment in segments]
+    extents: list[tuple[Extent, Extent]] = []
+    additions: list[tuple[Path, int, bytes]] = []
+    for segment in segments:
+        offset_entries, offset_extent = segment.offsets.unstored()
+        time_entries, time_extent = segment.times.unstored()
+        extents.append((offset_extent, time_extent))
+        if segment.checkpointed_end_offset != segment.end_offset:
+            for index, entries in ((segment.offsets, offset_entries), (segment.times, time_entries)):
+                additions.append((segment.path.with_suffix(index.suffix), index.stored.size, entries))
+    content = encode(state, extents)
+
+    def write() -> None:
+        for addition in additions:
+            extend_index(disk, *addition)
+        replace_file(disk, state.directory / CHECKPOINT_NAME, content)
+
+    await syncer.wait()  # A checkpoint vouches for its batches, so they reach the device first.
+    await finish_in_thread(write)
+    for segment, end_offset, pair in zip(segments, end_offsets, extents, strict=True):
+        segment.checkpointed_end_offset = end_offset
+        segment.offsets.stored, segment.times.stored = pair
+
+
+async def finish_in_thread(work: Callable[[], None]) -> None:
+    """A thread cannot be stopped, so a caller that is cancelled waits for it, and holds on to its locks until then."""
+    future = asyncio.get_running_loop().run_in_executor(None, work)
+    try:
+        await asyncio.shield(future)
+    finally:
+        if not future.done():
+            await asyncio.wait([future])

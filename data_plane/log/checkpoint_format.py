@@ -1,0 +1,87 @@
+"""The bytes of a checkpoint: a `LogState` at some end offset. docs/storage.md has the layout as a table."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from struct import Struct
+
+from crc32c import crc32c
+
+from data_plane.log.index import Extent
+from data_plane.log.layout import CHECKPOINT_NAME
+from data_plane.log.state import LogState
+from data_plane.producers import Appended, Producer, SequencedBatch
+from headrace_core.errors import CannotStart
+
+VERSION = 1
+_MARK = b"HRCP"
+
+# Every version starts with the mark, a CRC32C of all that follows it and the version, so damage never looks newer.
+_ENVELOPE = Struct(">4sI")
+_VERSION = Struct(">H")
+_HEADER = Struct(">qqIII")
+_SEGMENT = Struct(">qIIqqq")
+_INDEX = Struct(">IIq")
+_EPOCH = Struct(">iq")
+_PRODUCER = Struct(">qhqB")
+_BATCH = Struct(">iiqqq")
+
+
+def encode(state: LogState, extents: Sequence[tuple[Extent, Extent]]) -> bytes:
+    """`extents` has the offset and time index of each segment that is to be listed, from the first on."""
+    producers = state.producers
+    counts = len(extents), len(state.epochs.starts), len(producers.by_id)
+    parts = [_VERSION.pack(VERSION), _HEADER.pack(state.start_offset, producers.highest_forgotten_id, *counts)]
+    for segment, pair in zip(state.segments, extents, strict=False):
+        timestamps = segment.first_timestamp, segment.max_timestamp, segment.max_timestamp_offset
+        parts.append(_SEGMENT.pack(segment.end_offset, segment.size, segment.indexed_position, *timestamps))
+        for index, extent in zip((segment.offsets, segment.times), pair, strict=True):
+            parts.append(_INDEX.pack(extent.size, extent.crc, index.last_key))
+    parts.extend(_EPOCH.pack(*start) for start in state.epochs.starts)
+    for producer_id, producer in producers.by_id.items():
+        parts.append(_PRODUCER.pack(producer_id, producer.epoch, producer.last_append_ms, len(producer.batches)))
+        for batch in producer.batches:
+            outcome = batch.appended.base_offset, batch.appended.end_offset, batch.appended.append_time_ms
+            parts.append(_BATCH.pack(batch.base_sequence, batch.last_sequence, *outcome))
+    body = b"".join(parts)
+    return _ENVELOPE.pack(_MARK, crc32c(body)) + body
+
+
+def decode(content: bytes, directory: Path) -> LogState | None:
+    """None if the checkpoint is damaged."""
+    body = content[_ENVELOPE.size :]
+    if not body or content[: _ENVELOPE.size] != _ENVELOPE.pack(_MARK, crc32c(body)):
+        return None
+    position = 0
+
+    def take(layout: Struct) -> tuple[int, ...]:
+        nonlocal position
+        position += layout.size
+        return layout.unpack_from(body, position - layout.size)
+
+    (version,) = take(_VERSION)
+    if version > VERSION:
+        raise CannotStart(
+            f"{directory / CHECKPOINT_NAME} is in format {version}, but this Headrace reads only up to {VERSION}, "
+            "so run the newer release that wrote it."
+        )
+
+    state = LogState(directory)
+    state.end_offset, state.producers.highest_forgotten_id, segments, epochs, producers = take(_HEADER)
+    for _ in range(segments):
+        segment = state.next_segment()
+        segment.end_offset, segment.size, segment.indexed_position, *timestamps = take(_SEGMENT)
+        segment.first_timestamp, segment.max_timestamp, segment.max_timestamp_offset = timestamps
+        for index in (segment.offsets, segment.times):
+            size, crc, index.last_key = take(_INDEX)
+            index.stored = index.unloaded = Extent(size, crc)
+        segment.forget_all_recent()
+        state.end_offset = segment.checkpointed_end_offset = segment.end_offset
+        state.segments.append(segment)
+    for _ in range(epochs):
+        state.epochs.begin(*take(_EPOCH))
+    for _ in range(producers):
+        producer_id, epoch, last_append_ms, count = take(_PRODUCER)
+        rows = [take(_BATCH) for _ in range(count)]
+        batches = [SequencedBatch(first, last, Appended(*outcome)) for first, last, *outcome in rows]
+        state.producers.by_id[producer_id] = Producer(epoch, last_append_ms, batches)
+    return state

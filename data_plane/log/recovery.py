@@ -1,0 +1,108 @@
+"""Brings a partition's directory to a consistent state after any stop. It blocks, and runs before any reader."""
+
+import logging
+from pathlib import Path
+
+from data_plane.log.checkpoint_format import decode
+from data_plane.log.index_files import rebuild_indexes
+from data_plane.log.layout import CHECKPOINT_NAME, base_offsets_in, segment_path
+from data_plane.log.scanner import Damage, Landmark, Scanner
+from data_plane.log.segment import Segment
+from data_plane.log.state import LogState
+from headrace_core.disk import Disk, read_file
+from headrace_core.dotted import INT64_MAX
+from headrace_core.errors import CannotStart
+
+_logger = logging.getLogger(__name__)
+
+_BLOCK_BYTES = 1 << 20
+
+
+def recover_log(disk: Disk, directory: Path, index_interval_bytes: int, now_ms: int) -> LogState:
+    base_offsets = base_offsets_in(disk, directory)
+    checkpoint_path = directory / CHECKPOINT_NAME
+    has_checkpoint = disk.exists(checkpoint_path)
+    checkpoint = decode(read_file(disk, checkpoint_path), directory) if has_checkpoint else None
+    synced_offset = checkpoint.end_offset if checkpoint else 0
+
+    if checkpoint and _matches_files(disk, checkpoint, base_offsets):
+        state = checkpoint
+        for segment in state.segments:
+            if not _has_indexes(disk, segment):
+                segment.repair_indexes(rebuild_indexes(disk, segment, segment.size, index_interval_bytes))
+    else:
+        if has_checkpoint:
+            problem = f"promises offsets up to {synced_offset} that the segments lack" if checkpoint else "is damaged"
+            _logger.error("%s %s, so the whole log is read.", checkpoint_path, problem)
+        state = LogState(directory)
+        state.end_offset = base_offsets[0] if base_offsets else 0
+        if state.end_offset > 0:
+            state.producers.highest_forgotten_id = INT64_MAX  # Anyone may have written the segments that are gone.
+
+    torn, stranded = _replay_tail(disk, state, base_offsets, index_interval_bytes, now_ms)
+    if stranded and stranded[0] < synced_offset:
+        raise CannotStart(
+            f"{directory} has lost the synced records from offset {state.end_offset} on, so restore them, or move the "
+            f"segments from {segment_path(directory, stranded[0]).name} on away to go on without them."
+        )
+
+    # All of this is made durable now. Otherwise a second crash could mix what was cut off with what replaced it.
+    for segment, damage in torn:
+        _logger.warning("%s is cut off at offset %d: %s.", segment.path, segment.end_offset, damage)
+        file = disk.open(segment.path)
+        file.truncate(segment.size)
+        file.sync()
+    obsolete = [checkpoint_path] if has_checkpoint and state is not checkpoint else []
+    for base_offset in stranded:
+        path = segment_path(directory, base_offset)
+        _logger.warning("%s is removed, because the records before it were lost.", path)
+        obsolete += [path.with_suffix(suffix) for suffix in (".index", ".timeindex", ".log")]
+    for path in obsolete:
+        disk.remove(path)
+    if obsolete:
+        disk.sync_directory(directory)
+    return state
+
+
+def _matches_files(disk: Disk, checkpoint: LogState, base_offsets: list[int]) -> bool:
+    segments = checkpoint.segments
+    return base_offsets[: len(segments)] == [segment.base_offset for segment in segments] and all(
+        disk.open(segment.path).size() >= segment.size for segment in segments
+    )
+
+
+def _has_indexes(disk: Disk, segment: Segment) -> bool:
+    """Goes by size alone. An index's CRC is checked when it is loaded."""
+    try:
+        return all(
+            disk.open(segment.path.with_suffix(index.suffix)).size() >= index.stored.size
+            for index in (segment.offsets, segment.times)
+        )
+    except FileNotFoundError:
+        return False
+
+
+def _replay_tail(
+    disk: Disk, state: LogState, base_offsets: list[int], index_interval_bytes: int, now_ms: int
+) -> tuple[list[tuple[Segment, str]], list[int]]:
+    """Applies the intact batches after `state`. Returns the segments that end badly, and those that follow a gap."""
+    torn = []
+    stranded = []
+    known = len(state.segments)
+    for number in range(max(known - 1, 0), len(base_offsets)):
+        if number >= known:
+            if base_offsets[number] != state.end_offset:
+                stranded.append(base_offsets[number])
+                continue
+            state.segments.append(state.next_segment())
+        segment = state.segments[-1]
+        file = disk.open(segment.path)
+        scanner = Scanner(file, Landmark(segment.size, segment.end_offset), file.size(), _BLOCK_BYTES, may_wait=True)
+        try:
+            while header := scanner.header():
+                state.apply(scanner.whole(header), index_interval_bytes, now_ms)
+                scanner.step_over(header)
+        except Damage as damage:
+            torn.append((segment, str(damage)))
+        segment.forget_all_recent()
+    return torn, stranded

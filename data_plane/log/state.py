@@ -1,0 +1,60 @@
+"""All that follows from a log's batches. An append and recovery change it through the same `apply`."""
+
+from pathlib import Path
+from typing import Final
+
+from data_plane.log.epochs import LeaderEpochs
+from data_plane.log.layout import segment_path
+from data_plane.log.segment import Segment
+from data_plane.producers import Appended, Producers
+from headrace_core.records.batch import Batch
+
+
+class LogState:
+    def __init__(self, directory: Path) -> None:
+        self.directory: Final = directory
+        # Each starts where the one before ends, and only the last may be empty. A log with no files has none.
+        self.segments: Final[list[Segment]] = []
+        self.epochs: Final = LeaderEpochs()
+        self.producers: Final = Producers()
+        self.end_offset = 0
+
+    @property
+    def start_offset(self) -> int:
+        return self.segments[0].base_offset if self.segments else self.end_offset
+
+    def next_segment(self) -> Segment:
+        """An empty segment at the end of the log, for the caller to add once its file exists."""
+        return Segment(segment_path(self.directory, self.end_offset), self.end_offset)
+
+    def apply(self, batch: Batch, index_interval_bytes: int, now_ms: int) -> Appended:
+        """Takes note of a batch that has been written at the end of the last segment."""
+        appended = Appended(
+            batch.base_offset, batch.end_offset, batch.max_timestamp if batch.has_log_append_time else -1
+        )
+        self.segments[-1].add(batch, index_interval_bytes, now_ms)
+        self.epochs.begin(batch.leader_epoch, appended.base_offset)
+        self.producers.apply(batch, appended, now_ms)
+        self.end_offset = appended.end_offset
+        return appended
+
+    def segment_number(self, offset: int) -> int:
+        """The index in `segments` of the one that holds `offset`; the nearest, if the offset is outside the log."""
+        low = 0
+        high = len(self.segments) - 1
+        while low < high:
+            middle = (low + high + 1) >> 1
+            if self.segments[middle].base_offset <= offset:
+                low = middle
+            else:
+                high = middle - 1
+        return low
+
+    def estimate_bytes(self, offset: int, limit_offset: int) -> int:
+        if offset >= limit_offset or offset >= self.end_offset:
+            return 0
+        total = 0
+        for number in range(self.segment_number(offset), self.segment_number(limit_offset) + 1):
+            segment = self.segments[number]
+            total += segment.estimate_position(limit_offset) - segment.estimate_position(offset)
+        return total

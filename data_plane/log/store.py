@@ -1,0 +1,205 @@
+"""All partition logs under one directory: their recovery, upkeep and deletion."""
+
+import asyncio
+import logging
+import resource
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from data_plane.log import layout
+from data_plane.log.checkpoint import finish_in_thread
+from data_plane.log.open_files import OpenFiles
+from data_plane.log.partition import PartitionLog
+from data_plane.log.recovery import recover_log
+from data_plane.log.state import LogState
+from headrace_core.environment import Environment
+from headrace_core.errors import CannotStart, ErrorCode, Refusal
+from headrace_core.topic_config import TopicConfig
+
+_logger = logging.getLogger(__name__)
+_Item = TypeVar("_Item")
+
+UPKEEP_INTERVAL_SECONDS = 60
+_LOGS_PER_TURN = 200  # Upkeep yields to the loop after this many.
+_RECOVERY_THREADS = 4
+_CLOSING_THREADS = 16  # They only wait for the device, which commits their syncs together.
+
+
+@dataclass
+class _Topic:
+    directory: Path
+    logs: dict[int, PartitionLog] = field(default_factory=dict)
+
+
+class LogStore:
+    def __init__(
+        self, root: Path, environment: Environment, *, producer_expiration_ms: int, max_open_files: int | None = None
+    ) -> None:
+        """`max_open_files` defaults to a quarter of the process's limit."""
+        self._root = root
+        self._environment = environment
+        self._disk = environment.disk
+        self._producer_expiration_ms = producer_expiration_ms
+        self._files = OpenFiles(environment.disk, max_open_files or _share_of_file_limit())
+        self._topics: dict[bytes, _Topic] = {}
+        self._deleted: dict[bytes, _Topic] = {}  # Until their files are gone.
+        self._has_deleted = asyncio.Event()
+        self._checkpoints_due: dict[PartitionLog, None] = {}  # A set that keeps its order.
+        self._has_checkpoints_due = asyncio.Event()
+
+    @property
+    def topic_ids(self) -> set[bytes]:
+        """The topics that were found on disk or asked for since, and are not deleted."""
+        return set(self._topics)
+
+    async def recover(self) -> None:
+        loop = asyncio.get_running_loop()
+        config = TopicConfig.model_validate({})  # Until `log` brings the topic's own.
+        now_ms = self._environment.now_ms()
+
+        async def recover_one(found: tuple[_Topic, int, Path]) -> None:
+            topic, partition, directory = found
+            arguments = self._disk, directory, config.index_interval_bytes, now_ms
+            log = topic.logs[partition] = self._open(await loop.run_in_executor(None, recover_log, *arguments), config)
+            if log.needs_checkpoint():
+                self._checkpoint_soon(log)
+
+        try:
+            self._topics, partitions = await loop.run_in_executor(None, self._survey)
+            await _for_each(partitions, recover_one, _RECOVERY_THREADS)
+        except OSError as error:
+            raise CannotStart(f"The logs in {self._root} cannot be recovered: {error}.") from None
+
+    def log(self, tenant: str, topic_id: bytes, topic_name: str, partition: int, config: TopicConfig) -> PartitionLog:
+        """The partition's log, with `config` in effect. A new one touches no disk until its first append."""
+        if topic_id in self._deleted:
+            raise Refusal(ErrorCode.NOT_LEADER_OR_FOLLOWER, "The topic's files are being removed.")
+        topic = self._topics.get(topic_id)
+        if topic is None:
+            topic = self._topics[topic_id] = _Topic(layout.topic_directory(self._root, tenant, topic_id))
+        log = topic.logs.get(partition)
+        if log is None:
+            directory = layout.partition_directory(topic.directory, topic_name, partition)
+            log = topic.logs[partition] = self._open(LogState(directory), config)
+        log.config = config
+        return log
+
+    def delete_topic(self, topic_id: bytes) -> None:
+        """Closes the topic's logs now; `run` or `close` removes the files. A crash leaves the topic whole or gone."""
+        topic = self._topics.pop(topic_id, None)
+        if topic is None:
+            return
+        for log in topic.logs.values():
+            log.close()
+            self._checkpoints_due.pop(log, None)
+        self._deleted[topic_id] = topic
+        self._has_deleted.set()
+
+    async def run(self) -> None:
+        """Runs until it is cancelled."""
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._keep_up())
+            tasks.create_task(_whenever(self._has_checkpoints_due, self._take_checkpoints))
+            tasks.create_task(_whenever(self._has_deleted, self._remove_deleted))
+
+    async def close(self) -> None:
+        """Syncs and checkpoints every log, so that the next start reads no segment. `run` must have ended."""
+        logs = self._logs()
+        for log in logs:
+            log.close()
+        await _for_each(logs, PartitionLog.checkpoint, _CLOSING_THREADS)
+        await self._remove_deleted()
+
+    def _open(self, state: LogState, config: TopicConfig) -> PartitionLog:
+        return PartitionLog(state, config, self._environment, self._files, self._checkpoint_soon)
+
+    def _logs(self) -> list[PartitionLog]:
+        return [log for topic in self._topics.values() for log in topic.logs.values()]
+
+    def _survey(self) -> tuple[dict[bytes, _Topic], list[tuple[_Topic, int, Path]]]:
+        self._disk.make_directory(self._root)
+        self._disk.sync_directory(self._root.parent)
+        topics = {}
+        partitions: list[tuple[_Topic, int, Path]] = []
+        for path in layout.tenant_entries(self._disk, self._root):
+            if topic_id := layout.topic_id_of(path):
+                topic = topics[topic_id] = _Topic(path)
+                partitions.extend((topic, *found) for found in layout.partitions_in(self._disk, path).items())
+            elif path.suffix == layout.DELETED_SUFFIX:
+                self._remove_renamed(path)
+        return topics, partitions
+
+    async def _keep_up(self) -> None:
+        while True:
+            await asyncio.sleep(UPKEEP_INTERVAL_SECONDS)
+            cutoff_ms = self._environment.now_ms() - self._producer_expiration_ms
+            for count, log in enumerate(self._logs(), start=1):
+                log.rest(cutoff_ms)
+                if log.needs_checkpoint():
+                    self._checkpoint_soon(log)
+                if count % _LOGS_PER_TURN == 0:
+                    await asyncio.sleep(0)
+
+    def _checkpoint_soon(self, log: PartitionLog) -> None:
+        self._checkpoints_due[log] = None
+        self._has_checkpoints_due.set()
+
+    async def _take_checkpoints(self) -> None:
+        """One at a time, which leaves the other threads to the syncs and reads for which clients wait."""
+        while self._checkpoints_due:
+            log = next(iter(self._checkpoints_due))
+            del self._checkpoints_due[log]
+            await log.checkpoint()
+
+    async def _remove_deleted(self) -> None:
+        for topic_id, topic in list(self._deleted.items()):
+            for log in topic.logs.values():
+                await log.finish_writing()
+            try:
+                await finish_in_thread(partial(self._remove_topic, topic.directory))
+            except OSError as error:
+                _logger.error("Cannot remove %s: %s", topic.directory, error)
+            else:
+                del self._deleted[topic_id]
+
+    def _remove_topic(self, directory: Path) -> None:
+        renamed = directory.with_suffix(layout.DELETED_SUFFIX)
+        if self._disk.exists(directory):
+            self._disk.rename(directory, renamed)
+        if self._disk.exists(renamed):
+            self._remove_renamed(renamed)
+
+    def _remove_renamed(self, renamed: Path) -> None:
+        self._disk.sync_directory(renamed.parent)  # Or a power cut could bring back the old name, with files missing.
+        self._disk.remove(renamed)
+
+
+def _share_of_file_limit() -> int:
+    limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    return 1 << 18 if limit == resource.RLIM_INFINITY else limit // 4
+
+
+async def _whenever(event: asyncio.Event, work: Callable[[], Awaitable[None]]) -> None:
+    while True:
+        await event.wait()
+        event.clear()
+        await work()
+
+
+async def _for_each(items: Iterable[_Item], work: Callable[[_Item], Awaitable[None]], at_once: int) -> None:
+    """Raises the first failure as it is, once the work that had begun has ended."""
+    waiting = list(items)
+
+    async def worker() -> None:
+        try:
+            while waiting:
+                await work(waiting.pop())
+        finally:
+            waiting.clear()
+
+    for outcome in await asyncio.gather(*(worker() for _ in range(at_once)), return_exceptions=True):
+        if outcome is not None:
+            raise outcome

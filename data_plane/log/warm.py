@@ -1,0 +1,76 @@
+"""Reads that run on the event loop: they find a range of whole batches in the page cache, and touch no record."""
+
+from typing import Final
+
+from data_plane.log.scanner import Damage, Scanner, WouldBlock
+from data_plane.log.segment import Segment, last_up_to
+from headrace_core.buffers import FileRange
+from headrace_core.disk import File
+
+_HEADERS_BLOCK_BYTES: Final = 4096 + 128  # Every header from one index entry to the next, at the default interval.
+_SURELY_CACHED_BYTES: Final = 16 << 20  # Of recent batches, counted from the end of the segment.
+_PROBE_INTERVAL_BYTES: Final = 512 << 10
+
+
+def find_range(
+    segment: Segment, file: File, offset: int, limit_offset: int, max_bytes: int, at_least_one: bool
+) -> FileRange | None:
+    """`offset` must be in the segment. Raises `WouldBlock` if anything needed is not in memory, or looks damaged."""
+    is_recent = offset >= segment.recent_offsets[0]
+    if is_recent:
+        start, stop = _among_recent(segment, offset, limit_offset, max_bytes, at_least_one)
+    else:
+        try:
+            start, stop = _through_index(segment, file, offset, limit_offset, max_bytes, at_least_one)
+        except Damage:
+            raise WouldBlock from None
+    if stop <= start:
+        return None
+    if not is_recent or segment.size - start > _SURELY_CACHED_BYTES:
+        _probe(file, start, stop)
+    return FileRange(file, start, stop - start)
+
+
+def _among_recent(
+    segment: Segment, offset: int, limit_offset: int, max_bytes: int, at_least_one: bool
+) -> tuple[int, int]:
+    positions = segment.recent_positions
+    first = last_up_to(segment.recent_offsets, offset)
+    start = positions[first]
+    last = last_up_to(segment.recent_offsets, limit_offset)
+    if last > first and positions[last] - start > max_bytes:
+        last = max(last_up_to(positions, start + max_bytes), first + 1 if at_least_one else first)
+    return start, positions[last]
+
+
+def _through_index(
+    segment: Segment, file: File, offset: int, limit_offset: int, max_bytes: int, at_least_one: bool
+) -> tuple[int, int]:
+    landmark = segment.landmark(offset)
+    if landmark is None:
+        raise WouldBlock
+    scanner = Scanner(file, landmark, segment.size, _HEADERS_BLOCK_BYTES, may_wait=False)
+    first = scanner.seek(offset)
+    start = scanner.position
+    max_stop = start + (max(max_bytes, first.size) if at_least_one else max_bytes)
+    if max_stop >= segment.size and limit_offset >= segment.end_offset:
+        return start, segment.size
+
+    index = segment.offsets
+    number = min(index.last_with_value_up_to(max_stop), index.last_with_key_up_to(limit_offset - segment.base_offset))
+    if number >= 0 and index.value(number) > start:
+        scanner.jump(segment.indexed_landmark(number))
+    while True:
+        header = scanner.header()
+        if header is None or header.last_offset >= limit_offset or scanner.position + header.size > max_stop:
+            return start, scanner.position
+        scanner.step_over(header)
+
+
+def _probe(file: File, start: int, stop: int) -> None:
+    """The kernel reads and evicts neighbouring pages together, so a few bytes stand for the range."""
+    position = stop - 1
+    while position >= start:
+        if not file.is_cached(position):
+            raise WouldBlock
+        position -= _PROBE_INTERVAL_BYTES
