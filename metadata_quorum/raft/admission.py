@@ -16,7 +16,7 @@ import math
 from collections.abc import Callable, Sequence
 from random import Random
 
-from headrace_core.generated.raft_pb2 import RaftMessage, RaftSurvey
+from headrace_core.generated.raft_pb2 import RaftMessage, RaftSurvey, RaftSurveyReply
 from metadata_quorum.raft.frames import Standing
 from metadata_quorum.raft.journal import Journal
 from metadata_quorum.raft.limits import HEARTBEAT_S
@@ -48,6 +48,12 @@ class Admission:
     @property
     def voting(self) -> bool:
         return self._journal.standing is Standing.VOTING
+
+    def answer(self, survey: RaftMessage) -> None:
+        self._send(survey.sender_id, RaftMessage(survey_reply=RaftSurveyReply(nonce=survey.survey.nonce)))
+        if survey.sender_id not in self._terms:
+            # This answer may let the others elect. Asking back at once gets their terms while those are still 0.
+            self._asks_at = -math.inf
 
     def note(self, reply: RaftMessage) -> None:
         if reply.survey_reply.nonce == self._nonce:

@@ -149,7 +149,10 @@ class Journal:
 
 
 class _FrameCache:
-    """The entries of the frames used last, by position. It keeps the newest frame, whatever its size."""
+    """The entries of the frames used last, by position.
+
+    It keeps two whatever their size, because pysyncobj looks at the last entry between any two that it reads.
+    """
 
     def __init__(self) -> None:
         self._frames: OrderedDict[int, list[Entry]] = OrderedDict()
@@ -164,7 +167,7 @@ class _FrameCache:
     def put(self, position: int, entries: list[Entry]) -> None:
         self._frames[position] = entries
         self._bytes += _memory_bytes(entries)
-        while self._bytes > CACHE_BYTES and len(self._frames) > 1:
+        while self._bytes > CACHE_BYTES and len(self._frames) > 2:
             _, evicted = self._frames.popitem(last=False)
             self._bytes -= _memory_bytes(evicted)
 

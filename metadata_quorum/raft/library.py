@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from random import Random
 from typing import Any, NoReturn
 
-from pysyncobj import SyncObj, SyncObjConf, serializer, syncobj
+from pysyncobj import SyncObj, SyncObjConf, serializer, syncobj, tcp_connection
 from pysyncobj.node import Node
 from pysyncobj.transport import Transport
 
@@ -29,7 +29,7 @@ class _NoPickle:
         raise BrokenInvariant(f"pysyncobj never reaches pickle.{name}")
 
 
-syncobj.pickle = serializer.pickle = _NoPickle()
+syncobj.pickle = serializer.pickle = tcp_connection.pickle = _NoPickle()
 syncobj.monotonicTime = _now.get
 syncobj.createJournal = lambda journal: journal  # It is called with the setting `journalFile`.
 

@@ -52,10 +52,11 @@ def to_library(message: RaftMessage) -> LibraryMessage:
             }
         case "append_reply":
             reply = message.append_reply
+            # A keepalive acknowledges only the origin. Taken as progress, it would make a new leader resend everything.
             return {
                 "type": "next_node_idx",
                 "next_node_idx": reply.next_index,
-                "success": reply.accepted,
+                "success": reply.accepted and reply.next_index > ORIGIN.raft_index + 1,
                 "reset": not reply.accepted,
             }
         case "vote_request":

@@ -54,6 +54,7 @@ class RaftNode:
         self._applied_index = max(applied_index, ORIGIN.raft_index)
         self._journal.commit_index = max(self._journal.commit_index, applied_index)
         self._replica = Replica(voter_id, voter_ids, self._journal, self._applied_index, environment.random)
+        self._is_sole_voter = len(voter_ids) == 1
         self._send = send
         self._apply = apply
         self._on_leadership = on_leadership
@@ -157,7 +158,13 @@ class RaftNode:
             await asyncio.wait([sync], timeout=HEARTBEAT_S)
             if not sync.done():
                 self._release(self._replica.keepalives())
+        if sync.done() or self._is_sole_voter:
+            await sync
+            return
+        # The others are about to elect without this voter, which cannot hear of it until its disk answers.
+        self._publish(None, None)
         await sync
+        self._replica.resign()
 
     def _release(self, outgoing: Outgoing) -> None:
         for peer_id, message in outgoing:

@@ -9,7 +9,7 @@ from random import Random
 
 from headrace_core.generated.raft_pb2 import RaftMessage, RaftPreVote, RaftPreVoteRequest
 from metadata_quorum.raft.journal import Journal
-from metadata_quorum.raft.limits import HEARTBEAT_S, MIN_ELECTION_TIMEOUT_S
+from metadata_quorum.raft.limits import HEARTBEAT_S, LEADER_ALIVE_S, MIN_ELECTION_TIMEOUT_S
 
 
 class PreVote:
@@ -22,18 +22,26 @@ class PreVote:
         self._send = send
         self._nonce = 0
         self._supporters: set[int] = set()
-        # A round lapses within the shortest election timeout, so its support never carries over to the next timeout.
-        self._lapses_at = -math.inf
+        self._lapses_at = -math.inf  # Of the round of asking: support that is older says little about the present.
         self._asks_at = -math.inf
+        self._content_until = -math.inf
+
+    def reassure(self, now: float) -> None:
+        """A leader was heard, or a term began whose election needs time. Support gathered before that is void."""
+        self._content_until = now + LEADER_ALIVE_S
+        self._lapses_at = -math.inf
 
     def canvass(self, now: float) -> bool:
         """Called while the election timeout has passed. Asks the peers, and returns whether a majority agrees."""
+        if now < self._content_until:
+            return False
         if now >= self._lapses_at:
             self._nonce = self._random.getrandbits(64)
             self._supporters.clear()
             self._lapses_at = now + MIN_ELECTION_TIMEOUT_S
             self._asks_at = now
         if 2 * (len(self._supporters) + 1) > len(self._peer_ids) + 1:
+            self.reassure(now)
             return True
         if now >= self._asks_at:
             self._asks_at = now + HEARTBEAT_S
@@ -43,9 +51,10 @@ class PreVote:
                 self._send(peer_id, RaftMessage(pre_vote_request=request))
         return False
 
-    def answer(self, sender_id: int, request: RaftPreVoteRequest) -> None:
-        """Called only while this voter has no live leader."""
-        if (request.last_term, request.last_index) >= (self._journal.last_term, self._journal.last_index):
+    def answer(self, now: float, sender_id: int, request: RaftPreVoteRequest) -> None:
+        """Called only while this voter does not lead. A refusal is silence."""
+        up_to_date = (request.last_term, request.last_index) >= (self._journal.last_term, self._journal.last_index)
+        if up_to_date and now >= self._content_until:
             self._send(sender_id, RaftMessage(pre_vote=RaftPreVote(nonce=request.nonce)))
 
     def count(self, sender_id: int, pre_vote: RaftPreVote) -> None:

@@ -1,17 +1,16 @@
 """One voter's rules, with no I/O: pysyncobj behind its guards. Time and messages go in, and messages come out."""
 
-import math
 from collections.abc import Iterable, Sequence
 from random import Random
 
 from headrace_core.errors import invariant
-from headrace_core.generated.raft_pb2 import RaftAppend, RaftMessage, RaftSurveyReply
+from headrace_core.generated.raft_pb2 import RaftAppend, RaftMessage
 from metadata_quorum.raft import guards, messages
 from metadata_quorum.raft.admission import Admission
 from metadata_quorum.raft.entry import ORIGIN
 from metadata_quorum.raft.journal import Journal
 from metadata_quorum.raft.library import Library, LibraryMessage
-from metadata_quorum.raft.limits import HEARTBEAT_S, LEADER_ALIVE_S
+from metadata_quorum.raft.limits import HEARTBEAT_S
 from metadata_quorum.raft.pre_vote import PreVote
 
 Outgoing = list[tuple[int, RaftMessage]]
@@ -28,7 +27,6 @@ class Replica:
         self._journal = journal
         self._now = 0.0
         self._outgoing: Outgoing = []
-        self._leader_heard_at = -math.inf
         self._announced = (0, 0)  # The last index and the commit index that the followers were last told of.
         self._paused_until: dict[int, float] = {}
         self._library = Library(
@@ -100,15 +98,21 @@ class Replica:
             self._send(self.leader_id, messages.append_reply(accepted=True, next_index=ORIGIN.raft_index + 1))
         return self._take_outgoing()
 
+    def resign(self) -> None:
+        """Ends the term that this voter leads, if any. It needs a peer."""
+        if self._library.leads:
+            self._library.adopt_term(self._peer_ids[0], self._journal.term + 1)
+
     def _receive(self, message: RaftMessage) -> None:
         sender_id, kind = message.sender_id, message.WhichOneof("body")
         if kind == "survey":
-            self._send(sender_id, RaftMessage(survey_reply=RaftSurveyReply(nonce=message.survey.nonce)))
+            self._admission.answer(message)
         elif kind == "survey_reply":
             self._admission.note(message)
         elif not self._admission.surveying:
             if message.term > self._journal.term:
                 self._library.adopt_term(sender_id, message.term)
+                self._pre_vote.reassure(self._now)
             if kind == "append":
                 self._receive_append(message)
             elif kind == "append_reply":
@@ -124,7 +128,7 @@ class Replica:
             return
         if self._library.leader_id not in (None, sender_id):
             return  # Nonsense: a term has one leader.
-        self._leader_heard_at = self._now
+        self._pre_vote.reassure(self._now)
         news = guards.strip_held_entries(message.append, self._journal)
         if news is None:
             self._library.receive(sender_id, messages.to_library(message))
@@ -145,18 +149,14 @@ class Replica:
 
     def _receive_election_message(self, message: RaftMessage) -> None:
         match message.WhichOneof("body"):
-            case "pre_vote_request" if not self._has_live_leader():
-                self._pre_vote.answer(message.sender_id, message.pre_vote_request)
+            case "pre_vote_request" if not self._library.leads:
+                self._pre_vote.answer(self._now, message.sender_id, message.pre_vote_request)
             case "pre_vote":
                 self._pre_vote.count(message.sender_id, message.pre_vote)
             case "vote_request":
                 self._library.receive(message.sender_id, messages.to_library(message))
             case "vote" if self._ballots.is_first(message):
                 self._library.receive(message.sender_id, messages.to_library(message))
-
-    def _has_live_leader(self) -> bool:
-        heard_lately = self._now - self._leader_heard_at < LEADER_ALIVE_S
-        return self._library.leads or (self._library.leader_id is not None and heard_lately)
 
     def _may_stand(self) -> bool:
         return self._admission.voting and self._pre_vote.canvass(self._now)

@@ -22,12 +22,24 @@ class Weather:
     """The share of messages that take up to two seconds."""
 
 
+class Forgetful:
+    """In place of a `Random`, it makes a power cut lose all that was not synced."""
+
+    def random(self):
+        return 0.0
+
+    def choice(self, options):
+        return options[0]
+
+
 class Voter:
     def __init__(self, cluster, voter_id):
         self.id = voter_id
         self.disk = SimulatedDisk()
         self.node = None
         self.applied = []
+        self.views = []
+        """The leader's id and the term led, at each call of `on_leadership`."""
         self._cluster = cluster
         self._task = None
 
@@ -58,9 +70,9 @@ class Voter:
         self._task.cancel()
         self.node = None
 
-    def cut_power(self):
+    def cut_power(self, random=None):
         self.kill()
-        self.disk = self.disk.after_power_cut(self._cluster.random)
+        self.disk = self.disk.after_power_cut(random or self._cluster.random)
 
     def wipe(self):
         self.kill()
@@ -78,7 +90,7 @@ class Voter:
         self.applied.append((index, command))
 
     def _note_leadership(self, node):
-        self._cluster.leadership_changes += 1
+        self.views.append((node.leader_id, node.leading_term))
         if node.leading_term is not None and node.leading_term >= max(self._cluster.leaders, default=0):
             assert self.applied == self._cluster.history, "the newest leader lacks committed commands"
 
@@ -94,14 +106,16 @@ class Cluster:
         """Every command that any voter has applied, with its index."""
         self.leaders = {}
         """For each term, who has sent appends in it."""
-        self.leadership_changes = 0
-        self.on_send = lambda receiver_id, message: None
+        self.drops = lambda receiver_id, message: False
+        self.sent = []
+        """Every message so far, delivered or not, with its receiver's id."""
 
     def carry(self, receiver_id, message):
         if message.HasField("append"):
             assert self.leaders.setdefault(message.term, message.sender_id) == message.sender_id, "two leaders"
-        self.on_send(receiver_id, message)
-        if (message.sender_id, receiver_id) in self.cut_links or self.random.random() < self.weather.loss:
+        self.sent.append((receiver_id, message))
+        blocked = (message.sender_id, receiver_id) in self.cut_links or self.drops(receiver_id, message)
+        if blocked or self.random.random() < self.weather.loss:
             return
         for _ in range(2 if self.random.random() < self.weather.repetition else 1):
             late = self.random.random() < self.weather.lateness
@@ -120,6 +134,16 @@ class Cluster:
     def heal(self):
         self.cut_links = set()
         self.weather = Weather()
+        self.drops = lambda receiver_id, message: False
+
+    def messages(self, kind, sender=None, receiver=None):
+        return [
+            message
+            for receiver_id, message in self.sent
+            if message.HasField(kind)
+            and (sender is None or message.sender_id == sender.id)
+            and (receiver is None or receiver_id == receiver.id)
+        ]
 
     def others(self, *voters):
         return [voter for voter in self.voters if voter not in voters]
@@ -146,8 +170,22 @@ class Cluster:
                     continue
                 return leader
 
+    async def elect(self, voter):
+        """Makes an up-to-date follower the leader."""
+        deposed = await self.leader()
+        self.drops = lambda receiver_id, message: (
+            message.sender_id != voter.id and message.WhichOneof("body") in ("append", "pre_vote_request")
+        )
+        await self.until(lambda: voter.leads and not deposed.leads)
+        self.heal()
+
     async def converge(self):
         await self.until(lambda: all(voter.applied == self.history for voter in self.voters if voter.node))
+
+
+async def is_acknowledged(*outcomes):
+    """Waits for all the proposals, and tells whether any of them was acknowledged."""
+    return None in await asyncio.gather(*outcomes, return_exceptions=True)
 
 
 def now():

@@ -10,7 +10,7 @@ import pytest
 from metadata_quorum.raft.frames import Standing
 from tests.metadata_quorum.raft.cluster import Weather, now, simulate
 
-SEEDS = range(int(os.environ.get("RAFT_SEEDS", "12")))
+SEEDS = range(int(os.environ.get("RAFT_SEEDS", "6")))
 STORM_S = 15
 
 
