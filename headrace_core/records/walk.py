@@ -75,6 +75,8 @@ def _walk(records: Slice, count: i64, no_timestamp_delta: i64) -> tuple[i64, i64
     while position < stop:
         length, position = _varint(buffer, position, _INT32_SHIFT)
         record_stop = position + length
+        if buffer[position] >= 0x80:  # kafka-python reads the unused byte as a varint, and would lose its place.
+            raise _malformed(f"record {index} has unknown attributes")
         timestamp_delta, position = _varint(buffer, position + 1, _TIMESTAMP_SHIFT)
         offset_delta, position = _varint(buffer, position, _INT32_SHIFT)
         position = _skip_field(buffer, position, -1)
