@@ -1,10 +1,13 @@
 """The rule for a voter with an empty journal."""
 
+import asyncio
+
 import pytest
 
 from headrace_core.generated.raft_pb2 import RaftMessage, RaftSurveyReply
 from metadata_quorum.raft.admission import Admission
 from metadata_quorum.raft.frames import Standing
+from metadata_quorum.raft.limits import HEARTBEAT_S
 from tests.metadata_quorum.raft.cluster import Forgetful, is_acknowledged, simulate
 
 
@@ -30,7 +33,7 @@ def test_voter_whose_links_come_up_last_joins_without_a_second_election():
         for voter in early:
             voter.start()
         await cluster.until(lambda: len(cluster.messages("survey", early[0], last)) == 20)
-        last.start()
+        asyncio.get_running_loop().call_later(HEARTBEAT_S / 2, last.start)  # Out of step with the others' surveys.
         await cluster.until(lambda: cluster.messages("survey", last))
         cluster.heal()
 
