@@ -1,13 +1,10 @@
 """The rule for a voter with an empty journal."""
 
-import asyncio
-
 import pytest
 
-from headrace_core.generated.raft_pb2 import RaftMessage, RaftSurveyReply
+from headrace_core.generated.raft_pb2 import RaftMessage, RaftSurvey, RaftSurveyReply
 from metadata_quorum.raft.admission import Admission
 from metadata_quorum.raft.frames import Standing
-from metadata_quorum.raft.limits import HEARTBEAT_S
 from tests.metadata_quorum.raft.cluster import Forgetful, is_acknowledged, simulate
 
 
@@ -26,24 +23,19 @@ def test_new_quorum_forms_only_when_every_voter_has_reported():
     simulate(story, started=False)
 
 
-def test_voter_whose_links_come_up_last_joins_without_a_second_election():
+def test_surveyed_voter_asks_back_before_the_others_can_elect():
     async def story(cluster):
-        *early, last = cluster.voters
-        cluster.isolate(last)
-        for voter in early:
-            voter.start()
-        await cluster.until(lambda: len(cluster.messages("survey", early[0], last)) == 20)
-        asyncio.get_running_loop().call_later(HEARTBEAT_S / 2, last.start)  # Out of step with the others' surveys.
-        await cluster.until(lambda: cluster.messages("survey", last))
-        cluster.heal()
+        voter, peer, _ = cluster.voters
+        voter.start()
+        await cluster.until(lambda: cluster.messages("survey", voter, peer))
+        cluster.sent.clear()
 
-        await cluster.commit(b"formed")
-        await cluster.converge()
+        voter.node.receive(RaftMessage(sender_id=peer.id, survey=RaftSurvey()))
+        await cluster.until(lambda: cluster.messages("survey_reply", voter, peer))
 
-        assert len(cluster.leaders) == 1
+        assert cluster.messages("survey", voter, peer)
 
-    for seed in range(10):
-        simulate(story, seed=seed, started=False)
+    simulate(story, started=False)
 
 
 async def one_of_two_holders_loses_its_disk(cluster):

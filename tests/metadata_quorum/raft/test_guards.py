@@ -5,10 +5,11 @@ import asyncio
 import pytest
 
 from headrace_core.errors import BrokenInvariant
-from headrace_core.generated.raft_pb2 import RaftAppend, RaftMessage
+from headrace_core.generated.raft_pb2 import RaftAppend, RaftMessage, RaftPreVote
 from metadata_quorum.raft import entry, guards, messages
+from metadata_quorum.raft.limits import LEADER_ALIVE_S
 from metadata_quorum.raft.pre_vote import PreVote
-from tests.metadata_quorum.raft.cluster import Weather, is_acknowledged, simulate
+from tests.metadata_quorum.raft.cluster import Weather, is_acknowledged, now, simulate
 
 
 async def stale_append_arrives_after_a_commit(cluster):
@@ -186,3 +187,23 @@ def test_without_guard_e_a_returning_follower_deposes_the_leader(still_heard, mo
     monkeypatch.setattr(PreVote, "canvass", lambda self, now: True)
     with pytest.raises(AssertionError, match="a healthy leader was deposed"):
         simulate(lambda cluster: follower_loses_touch_and_returns(cluster, still_heard=still_heard))
+
+
+def test_voter_that_learns_of_a_new_term_gives_its_election_time():
+    async def story(cluster):
+        leader = await cluster.commit(b"formed")
+        term, (voter, peer) = leader.node.leading_term, cluster.others(leader)
+        cluster.isolate(voter)
+        cluster.sent.clear()
+        await cluster.until(lambda: cluster.messages("pre_vote_request", voter))
+        support = RaftPreVote(nonce=cluster.messages("pre_vote_request", voter)[-1].pre_vote_request.nonce)
+        cluster.sent.clear()
+
+        voter.node.receive(RaftMessage(sender_id=peer.id, term=term + 1, pre_vote=support))
+        learned_at = now()
+        await cluster.until(lambda: any(message.sender_id == voter.id for _, message in cluster.sent))
+
+        assert now() - learned_at >= LEADER_ALIVE_S
+        assert not cluster.messages("vote_request", voter)
+
+    simulate(story)
