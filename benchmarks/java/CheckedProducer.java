@@ -1,0 +1,65 @@
+import java.time.Duration;
+import java.util.HashMap;
+import java.util.concurrent.Future;
+import java.util.concurrent.atomic.AtomicLong;
+import org.apache.kafka.clients.producer.Callback;
+import org.apache.kafka.clients.producer.KafkaProducer;
+import org.apache.kafka.clients.producer.ProducerRecord;
+import org.apache.kafka.clients.producer.RecordMetadata;
+import org.apache.kafka.common.serialization.ByteArraySerializer;
+
+/** A producer for one thread, which fails the round unless every send is acknowledged. */
+final class CheckedProducer implements AutoCloseable {
+    private final String topic;
+    private final KafkaProducer<byte[], byte[]> producer;
+    private final Callback callback = this::completed;
+    private final AtomicLong acknowledged = new AtomicLong();
+    private volatile Exception failure;
+    private long sent;
+
+    CheckedProducer(Round round) {
+        var config = new HashMap<String, Object>(round.producerConfig());
+        config.put("bootstrap.servers", round.bootstrap());
+        config.put("acks", "all");
+        config.put("enable.idempotence", "true");
+        topic = round.topic();
+        producer = new KafkaProducer<>(config, new ByteArraySerializer(), new ByteArraySerializer());
+    }
+
+    /** Fetches the topic's metadata, so that the first send does not wait for it. */
+    void connect() {
+        producer.partitionsFor(topic);
+    }
+
+    /** With a null partition, the client's partitioner chooses. */
+    Future<RecordMetadata> send(Integer partition, byte[] value) throws Exception {
+        if (failure != null) {
+            throw failure;
+        }
+        sent++;
+        return producer.send(new ProducerRecord<>(topic, partition, null, value), callback);
+    }
+
+    void awaitAcknowledgements() throws Exception {
+        producer.flush();
+        if (failure != null) {
+            throw failure;
+        }
+        if (acknowledged.get() != sent) {
+            throw new IllegalStateException(acknowledged + " of " + sent + " sends were acknowledged");
+        }
+    }
+
+    @Override
+    public void close() {
+        producer.close(Duration.ofSeconds(1));
+    }
+
+    private void completed(RecordMetadata metadata, Exception exception) {
+        if (exception == null) {
+            acknowledged.incrementAndGet();
+        } else if (failure == null) {
+            failure = exception;
+        }
+    }
+}

@@ -1,0 +1,111 @@
+import java.io.IOException;
+import java.nio.ByteBuffer;
+import java.util.ArrayList;
+import java.util.Map;
+import java.util.concurrent.Callable;
+import java.util.concurrent.ExecutorService;
+import java.util.concurrent.Executors;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.locks.LockSupport;
+import java.util.stream.LongStream;
+
+/** The Java client's patterns of load. Each method runs one round; `Pattern`, in workloads.py, describes them. */
+public final class Load {
+    private static final ExecutorService THREADS = Executors.newCachedThreadPool();
+
+    private Load() {}
+
+    public static void main(String[] arguments) throws IOException {
+        JsonLines.serve(Map.of(
+                "stream", request -> stream(Round.of(request)),
+                "lockstep", request -> lockstep(Round.of(request)),
+                "backlog", request -> backlog(Round.of(request)),
+                "paced", request -> paced(Round.of(request))));
+    }
+
+    private static Map<String, ?> stream(Round round) throws Exception {
+        byte[][] values = round.randomValues();
+        try (var producer = new CheckedProducer(round)) {
+            producer.connect();
+            long start = System.nanoTime();
+            for (int index = 0; index < round.records(); index++) {
+                producer.send(null, values[index % values.length]);
+            }
+            producer.awaitAcknowledgements();
+            return Map.of("elapsed_ns", System.nanoTime() - start);
+        }
+    }
+
+    private static Map<String, ?> lockstep(Round round) throws Exception {
+        byte[][] values = round.randomValues();
+        var producers = new ArrayList<CheckedProducer>();
+        try {
+            var senders = new ArrayList<Callable<Void>>();
+            while (producers.size() < round.producers()) {
+                int first = producers.size();
+                var producer = new CheckedProducer(round);
+                producers.add(producer);
+                producer.connect();
+                senders.add(() -> {
+                    for (int index = first; index < round.records(); index += round.producers()) {
+                        producer.send(null, values[index % values.length]).get();
+                    }
+                    producer.awaitAcknowledgements();
+                    return null;
+                });
+            }
+            long start = System.nanoTime();
+            for (var outcome : THREADS.invokeAll(senders)) {
+                outcome.get();
+            }
+            return Map.of("elapsed_ns", System.nanoTime() - start);
+        } finally {
+            producers.forEach(CheckedProducer::close);
+        }
+    }
+
+    private static Map<String, ?> backlog(Round round) throws Exception {
+        try (var consumer = new CheckedConsumer(round)) {
+            consumer.connect();
+            long start = System.nanoTime();
+            consumer.read(round.records(), value -> {});
+            return Map.of("elapsed_ns", System.nanoTime() - start);
+        }
+    }
+
+    /** A record is timed from when it was due, not from when it was sent, so a stall counts for all that it delays. */
+    private static Map<String, ?> paced(Round round) throws Exception {
+        byte[][] values = round.randomValues();
+        try (var producer = new CheckedProducer(round); var consumer = new CheckedConsumer(round)) {
+            // The first record of each partition opens the connections of both clients, and is not timed.
+            for (int partition = 0; partition < round.partitions(); partition++) {
+                producer.send(partition, values[0]);
+            }
+            producer.awaitAcknowledgements();
+            consumer.connect();
+            consumer.read(round.partitions(), value -> {});
+
+            int timed = round.records() - round.partitions();
+            var latencies = LongStream.builder();
+            long start = System.nanoTime();
+            var sending = THREADS.submit(() -> {
+                for (int index = 0; index < timed; index++) {
+                    long due = start + TimeUnit.SECONDS.toNanos(index + 1) / round.recordsPerSecond();
+                    while (System.nanoTime() - due < 0) {
+                        LockSupport.parkNanos(due - System.nanoTime());
+                    }
+                    // The producer has copied a value by the time that `send` returns, so it may be stamped again.
+                    producer.send(null, ByteBuffer.wrap(values[index % values.length]).putLong(due).array());
+                }
+                producer.awaitAcknowledgements();
+                return null;
+            });
+            try {
+                consumer.read(timed, value -> latencies.add(System.nanoTime() - ByteBuffer.wrap(value).getLong()));
+            } finally {
+                sending.get(); // If both failed, the producer's failure is the cause.
+            }
+            return Map.of("elapsed_ns", System.nanoTime() - start, "latencies_ns", latencies.build().toArray());
+        }
+    }
+}

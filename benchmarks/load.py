@@ -1,0 +1,105 @@
+"""Applies a workload to a server, one round at a time."""
+
+import contextlib
+import uuid
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+from confluent_kafka import KafkaException
+
+from benchmarks import librdkafka
+from benchmarks.samples import Sample
+from benchmarks.testbed import JavaProgram, TestbedError, Topics, wait_until
+from benchmarks.testbed.processes import cpu_seconds
+from benchmarks.variants import Replication
+from benchmarks.workloads import PARTITIONS, Pattern, Workload
+
+_JVM_OPTIONS = ("-Xms1G", "-Xmx1G", "-XX:+UseG1GC", "-Dlog4j2.level=WARN")
+
+
+@dataclass(frozen=True)
+class Server:
+    """A running cluster of either kind."""
+
+    name: str
+    bootstrap: str
+    pids: Sequence[int]  # The processes whose CPU time counts.
+    directory: Path | None = None  # Where it keeps its logs, if that is known.
+    replication: Replication = field(default_factory=Replication)
+
+    @cached_property
+    def topics(self) -> Topics:
+        return Topics(self.bootstrap)
+
+
+class Load:
+    """The clients. One JVM serves every round and both servers, so that it is equally warm for each."""
+
+    def __init__(self) -> None:
+        self._java = JavaProgram(Path(__file__).with_name("java") / "Load.java", _JVM_OPTIONS)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._java.close()
+
+    def run_round(self, workload: Workload, server: Server) -> Sample:
+        with self.prepared_topic(workload, server) as topic:
+            return self.measure(workload, server, topic)
+
+    @contextlib.contextmanager
+    def prepared_topic(self, workload: Workload, server: Server) -> Iterator[str]:
+        """A new topic, which holds the backlog if the workload reads one, and is deleted afterwards."""
+        topic = f"{workload.name}-{uuid.uuid4().hex[:8]}"
+        try:
+            server.topics.create(topic, PARTITIONS, server.replication.factor, server.replication.topic_config)
+            if workload.pattern is Pattern.BACKLOG:
+                self._drive_java(Pattern.STREAM, workload, server, topic)
+            yield topic
+        except BaseException:
+            with contextlib.suppress(KafkaException):  # The first failure is the one to report.
+                server.topics.delete(topic)
+            raise
+        server.topics.delete(topic)
+        # Servers delete in the background, and freeing a gigabyte would slow the other server's round.
+        if directory := server.directory:
+            wait_until(lambda: not _has_partitions(directory, topic), f"{server.name} to delete the files of {topic}")
+
+    def measure(self, workload: Workload, server: Server, topic: str) -> Sample:
+        """Fails unless every send was acknowledged and the topic holds each record once."""
+        cpu_before_s = cpu_seconds(server.pids)
+        if workload.pattern is Pattern.LIBRDKAFKA:
+            elapsed_s, latencies_ms = librdkafka.produce(workload, server.bootstrap, topic), list[float]()
+        else:
+            elapsed_s, latencies_ms = self._drive_java(workload.pattern, workload, server, topic)
+        server_cpu_s = cpu_seconds(server.pids) - cpu_before_s
+        if (stored := sum(server.topics.end_offsets(topic, PARTITIONS))) != workload.records:
+            raise TestbedError(f"{server.name} holds {stored} records in {topic}, not {workload.records}.")
+        return Sample(workload.records, elapsed_s, server_cpu_s, latencies_ms)
+
+    def _drive_java(
+        self, pattern: Pattern, workload: Workload, server: Server, topic: str
+    ) -> tuple[float, list[float]]:
+        reply = self._java.call(
+            pattern.name.lower(),
+            bootstrap=server.bootstrap,
+            topic=topic,
+            partitions=PARTITIONS,
+            records=workload.records,
+            value_bytes=workload.value_bytes,
+            producer_config=dict(workload.producer_config),
+            producers=workload.producers,
+            records_per_s=workload.records_per_s,
+        )
+        return reply["elapsed_ns"] / 1e9, [latency_ns / 1e6 for latency_ns in reply.get("latencies_ns", ())]
+
+
+def _has_partitions(directory: Path, topic: str) -> bool:
+    try:
+        return any(directory.rglob(f"{topic}-*"))
+    except FileNotFoundError:  # A directory vanished under the search, so the deletion is still going on.
+        return True

@@ -1,0 +1,77 @@
+"""The workloads, as data. Every producer is idempotent, waits for all replicas and compresses nothing."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+from typing import Self
+
+PARTITIONS = 12
+
+
+class Pattern(Enum):
+    STREAM = auto()  # One Java producer sends as fast as it can.
+    LOCKSTEP = auto()  # Several Java producers each wait for one record at a time.
+    BACKLOG = auto()  # One Java consumer reads a stream that was written beforehand.
+    PACED = auto()  # One Java producer sends on a schedule, and a consumer notes how late each record arrives.
+    LIBRDKAFKA = auto()  # One librdkafka producer sends as fast as it can, to each partition in turn.
+
+
+class Unit(Enum):
+    """How the speed of a workload is stated."""
+
+    MEGABYTES_PER_S = auto()
+    RECORDS_PER_S = auto()
+    LATENCY_MS = auto()
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    pattern: Pattern
+    unit: Unit
+    records: int  # In one round, from all producers together.
+    value_bytes: int
+    producer_config: Mapping[str, str] = field(default_factory=dict)
+    producers: int = 1
+    records_per_s: int | None = None  # The schedule of a paced workload.
+
+    def scaled(self, factor: float) -> Self:
+        return replace(self, records=round(self.records * factor))
+
+
+_BULK = Workload(
+    "bulk",
+    Pattern.STREAM,
+    Unit.MEGABYTES_PER_S,
+    records=1_000_000,
+    value_bytes=1000,
+    producer_config={"batch.size": "1000000", "linger.ms": "10"},
+)
+
+WORKLOADS = {
+    workload.name: workload
+    for workload in (
+        _BULK,
+        Workload("default", Pattern.STREAM, Unit.RECORDS_PER_S, records=4_000_000, value_bytes=100),
+        Workload(
+            "chatty",
+            Pattern.LOCKSTEP,
+            Unit.RECORDS_PER_S,
+            records=48_000,
+            value_bytes=100,
+            producer_config={"linger.ms": "0"},
+            producers=16,
+        ),
+        replace(_BULK, name="backlog", pattern=Pattern.BACKLOG),
+        Workload(
+            "latency",
+            Pattern.PACED,
+            Unit.LATENCY_MS,
+            records=5000,
+            value_bytes=1000,
+            producer_config={"linger.ms": "0"},
+            records_per_s=1000,
+        ),
+        Workload("librdkafka", Pattern.LIBRDKAFKA, Unit.RECORDS_PER_S, records=1_000_000, value_bytes=100),
+    )
+}
