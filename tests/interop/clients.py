@@ -1,0 +1,231 @@
+"""One way to produce and consume, through five real clients.
+
+A client's `produce` returns once every record is acknowledged, and raises otherwise. Its `consume` reads a partition
+from the start, outside any group, until it has `count` records or nothing has come for `TIMEOUT_S`.
+"""
+
+import asyncio
+import base64
+import contextlib
+import itertools
+import json
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+import aiokafka
+import confluent_kafka
+import kafka
+
+from benchmarks.testbed import JavaProgram, kcat_path
+from benchmarks.testbed.java import QUICK_START
+
+# In the order of their numbers in a batch's attributes.
+CODECS = ("none", "gzip", "snappy", "lz4", "zstd")
+TIMEOUT_S = 30
+# Most consumers wait for their last fetch before they close.
+FETCH_WAIT_MS = 20
+
+
+@dataclass(frozen=True)
+class Record:
+    key: bytes | None
+    value: bytes | None
+    headers: tuple[tuple[str, bytes | None], ...] = ()
+    timestamp_ms: int | None = None  # None leaves it to the client's clock.
+
+
+class Client:
+    sets_timestamps = True
+    sends_null_header_values = True
+
+    def close(self):
+        """Ends whatever the client keeps between calls."""
+
+
+class ConfluentKafka(Client):
+    def produce(self, bootstrap, topic, records, codec="none", partition=0):
+        outcomes = []
+        config = {"bootstrap.servers": bootstrap, "compression.type": codec, "enable.idempotence": True}
+        producer = confluent_kafka.Producer({**config, "on_delivery": lambda error, _: outcomes.append(error)})
+        for record in records:
+            timestamp_ms = record.timestamp_ms or 0
+            producer.produce(
+                topic, record.value, record.key, partition, timestamp=timestamp_ms, headers=list(record.headers)
+            )
+        producer.flush(TIMEOUT_S)
+        assert outcomes == [None] * len(records)
+
+    def consume(self, bootstrap, topic, count, partition=0):
+        config = {"bootstrap.servers": bootstrap, "fetch.wait.max.ms": FETCH_WAIT_MS}
+        # This client insists on a group id, but with an assignment and no commits it never joins the group.
+        config |= {"group.id": "unused", "enable.auto.commit": False}
+        records = []
+        with contextlib.closing(confluent_kafka.Consumer(config)) as consumer:
+            consumer.assign([confluent_kafka.TopicPartition(topic, partition, confluent_kafka.OFFSET_BEGINNING)])
+            while len(records) < count and (message := consumer.poll(TIMEOUT_S)) is not None:
+                if message.error():
+                    raise confluent_kafka.KafkaException(message.error())
+                headers = tuple(message.headers() or ())
+                records.append(Record(message.key(), message.value(), headers, message.timestamp()[1]))
+        return records
+
+
+class KafkaPython(Client):
+    sends_null_header_values = False
+
+    def produce(self, bootstrap, topic, records, codec="none", partition=0):
+        producer = kafka.KafkaProducer(bootstrap_servers=bootstrap.split(","), compression_type=_or_none(codec))
+        try:
+            sends = [producer.send(topic, partition=partition, **_send_arguments(record)) for record in records]
+            for send in sends:
+                send.get(TIMEOUT_S)
+        finally:
+            producer.close(timeout=TIMEOUT_S)
+
+    def consume(self, bootstrap, topic, count, partition=0):
+        consumer = kafka.KafkaConsumer(
+            bootstrap_servers=bootstrap.split(","),
+            auto_offset_reset="earliest",
+            fetch_max_wait_ms=FETCH_WAIT_MS,
+            consumer_timeout_ms=TIMEOUT_S * 1000,
+        )
+        with contextlib.closing(consumer):
+            consumer.assign([kafka.TopicPartition(topic, partition)])
+            return [_received(message) for message in itertools.islice(consumer, count)]
+
+
+class AioKafka(Client):
+    def produce(self, bootstrap, topic, records, codec="none", partition=0):
+        async def produce():
+            producer = aiokafka.AIOKafkaProducer(
+                bootstrap_servers=bootstrap, compression_type=_or_none(codec), enable_idempotence=True
+            )
+            async with asyncio.timeout(TIMEOUT_S), producer:
+                sends = [await producer.send(topic, partition=partition, **_send_arguments(each)) for each in records]
+                await asyncio.gather(*sends)
+
+        asyncio.run(produce())
+
+    def consume(self, bootstrap, topic, count, partition=0):
+        async def consume():
+            records = []
+            async with aiokafka.AIOKafkaConsumer(
+                bootstrap_servers=bootstrap, auto_offset_reset="earliest", fetch_max_wait_ms=FETCH_WAIT_MS
+            ) as consumer:
+                consumer.assign([aiokafka.TopicPartition(topic, partition)])
+                with contextlib.suppress(TimeoutError):
+                    while len(records) < count:
+                        records.append(_received(await asyncio.wait_for(consumer.getone(), TIMEOUT_S)))
+            return records
+
+        return asyncio.run(consume())
+
+
+class Kcat(Client):
+    """Cannot write a record whose key is empty and whose value is null, or one that has no bytes in either."""
+
+    sets_timestamps = False
+    _END_OF_KEY = b"<key>"
+    _END_OF_RECORD = b"<record>"
+
+    def produce(self, bootstrap, topic, records, codec="none", partition=0):
+        # Headers, and whether an empty value means null, are options that hold for a whole run.
+        for (headers, is_null), run in itertools.groupby(records, lambda each: (each.headers, each.value is None)):
+            options = ["-P", "-z", codec, "-K", self._END_OF_KEY, "-D", self._END_OF_RECORD, *["-Z"] * is_null]
+            for name, value in headers:
+                options += ["-H", name.encode() + (b"" if value is None else b"=" + value)]
+            self._run(bootstrap, topic, partition, options, b"".join(map(self._delimited, run)))
+
+    def consume(self, bootstrap, topic, count, partition=0):
+        options = ["-C", "-J", "-e", "-o", "beginning", "-c", str(count), "-X", f"fetch.wait.max.ms={FETCH_WAIT_MS}"]
+        lines = self._run(bootstrap, topic, partition, options).splitlines()
+        # kcat copies bytes into its JSON as they are, so Latin-1 gets them back.
+        return [self._parsed(json.loads(line.decode("latin-1"))) for line in lines]
+
+    def _delimited(self, record):
+        key = b"" if record.key is None else record.key + self._END_OF_KEY
+        return key + (record.value or b"") + self._END_OF_RECORD
+
+    @staticmethod
+    def _parsed(message):
+        def raw(text):
+            return None if text is None else text.encode("latin-1")
+
+        flat = [raw(text) for text in message.get("headers", ())]
+        headers = tuple((name.decode(), value) for name, value in zip(flat[::2], flat[1::2], strict=True))
+        return Record(raw(message["key"]), raw(message["payload"]), headers, message["ts"])
+
+    @staticmethod
+    def _run(bootstrap, topic, partition, options, stdin=b""):
+        command = [kcat_path(), "-b", bootstrap, "-t", topic, "-p", str(partition), *options]
+        result = subprocess.run(command, input=stdin, capture_output=True, timeout=TIMEOUT_S)
+        assert result.returncode == 0, result.stderr.decode(errors="replace")
+        return result.stdout
+
+
+class JavaClient(Client):
+    def __init__(self):
+        source = Path(__file__).with_name("java") / "ClientDriver.java"
+        self._driver = JavaProgram(source, [*QUICK_START, "-Dlog4j2.level=WARN"])
+
+    def close(self):
+        self._driver.close()
+
+    def produce(self, bootstrap, topic, records, codec="none", partition=0):
+        entries = [
+            {
+                "key": _to_base64(record.key),
+                "value": _to_base64(record.value),
+                "headers": [{"name": name, "value": _to_base64(value)} for name, value in record.headers],
+                "timestampMs": record.timestamp_ms,
+            }
+            for record in records
+        ]
+        self._call("produce", bootstrap, topic, partition, records=entries, codec=codec)
+
+    def consume(self, bootstrap, topic, count, partition=0):
+        reply = self._call("consume", bootstrap, topic, partition, count=count, fetch_wait_ms=FETCH_WAIT_MS)
+        return [
+            Record(
+                _from_base64(entry["key"]),
+                _from_base64(entry["value"]),
+                tuple((header["name"], _from_base64(header["value"])) for header in entry["headers"]),
+                entry["timestampMs"],
+            )
+            for entry in reply["records"][:count]
+        ]
+
+    def _call(self, method, bootstrap, topic, partition, **arguments):
+        return self._driver.call(
+            method, bootstrap=bootstrap, topic=topic, partition=partition, timeout_ms=TIMEOUT_S * 1000, **arguments
+        )
+
+
+CLIENTS = {
+    "confluent-kafka": ConfluentKafka,
+    "kafka-python": KafkaPython,
+    "aiokafka": AioKafka,
+    "kcat": Kcat,
+    "java": JavaClient,
+}
+
+
+def _or_none(codec):
+    return None if codec == "none" else codec
+
+
+def _send_arguments(record):
+    return vars(record) | {"headers": list(record.headers)}
+
+
+def _received(message):
+    return Record(message.key, message.value, tuple(message.headers), message.timestamp)
+
+
+def _to_base64(data):
+    return None if data is None else base64.b64encode(data).decode()
+
+
+def _from_base64(text):
+    return None if text is None else base64.b64decode(text)
