@@ -5,6 +5,7 @@ import struct
 from dataclasses import dataclass
 
 import cramjam
+import lz4.frame
 import zstandard
 from crc32c import crc32c
 from kafka.record import MemoryRecords
@@ -34,7 +35,7 @@ CODECS = {
     "gzip": (1, lambda data: gzip.compress(data, mtime=0)),
     "snappy": (2, cramjam.snappy.compress_raw),
     "xerial": (2, _xerial),
-    "lz4": (3, cramjam.lz4.compress),
+    "lz4": (3, lambda data: lz4.frame.compress(data, block_linked=False)),
     "zstd": (4, zstandard.compress),
 }
 """By name: the id in a batch's attributes, and the compressor."""

@@ -12,6 +12,15 @@ from headrace_core.records.batch import GZIP, HEADER_BYTES, LZ4, SNAPPY, ZSTD, B
 _XERIAL_MARK: Final = b"\x82SNAPPY\x00"
 _XERIAL_HEADER_BYTES: Final = 16
 
+# An lz4 frame: this mark, flags, two more bytes and perhaps a size; then blocks, each after its length; then a zero.
+_LZ4_MARK: Final = b"\x04\x22\x4d\x18"
+_LZ4_HEADER_BYTES: Final = 7
+_LZ4_REQUIRED_FLAGS: Final = 0x60  # Version 1, with independent blocks.
+_LZ4_BLOCK_CHECKSUMS: Final = 0x10
+_LZ4_CONTENT_SIZE: Final = 0x08
+_LZ4_CONTENT_CHECKSUM: Final = 0x04
+_LZ4_OPTIONAL_FLAGS: Final = _LZ4_BLOCK_CHECKSUMS | _LZ4_CONTENT_SIZE | _LZ4_CONTENT_CHECKSUM
+
 
 def expand(batch: Batch, max_bytes: int) -> Slice:
     """The records of a compressed batch, end to end."""
@@ -19,6 +28,7 @@ def expand(batch: Batch, max_bytes: int) -> Slice:
     packed = batch.data.view[HEADER_BYTES:]
     try:
         if codec == LZ4:
+            _check_lz4_frame(packed)
             records = bytearray(cramjam.lz4.decompress(packed, max_output_size=max_bytes))
         elif codec == ZSTD:
             records = bytearray(cramjam.zstd.decompress(packed, max_output_size=max_bytes))
@@ -33,6 +43,19 @@ def expand(batch: Batch, max_bytes: int) -> Slice:
     except cramjam.DecompressionError as error:
         raise Refusal(ErrorCode.INVALID_RECORD, f"The batch cannot be decompressed: {error}.") from None
     return Slice(records, 0, len(records))
+
+
+def _check_lz4_frame(packed: memoryview) -> None:
+    """Java consumers read less than the library does: one frame, of independent blocks, with no dictionary."""
+    header = bytes(packed[:_LZ4_HEADER_BYTES])
+    flags = header[4] if len(header) == _LZ4_HEADER_BYTES and header.startswith(_LZ4_MARK) else 0
+    if flags & ~_LZ4_OPTIONAL_FLAGS != _LZ4_REQUIRED_FLAGS:
+        raise cramjam.DecompressionError("it is not an lz4 frame of independent blocks")
+    position = _LZ4_HEADER_BYTES + (8 if flags & _LZ4_CONTENT_SIZE else 0)
+    while block_bytes := int.from_bytes(packed[position : position + 4], "little") & 0x7FFF_FFFF:
+        position += block_bytes + (8 if flags & _LZ4_BLOCK_CHECKSUMS else 4)
+    if position + (8 if flags & _LZ4_CONTENT_CHECKSUM else 4) != len(packed):
+        raise cramjam.DecompressionError("it is not exactly one lz4 frame")
 
 
 def _expand_snappy(packed: memoryview, max_bytes: int) -> bytearray:

@@ -1,4 +1,4 @@
-"""The checks on a batch from a producer. Whatever passes them, every consumer can parse."""
+"""The checks on a batch from a producer. One that consumers cannot parse would block its partition for them all."""
 
 from typing import Final
 

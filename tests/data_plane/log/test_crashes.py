@@ -46,6 +46,13 @@ def before_each_change(callback):
         yield
 
 
+def after_kill(disk):
+    """kill -9 leaves the page cache, synced or not."""
+    survivor = SimulatedDisk()
+    survivor._root = copy.deepcopy(disk._root)
+    return survivor
+
+
 def value_at(offset, life):
     """A life writes other bytes than the one before, so that a tail that comes back from the dead is noticed."""
     return b"%d:%d" % (life, offset) + bytes(offset * 37 % 90)
@@ -61,7 +68,7 @@ async def live(disk, random, life):
         if random.random() < 0.1:
             crashes.append((disk.after_power_cut(random), durable))
         if random.random() < 0.03:
-            crashes.append((copy.deepcopy(disk), len(written)))  # kill -9 leaves the page cache.
+            crashes.append((after_kill(disk), len(written)))
 
     with before_each_change(crash):
         async with running(await open_store(disk)) as store:
@@ -119,10 +126,16 @@ async def test_a_crash_during_deletion_leaves_the_topic_whole_or_gone(disk):
     crashes = []
 
     def crash():
-        crashes.extend([copy.deepcopy(disk), *(disk.after_power_cut(random) for _ in range(4))])
+        crashes.extend([after_kill(disk), *(disk.after_power_cut(random) for _ in range(4))])
+
+    def remove_piecemeal(directory):
+        for name in disk.names(directory):
+            SimulatedDisk.remove(disk, directory / name)
+            disk.sync_directory(directory)
+        SimulatedDisk.remove(disk, directory)
 
     async with running(await open_store(disk)) as store:
-        with before_each_change(crash):
+        with before_each_change(crash), patch.object(disk, "remove", remove_piecemeal):
             store.delete_topic(TOPIC_ID)
             await until(lambda: disk.names(ROOT / "default") == [])
 

@@ -1,4 +1,5 @@
 import struct
+from random import Random
 
 import pytest
 from crc32c import crc32c
@@ -109,6 +110,19 @@ async def test_segments_after_a_torn_one_are_removed(disk):
     assert await values(log) == VALUES[:19]
     assert base_offsets(disk) == [0]
     assert append(log, [b"again"], **sequenced(19)).base_offset == 19
+
+
+@simulated
+async def test_what_recovery_cut_off_does_not_come_back_after_a_power_cut(disk):
+    await (await fill_three_segments(disk)).close()
+    disk.remove(CHECKPOINT)
+    flip_bit(disk, FIRST_SEGMENT, -1)
+    await open_log(disk)
+
+    for seed in range(20):
+        survivor = disk.after_power_cut(Random(seed))
+        assert base_offsets(survivor) == [0]
+        assert survivor.open(FIRST_SEGMENT).size() == SEGMENT_BYTES // 20 * 19
 
 
 @pytest.mark.parametrize("suffix", [".index", ".timeindex"])

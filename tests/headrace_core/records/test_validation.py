@@ -1,5 +1,6 @@
 from random import Random
 
+import lz4.frame
 import pytest
 from kafka.record import MemoryRecordsBuilder
 
@@ -115,6 +116,24 @@ def test_malformed_records_are_invalid_in_every_codec_whatever_follows_in_the_bu
     for codec_id, compress in CODECS.values():
         data = wrap_records(bytes(compress(body)), record_count=count, codec_id=codec_id)
         assert outcome(data) == outcome(data, after=bytes(100)) == ErrorCode.INVALID_RECORD
+
+
+@pytest.mark.parametrize("option", ["block_checksum", "content_checksum", "store_size"])
+@pytest.mark.parametrize("enabled", [False, True])
+def test_an_lz4_frame_may_have_checksums_a_size_and_uncompressed_blocks(option, enabled):
+    body = encode_record(Record(Random(0).randbytes(70_000) + bytes(70_000)))
+    packed = lz4.frame.compress(body, block_linked=False, **{option: enabled})
+
+    assert outcome(wrap_records(packed, codec_id=3)) == ErrorCode.NONE
+
+
+def test_lz4_that_java_cannot_read_is_invalid():
+    _, compress = CODECS["lz4"]
+    linked_blocks = lz4.frame.compress(encode_record(Record(bytes(200_000))), block_linked=True)
+    two_frames = compress(RECORD[:4]) + compress(RECORD[4:])
+
+    for packed in (linked_blocks, two_frames):
+        assert outcome(wrap_records(packed, codec_id=3)) == ErrorCode.INVALID_RECORD
 
 
 def test_the_size_limit_is_inclusive():
