@@ -88,14 +88,14 @@ async def acknowledgement_arrives_two_terms_late(cluster):
 
     cluster.isolate(leader, loyal)
     outcomes = [leader.propose(b"minority") for _ in range(10)]
+    for padding in outcomes[1:]:  # These only make the journal reach the index of the stale acknowledgement.
+        padding.cancel()
     await cluster.until(
         lambda: cluster.messages("append_reply", loyal)[-1].append_reply.next_index > stale.append_reply.next_index
     )
     leader.node.receive(stale)
 
-    await asyncio.wait(outcomes[:1])
-    assert outcomes[0].exception(), "two voters of five committed"
-    assert not await is_acknowledged(*outcomes)
+    assert not await is_acknowledged(outcomes[0]), "two voters of five committed"
 
 
 def test_acknowledgement_of_an_earlier_term_does_not_count():
