@@ -1,6 +1,7 @@
 """The settings of a topic, under Kafka's names and with Kafka's defaults and bounds."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import Annotated, Literal
 
 from pydantic import Field, ValidationError
@@ -58,3 +59,12 @@ class TopicConfig(DottedModel):
             return TopicConfig.model_validate(self.model_dump(by_alias=True) | dict(overrides))
         except ValidationError as error:
             raise Refusal(ErrorCode.INVALID_CONFIG, explain(error, TopicConfig, "topic setting")) from None
+
+
+class TopicConfigs:
+    """Each topic's settings in effect, worked out once for all topics that have the same overrides."""
+
+    def __init__(self, defaults: TopicConfig) -> None:
+        self.with_overrides: Callable[[tuple[tuple[str, str], ...]], TopicConfig] = lru_cache(maxsize=4096)(
+            lambda overrides: defaults.overridden_by(dict(overrides))
+        )

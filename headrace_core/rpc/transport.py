@@ -8,6 +8,10 @@ from google.protobuf.message import Message
 
 from headrace_core.buffers import Chunk, Slice
 
+MAX_MESSAGE_BYTES = 256 * 1024 * 1024
+"""With its records. The settings keep every request and every fetch well below this."""
+SEND_QUEUE_BYTES = 4 * 1024 * 1024
+
 Request = TypeVar("Request", bound=Message)
 Response = TypeVar("Response", bound=Message)
 Sent = TypeVar("Sent", bound=Message, contravariant=True)
@@ -44,7 +48,10 @@ class Link(Protocol[Sent, Received]):
         """Waits until the send queue has room or the link is broken. A sender that can outrun its peer calls this."""
 
     async def receive(self) -> tuple[Received, Slice]:
-        """The next message and its record bytes. Raises the handler's `Refusal`, or `Unavailable` once broken."""
+        """The next message and its record bytes. Raises the handler's `Refusal`, or `Unavailable` once broken.
+
+        Cancelling it may break the link.
+        """
 
     def close(self) -> None:
         """Breaks the link. Messages that are still queued may be lost."""

@@ -1,0 +1,56 @@
+"""Calls to whichever controller leads the quorum."""
+
+import asyncio
+from collections.abc import Sequence
+
+from headrace_core.errors import ErrorCode, Refusal, Unavailable
+from headrace_core.rpc.transport import Request, Response, Transport, Unary
+
+PAUSE_BETWEEN_ROUNDS_S = 0.05
+_ATTEMPT_TIMEOUT_MS = 2000
+
+
+class ControllerClient:
+    """It tries the voters in turn, and repeats a call freely: every method of the controller allows that."""
+
+    def __init__(self, transport: Transport, voters: Sequence[str]) -> None:
+        self.transport = transport
+        self._voters = list(voters)
+
+    @property
+    def voters(self) -> list[str]:
+        """Their addresses, the likeliest leader first."""
+        return list(self._voters)
+
+    def prefer(self, address: str) -> None:
+        self._voters.sort(key=lambda voter: voter != address)
+
+    def avoid(self, address: str) -> None:
+        self._voters.sort(key=lambda voter: voter == address)
+
+    async def call(self, method: Unary[Request, Response], request: Request, timeout_ms: int) -> Response:
+        """Waits out an election. Raises the leader's `Refusal`, or `Unavailable` with the outcome unknown."""
+        try:
+            async with asyncio.timeout(timeout_ms / 1000):
+                while True:
+                    try:
+                        return await self.call_once(method, request, _ATTEMPT_TIMEOUT_MS)
+                    except Unavailable:
+                        await asyncio.sleep(PAUSE_BETWEEN_ROUNDS_S)
+        except TimeoutError:
+            raise Unavailable(f"no controller answered within {timeout_ms} ms") from None
+
+    async def call_once(self, method: Unary[Request, Response], request: Request, timeout_ms: int) -> Response:
+        """Asks each voter at most once, for at most `timeout_ms`."""
+        for address in self.voters:
+            try:
+                response = await self.transport.call(address, method, request, timeout_ms)
+            except Unavailable:
+                self.avoid(address)
+            except Refusal as refusal:
+                if refusal.code != ErrorCode.NOT_CONTROLLER:
+                    raise
+            else:
+                self.prefer(address)
+                return response
+        raise Unavailable("the quorum has no leader within reach")

@@ -1,0 +1,65 @@
+"""A gateway's named ranges of Kafka ports."""
+
+import re
+from dataclasses import dataclass, replace
+
+from headrace_core.net.addresses import HOST_PATTERN, WILDCARD_HOSTS, join_address
+
+DEFAULT_PORT_COUNT = 8
+_MAX_PORT_COUNT = 1024
+_LISTENER = re.compile(r"(?P<name>\w+)://" + HOST_PATTERN + r"?:(?P<first>[0-9]{1,5})(-(?P<last>[0-9]{1,5}))?")
+_NAMES_THAT_PROMISE_SECURITY = ("SSL", "SASL_SSL", "SASL_PLAINTEXT")
+
+
+@dataclass(frozen=True, slots=True)
+class Listener:
+    """The first port bootstraps. The broker with slot N is served at `first_port + N`."""
+
+    name: str
+    host: str
+    first_port: int
+    last_port: int
+
+    @property
+    def ports(self) -> range:
+        return range(self.first_port, self.last_port + 1)
+
+    @property
+    def bootstrap_address(self) -> str:
+        return join_address(self.host, self.first_port)
+
+
+def parse_listeners(text: str) -> list[Listener]:
+    """Reads `NAME://HOST:FIRST[-LAST]`, separated by commas. No host means every interface, as in Kafka."""
+    listeners = [_parse_listener(part.strip()) for part in text.split(",")]
+    if len({listener.name for listener in listeners}) < len(listeners):
+        raise ValueError("each listener needs a name of its own")
+    return listeners
+
+
+def advertise(bound: list[Listener], advertised_text: str) -> list[Listener]:
+    """The listeners as clients reach them. An advertised range is as long as the bound one."""
+    overrides = {listener.name: listener for listener in parse_listeners(advertised_text)} if advertised_text else {}
+    listeners = []
+    for listener in bound:
+        shown = overrides.pop(listener.name, listener)
+        if shown.host in WILDCARD_HOSTS:
+            raise ValueError(f"Clients cannot connect to {shown.host}, so name a host in 'advertised.listeners'.")
+        listeners.append(replace(shown, last_port=shown.first_port + len(listener.ports) - 1))
+    if overrides:
+        raise ValueError(f"'advertised.listeners' names {min(overrides)}, which is not in 'listeners'.")
+    return listeners
+
+
+def _parse_listener(text: str) -> Listener:
+    match = _LISTENER.fullmatch(text)
+    if match is None:
+        raise ValueError("a listener is of the form NAME://HOST:FIRST_PORT-LAST_PORT")
+    name = match["name"].upper()
+    if name in _NAMES_THAT_PROMISE_SECURITY:
+        raise ValueError(f"every listener is plaintext and unauthenticated, so none may be called {name}")
+    first_port = int(match["first"])
+    last_port = int(match["last"]) if match["last"] else first_port + DEFAULT_PORT_COUNT - 1
+    if not 0 < first_port < last_port < min(first_port + _MAX_PORT_COUNT, 65536):
+        raise ValueError(f"a listener needs 2 to {_MAX_PORT_COUNT} valid ports: one to bootstrap and one a broker")
+    return Listener(name, (match["host"] or WILDCARD_HOSTS[0]).strip("[]"), first_port, last_port)

@@ -1,0 +1,129 @@
+"""The one place where records change metadata: for the controller and for every service, live and at start."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from headrace_core.errors import BrokenInvariant, invariant
+from headrace_core.generated import metadata_pb2 as records
+from headrace_core.listeners import Listener
+from headrace_core.metadata.image import Delta, MetadataImage, Node, Partition, Topic
+
+
+def apply_records(
+    image: MetadataImage, changes: Iterable[records.MetadataRecord], offset: int, entry_hash: bytes
+) -> tuple[MetadataImage, Delta]:
+    """The image that follows from `changes`, at a cost in proportion to them."""
+    draft = _Draft(image)
+    for record in changes:
+        draft.apply(record)
+    return draft.finish(offset, entry_hash), draft.delta
+
+
+def partition_state(partition: Partition) -> records.PartitionState:
+    return records.PartitionState(
+        replicas=partition.replicas,
+        isr=partition.isr,
+        leader=partition.leader,
+        leader_epoch=partition.leader_epoch,
+        partition_epoch=partition.partition_epoch,
+    )
+
+
+def _partition(state: records.PartitionState) -> Partition:
+    return Partition(tuple(state.replicas), tuple(state.isr), state.leader, state.leader_epoch, state.partition_epoch)
+
+
+class _Draft:
+    def __init__(self, image: MetadataImage) -> None:
+        self.delta = Delta()
+        self._cluster_id = image.cluster_id
+        self._nodes = image.nodes
+        self._topics = image.topics
+        self._topics_by_name = image.topics_by_name
+        self._next_producer_id = image.next_producer_id
+        # A topic's partitions are copied once, however many of them change.
+        self._edited_partitions: dict[bytes, list[Partition]] = {}
+
+    def apply(self, record: records.MetadataRecord) -> None:
+        match record.WhichOneof("change"):
+            case "cluster_formed":
+                invariant(not self._cluster_id, "a cluster is formed once")
+                self._cluster_id = record.cluster_formed.cluster_id
+            case "node_registered":
+                self._register_node(record.node_registered)
+            case "node_fenced":
+                self._put_node(replace(self._nodes[record.node_fenced.node_id], fenced=True))
+            case "node_unfenced":
+                self._put_node(replace(self._nodes[record.node_unfenced.node_id], fenced=False))
+            case "topic_created":
+                self._create_topic(record.topic_created)
+            case "topic_deleted":
+                self._delete_topic(self._topics[record.topic_deleted.topic_id])
+            case "partition_changed":
+                self._change_partition(record.partition_changed)
+            case "producer_ids_allocated":
+                invariant(record.producer_ids_allocated.next_id > self._next_producer_id, "producer ids only rise")
+                self._next_producer_id = record.producer_ids_allocated.next_id
+            case _:
+                raise BrokenInvariant("the metadata log holds only records that this version knows")
+
+    def finish(self, offset: int, entry_hash: bytes) -> MetadataImage:
+        for topic_id, partitions in self._edited_partitions.items():
+            self._put_topic(replace(self._topics[topic_id], partitions=tuple(partitions)))
+        return MetadataImage(
+            offset,
+            entry_hash,
+            self._cluster_id,
+            self._nodes,
+            self._topics,
+            self._topics_by_name,
+            self._next_producer_id,
+        )
+
+    def _register_node(self, record: records.NodeRegistered) -> None:
+        given = record.registration
+        listeners = (Listener(each.name, each.host, each.first_port, each.last_port) for each in given.listeners)
+        self._put_node(
+            Node(
+                id=given.node_id,
+                epoch=record.epoch,
+                incarnation=given.incarnation,
+                roles=tuple(given.roles),
+                address=given.address,
+                rack=given.rack,
+                listeners=tuple(listeners),
+                slot=record.slot,
+                fenced=True,
+            )
+        )
+
+    def _put_node(self, node: Node) -> None:
+        self._nodes = {**self._nodes, node.id: node}
+        self.delta.nodes.append(node.id)
+
+    def _create_topic(self, record: records.TopicCreated) -> None:
+        invariant(record.topic_id not in self._topics, "topic ids are unique")
+        invariant((record.tenant, record.name) not in self._topics_by_name, "a tenant's topic names are unique")
+        overrides = tuple(sorted(record.configs.items()))
+        topic = Topic(record.tenant, record.topic_id, record.name, overrides, tuple(map(_partition, record.partitions)))
+        self._put_topic(topic)
+        self.delta.partitions += [(topic.id, index) for index in range(len(topic.partitions))]
+
+    def _put_topic(self, topic: Topic) -> None:
+        self._topics = self._topics.insert(topic.id, topic)
+        self._topics_by_name = self._topics_by_name.insert((topic.tenant, topic.name), topic)
+
+    def _delete_topic(self, topic: Topic) -> None:
+        self._topics = self._topics.remove(topic.id)
+        self._topics_by_name = self._topics_by_name.remove((topic.tenant, topic.name))
+        self._edited_partitions.pop(topic.id, None)
+        self.delta.deleted_topics.append(topic.id)
+
+    def _change_partition(self, record: records.PartitionChanged) -> None:
+        topic_id, index, changed = record.topic_id, record.partition, _partition(record.state)
+        if topic_id not in self._edited_partitions:
+            self._edited_partitions[topic_id] = list(self._topics[topic_id].partitions)
+        partitions = self._edited_partitions[topic_id]
+        invariant(changed.partition_epoch == partitions[index].partition_epoch + 1, "a change builds on the last one")
+        partitions[index] = changed
+        self.delta.partitions.append((topic_id, index))

@@ -1,0 +1,102 @@
+"""The cluster's metadata at one offset of the metadata log. Nothing here ever changes, so an image is safe to keep."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from rpds import HashTrieMap
+
+from headrace_core.listeners import Listener
+from headrace_core.roles import Role
+
+DEFAULT_TENANT = "default"
+NO_LEADER = -1
+
+PartitionKey = tuple[bytes, int]
+"""A topic id and a partition's index."""
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    """A registered process. With the role `data-plane` it is a Kafka broker, and its id is the broker id."""
+
+    id: int
+    epoch: int
+    incarnation: bytes
+    roles: tuple[str, ...]
+    address: str
+    rack: str
+    listeners: tuple[Listener, ...]
+    slot: int
+    fenced: bool
+
+    @property
+    def is_broker(self) -> bool:
+        return Role.DATA_PLANE in self.roles
+
+
+@dataclass(frozen=True, slots=True)
+class Partition:
+    replicas: tuple[int, ...]
+    isr: tuple[int, ...]
+    leader: int
+    leader_epoch: int = 0
+    partition_epoch: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Topic:
+    tenant: str
+    id: bytes
+    name: str
+    overrides: tuple[tuple[str, str], ...]
+    """The settings that were given for this topic, sorted."""
+    partitions: tuple[Partition, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class MetadataImage:
+    """Its tries share structure with earlier images and iterate in no fixed order."""
+
+    offset: int = -1
+    entry_hash: bytes = b""
+    cluster_id: str = ""
+    nodes: Mapping[int, Node] = field(default_factory=dict)
+    topics: "HashTrieMap[bytes, Topic]" = field(default_factory=HashTrieMap)
+    topics_by_name: "HashTrieMap[tuple[str, str], Topic]" = field(default_factory=HashTrieMap)
+    """Keyed by tenant and name."""
+    next_producer_id: int = 0
+
+    def live_brokers(self) -> list[Node]:
+        """In the order of their ids."""
+        return [node for _, node in sorted(self.nodes.items()) if node.is_broker and not node.fenced]
+
+    def sorted_topics(self) -> list[Topic]:
+        return sorted(self.topics.values(), key=lambda topic: (topic.tenant, topic.name))
+
+    def partition(self, topic_id: bytes, index: int) -> Partition | None:
+        topic = self.topics.get(topic_id)
+        return topic.partitions[index] if topic is not None and 0 <= index < len(topic.partitions) else None
+
+
+@dataclass(slots=True)
+class Delta:
+    """What differs between an image and the one before it. Anything that it names may be gone from the newer one."""
+
+    partitions: list[PartitionKey] = field(default_factory=list)
+    """Created or changed."""
+    deleted_topics: list[bytes] = field(default_factory=list)
+    nodes: list[int] = field(default_factory=list)
+
+
+def compare(old: MetadataImage, new: MetadataImage) -> Delta:
+    """The delta between any two images. It costs in proportion to their size."""
+    return Delta(
+        partitions=[
+            (topic.id, index)
+            for topic in new.sorted_topics()
+            if topic != old.topics.get(topic.id)
+            for index in range(len(topic.partitions))
+        ],
+        deleted_topics=[topic.id for topic in old.sorted_topics() if topic.id not in new.topics],
+        nodes=[node.id for node in new.nodes.values() if node != old.nodes.get(node.id)],
+    )

@@ -1,0 +1,76 @@
+"""An image as the fewest records that build it."""
+
+from collections.abc import Iterable, Iterator
+
+from headrace_core.generated import metadata_pb2 as records
+from headrace_core.listeners import Listener
+from headrace_core.metadata.changes import apply_records, partition_state
+from headrace_core.metadata.image import MetadataImage, Node, Topic
+
+
+def restore(snapshot: records.Snapshot) -> MetadataImage:
+    image, _ = apply_records(MetadataImage(), snapshot.records, snapshot.offset, snapshot.entry_hash)
+    return image
+
+
+def snapshot_parts(image: MetadataImage, part_bytes: int) -> Iterator[records.Snapshot]:
+    """At least one part. Merged in order, they are the whole snapshot."""
+    for group in group_by_size(_records_of(image), part_bytes):
+        yield records.Snapshot(offset=image.offset, entry_hash=image.entry_hash, records=group)
+
+
+def group_by_size(changes: Iterable[records.MetadataRecord], max_bytes: int) -> Iterator[list[records.MetadataRecord]]:
+    """Runs of records that fit in `max_bytes`. A larger record is a run of its own."""
+    group: list[records.MetadataRecord] = []
+    group_bytes = 0
+    for record in changes:
+        size = record.ByteSize()
+        if group and group_bytes + size > max_bytes:
+            yield group
+            group, group_bytes = [], 0
+        group.append(record)
+        group_bytes += size
+    if group:
+        yield group
+
+
+def topic_created(topic: Topic) -> records.MetadataRecord:
+    created = records.TopicCreated(
+        tenant=topic.tenant,
+        topic_id=topic.id,
+        name=topic.name,
+        configs=dict(topic.overrides),
+        partitions=map(partition_state, topic.partitions),
+    )
+    return records.MetadataRecord(topic_created=created)
+
+
+def advertised(listener: Listener) -> records.AdvertisedListener:
+    return records.AdvertisedListener(
+        name=listener.name, host=listener.host, first_port=listener.first_port, last_port=listener.last_port
+    )
+
+
+def _records_of(image: MetadataImage) -> Iterator[records.MetadataRecord]:
+    yield records.MetadataRecord(cluster_formed=records.ClusterFormed(cluster_id=image.cluster_id))
+    if image.next_producer_id > 0:
+        allocated = records.ProducerIdsAllocated(next_id=image.next_producer_id)
+        yield records.MetadataRecord(producer_ids_allocated=allocated)
+    for node in image.nodes.values():
+        yield _node_registered(node)
+        if not node.fenced:
+            yield records.MetadataRecord(node_unfenced=records.NodeUnfenced(node_id=node.id))
+    yield from map(topic_created, image.sorted_topics())
+
+
+def _node_registered(node: Node) -> records.MetadataRecord:
+    registration = records.Registration(
+        node_id=node.id,
+        incarnation=node.incarnation,
+        roles=node.roles,
+        address=node.address,
+        rack=node.rack,
+        listeners=map(advertised, node.listeners),
+    )
+    registered = records.NodeRegistered(registration=registration, epoch=node.epoch, slot=node.slot)
+    return records.MetadataRecord(node_registered=registered)

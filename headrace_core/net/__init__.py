@@ -1,0 +1,1 @@
+"""TCP without copies: connections that carry size-prefixed frames, for Kafka clients and for the record lane."""

@@ -1,0 +1,124 @@
+"""A TCP connection that owns its non-blocking socket, because the event loop's transports cannot `sendfile`."""
+
+import asyncio
+import socket
+from collections.abc import Callable
+from typing import Final
+
+from headrace_core.buffers import Slice
+from headrace_core.net.inbox import BadFrame, Buffers, Inbox
+from headrace_core.net.outbox import Outbox
+
+_READ_AHEAD_BYTES: Final = 256 * 1024
+
+
+class Connection:
+    """Its owner pulls frames. One that stops pulling soon stops the reading, and TCP then holds the peer back.
+
+    `notify` is called from the event loop, never from a method of this class, when frames have arrived, when the
+    outbox has emptied and when the stream has ended.
+    """
+
+    def __init__(self, peer: socket.socket, buffers: Buffers, max_frame_bytes: int, notify: Callable[[], None]) -> None:
+        peer.setblocking(False)
+        self.inbox: Final = Inbox(buffers, max_frame_bytes)
+        self.outbox: Final = Outbox()
+        self.ended = False
+        """No more frames will arrive, though some may still wait."""
+        self.fault: str | None = None
+        """What was wrong with the peer's bytes, if that is what ended the stream."""
+        self._socket: Final = peer
+        self._descriptor: Final = peer.fileno()
+        self._notify: Final = notify
+        self._loop: Final = asyncio.get_running_loop()
+        self._reading = False
+        self._writing = False
+        self._writable = True
+        self._watch_reads(True)
+
+    def next_frame(self) -> Slice | None:
+        frame = self.inbox.take()
+        if not self._reading and not self.ended and self.inbox.waiting_bytes < _READ_AHEAD_BYTES:
+            self._watch_reads(True)
+        return frame
+
+    def flush(self) -> None:
+        """Sends what the outbox holds: now as far as the socket takes it, and the rest when it can."""
+        if not self._writing:
+            self._write()
+
+    def close(self) -> None:
+        """Drops whatever is still unsent."""
+        self._end()
+        self._stop_writing()
+        self._socket.close()
+
+    def _on_readable(self) -> None:
+        inbox = self.inbox
+        if inbox.waiting_bytes >= _READ_AHEAD_BYTES:
+            self._watch_reads(False)
+            return
+        try:
+            # A read that leaves a frame unfinished has probably only filled the scratch buffer, so try once more.
+            starts_frame = not inbox.within_frame()
+            self._receive()
+            if starts_frame and inbox.within_frame():
+                self._receive()
+        except BlockingIOError:
+            pass
+        except BadFrame as error:
+            self.fault = str(error)
+            self._end()
+        except OSError:
+            self._end()
+        if inbox.waiting_bytes > 0 or self.ended:
+            self._notify()
+
+    def _receive(self) -> None:
+        count = self._socket.recv_into(self.inbox.space())
+        if count > 0:
+            self.inbox.received(count)
+        elif self.inbox.within_frame():
+            raise BadFrame("the stream ended in the middle of a frame")
+        else:
+            self._end()
+
+    def _on_writable(self) -> None:
+        self._write()
+        if self._writable and self.outbox.waiting_bytes == 0:
+            self._notify()
+
+    def _write(self) -> None:
+        if not self._writable:
+            self.outbox.clear()
+            return
+        try:
+            self.outbox.write_to(self._socket)
+        except OSError:
+            self._end()
+            self._stop_writing()
+            self._loop.call_soon(self._notify)
+        self._watch_writes(self.outbox.waiting_bytes > 0)
+
+    def _end(self) -> None:
+        self.ended = True
+        self._watch_reads(False)
+
+    def _stop_writing(self) -> None:
+        self._writable = False
+        self.outbox.clear()
+        self._watch_writes(False)
+
+    def _watch_reads(self, wanted: bool) -> None:
+        if wanted and not self._reading:
+            self._loop.add_reader(self._descriptor, self._on_readable)
+        elif self._reading and not wanted:
+            self._loop.remove_reader(self._descriptor)
+        self._reading = wanted
+
+    def _watch_writes(self, wanted: bool) -> None:
+        if wanted and not self._writing:
+            self._loop.add_writer(self._descriptor, self._on_writable)
+        elif self._writing and not wanted:
+            self._loop.remove_writer(self._descriptor)
+        self._writing = wanted

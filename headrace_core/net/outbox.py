@@ -1,0 +1,86 @@
+"""Bytes on their way into a non-blocking socket: `sendmsg` for memory, `sendfile` for files."""
+
+import socket
+from collections import deque
+from typing import Final
+
+from headrace_core.buffers import Chunk, FileRange
+from headrace_core.disk import Bytes
+
+_MAX_PARTS_PER_WRITE: Final = 512  # Below every platform's IOV_MAX.
+_MORE_FOLLOWS: Final[int] = getattr(socket, "MSG_MORE", 0)  # Linux only.
+# `sendfile` ends a TCP segment and so wakes the peer. For a small range, that costs more than a copy.
+_MIN_SENDFILE_BYTES: Final = 16 * 1024
+
+
+class Outbox:
+    """It holds each chunk until the kernel has all of it, which keeps buffers from reuse and files open."""
+
+    def __init__(self) -> None:
+        self.waiting_bytes = 0
+        self._chunks: Final[deque[Chunk]] = deque()
+
+    def add(self, chunks: list[Chunk]) -> None:
+        for chunk in chunks:
+            size = len(chunk)
+            if size > 0:
+                self._chunks.append(chunk)
+                self.waiting_bytes += size
+
+    def clear(self) -> None:
+        self._chunks.clear()
+        self.waiting_bytes = 0
+
+    def write_to(self, peer: socket.socket) -> None:
+        """Writes until nothing waits or the socket is full. Raises `OSError` if the stream cannot continue."""
+        try:
+            while self.waiting_bytes > 0 and self._write_once(peer):
+                pass
+        except BlockingIOError:
+            pass
+
+    def _write_once(self, peer: socket.socket) -> bool:
+        """Returns whether the socket took all that it was offered."""
+        first = self._chunks[0]
+        if isinstance(first, FileRange) and first.size >= _MIN_SENDFILE_BYTES:
+            offered = first.size
+            sent = first.file.send(peer.fileno(), first.position, offered)
+            if sent == 0:
+                raise OSError("a file ended before the range that was being sent")
+        else:
+            parts = self._leading_parts()
+            offered = 0
+            for part in parts:
+                offered += len(part)
+            flags = _MORE_FOLLOWS if offered < self.waiting_bytes else 0
+            sent = peer.send(parts[0], flags) if len(parts) == 1 else peer.sendmsg(parts, (), flags)
+        self._discard(sent)
+        return sent == offered
+
+    def _leading_parts(self) -> list[Bytes]:
+        parts: list[Bytes] = []
+        for chunk in self._chunks:
+            if not isinstance(chunk, FileRange):
+                parts.append(chunk)
+            elif chunk.size < _MIN_SENDFILE_BYTES:
+                parts.append(chunk.read())
+                if len(parts[-1]) < chunk.size:
+                    raise OSError("a file ended before the range that was being sent")
+            else:
+                break
+            if len(parts) == _MAX_PARTS_PER_WRITE:
+                break
+        return parts
+
+    def _discard(self, count: int) -> None:
+        if count == self.waiting_bytes:
+            self.clear()
+            return
+        self.waiting_bytes -= count
+        while count >= len(self._chunks[0]):
+            count -= len(self._chunks.popleft())
+        first = self._chunks[0]
+        if isinstance(first, FileRange):
+            self._chunks[0] = FileRange(first.file, first.position + count, first.size - count)
+        else:
+            self._chunks[0] = memoryview(first)[count:]

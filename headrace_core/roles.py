@@ -1,0 +1,12 @@
+"""The roles that a process can run."""
+
+from enum import StrEnum
+
+
+class Role(StrEnum):
+    CONTROLLER = "controller"
+    DATA_PLANE = "data-plane"
+    GATEWAY = "gateway"
+
+
+ROLES_WITH_A_DIRECTORY = frozenset({Role.CONTROLLER, Role.DATA_PLANE})

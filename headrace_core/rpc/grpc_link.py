@@ -1,0 +1,49 @@
+"""What gRPC's client and server share: options, metadata keys, and a `Link` over a stream."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from google.protobuf.message import Message
+
+from headrace_core.buffers import Chunk, Slice, join_chunks
+from headrace_core.rpc.mailbox import Mailbox
+from headrace_core.rpc.transport import MAX_MESSAGE_BYTES
+
+TOKEN_KEY = "headrace-token"
+ERROR_CODE_KEY = "headrace-error-code"
+
+COMMON_OPTIONS = [
+    ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
+    ("grpc.max_send_message_length", MAX_MESSAGE_BYTES),
+]
+
+_NO_RECORDS = Slice.copy_of(b"")
+
+
+class GrpcLink:
+    """Record bytes travel in the message's `records` field. Whoever makes the link writes `outgoing` to the stream."""
+
+    def __init__(self, read: Callable[[], Awaitable[Any]], cancel: Callable[[], object], carries_records: bool) -> None:
+        self.outgoing = Mailbox[Message]()
+        self._read = read
+        self._cancel = cancel
+        self._carries_records = carries_records
+
+    def send(self, message: Any, records: list[Chunk] | None = None) -> None:
+        size = message.ByteSize()
+        if records:
+            data = join_chunks(records)
+            message.records = data
+            size += len(data)
+        self.outgoing.put(message, size)
+
+    async def drain(self) -> None:
+        await self.outgoing.drain()
+
+    async def receive(self) -> tuple[Any, Slice]:
+        message = await self._read()
+        return message, Slice.copy_of(message.records) if self._carries_records else _NO_RECORDS
+
+    def close(self) -> None:
+        self.outgoing.close()
+        self._cancel()

@@ -1,0 +1,26 @@
+"""Every method of `proto/`, typed. Callers and handlers both name a method by these constants."""
+
+from headrace_core.generated import controller_pb2 as controller
+from headrace_core.generated import data_plane_pb2 as data_plane
+from headrace_core.generated import raft_pb2 as raft
+from headrace_core.rpc.transport import Streaming, Unary
+
+DELIVER = Streaming("/headrace.v1.RaftService/Deliver", raft.DeliverRequest, raft.DeliverResponse)
+
+_CONTROLLER = "/headrace.v1.ControllerService/"
+TAIL = Streaming(_CONTROLLER + "Tail", controller.TailRequest, controller.TailResponse)
+SESSION = Streaming(_CONTROLLER + "Session", controller.SessionRequest, controller.SessionResponse)
+LATEST_OFFSET = Unary(_CONTROLLER + "LatestOffset", controller.LatestOffsetRequest, controller.LatestOffsetResponse)
+CREATE_TOPICS = Unary(_CONTROLLER + "CreateTopics", controller.CreateTopicsRequest, controller.CreateTopicsResponse)
+DELETE_TOPICS = Unary(_CONTROLLER + "DeleteTopics", controller.DeleteTopicsRequest, controller.DeleteTopicsResponse)
+ALLOCATE_PRODUCER_IDS = Unary(
+    _CONTROLLER + "AllocateProducerIds", controller.AllocateProducerIdsRequest, controller.AllocateProducerIdsResponse
+)
+
+_DATA_PLANE = "/headrace.v1.DataPlaneService/"
+APPEND = Streaming(_DATA_PLANE + "Append", data_plane.AppendRequest, data_plane.AppendResponse, carries_records=True)
+READ = Streaming(_DATA_PLANE + "Read", data_plane.ReadRequest, data_plane.ReadResponse, carries_records=True)
+LIST_OFFSETS = Unary(_DATA_PLANE + "ListOffsets", data_plane.ListOffsetsRequest, data_plane.ListOffsetsResponse)
+FIND_EPOCH_ENDS = Unary(
+    _DATA_PLANE + "FindEpochEnds", data_plane.FindEpochEndsRequest, data_plane.FindEpochEndsResponse
+)
