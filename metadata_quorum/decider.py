@@ -1,0 +1,79 @@
+"""Makes the leader's decisions one at a time, each on an image that holds all earlier ones."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from headrace_core.environment import Environment
+from headrace_core.errors import ErrorCode, Refusal
+from headrace_core.generated.metadata_pb2 import Caller, Cause, Envelope
+from headrace_core.metadata.image import MetadataImage
+from metadata_quorum.log import MetadataLog
+from metadata_quorum.raft import NotLeader
+from metadata_quorum.rules.decision import Decision, Reply
+
+_MAX_WAITING = 256
+
+
+def not_controller() -> Refusal:
+    return Refusal(ErrorCode.NOT_CONTROLLER, "This controller does not lead the quorum.")
+
+
+@dataclass(frozen=True)
+class _Question:
+    rule: Callable[[MetadataImage], Decision[Any]]
+    envelope: Envelope
+    term: int
+    answer: asyncio.Future[Any]
+
+
+class Decider:
+    """Its own task commits, so a caller that is cancelled cannot leave a decision half made."""
+
+    def __init__(self, log: MetadataLog, environment: Environment) -> None:
+        self._log = log
+        self._now_ms = environment.now_ms
+        self._questions: asyncio.Queue[_Question] = asyncio.Queue(_MAX_WAITING)
+
+    async def decide(
+        self,
+        rule: Callable[[MetadataImage], Decision[Reply]],
+        caller: Caller,
+        cause: Cause.ValueType,
+        trigger_offset: int | None = None,
+    ) -> Reply:
+        """Raises the rule's `Refusal`, or NOT_CONTROLLER, after which the decision may still take effect."""
+        term = self._log.raft.leading_term
+        if term is None:
+            raise not_controller()
+        answer: asyncio.Future[Reply] = asyncio.get_running_loop().create_future()
+        envelope = Envelope(caller=caller, cause=cause, trigger_offset=trigger_offset)
+        await self._questions.put(_Question(rule, envelope, term, answer))
+        return await answer
+
+    async def run(self) -> None:
+        """Runs until it is cancelled."""
+        while True:
+            question = await self._questions.get()
+            if question.answer.cancelled():
+                continue
+            try:
+                reply = await self._settle(question)
+            except Refusal as refusal:
+                if not question.answer.cancelled():
+                    question.answer.set_exception(refusal)
+            else:
+                if not question.answer.cancelled():
+                    question.answer.set_result(reply)
+
+    async def _settle(self, question: _Question) -> Any:
+        if question.term != self._log.raft.leading_term:
+            raise not_controller()
+        decision = question.rule(self._log.image)
+        question.envelope.time_ms = self._now_ms()
+        try:
+            await self._log.commit(question.term, question.envelope, decision.records)
+        except NotLeader:
+            raise not_controller() from None
+        return decision.reply

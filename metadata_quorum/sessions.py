@@ -1,0 +1,136 @@
+"""The leader's side of the nodes' sessions. It alone fences and unfences, by what the heartbeats show."""
+
+import asyncio
+import logging
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import partial
+
+from headrace_core.errors import ErrorCode, Refusal
+from headrace_core.generated.controller_pb2 import SessionRequest, SessionResponse
+from headrace_core.generated.metadata_pb2 import Caller, Cause, Registration
+from headrace_core.metadata.image import Node
+from headrace_core.rpc.transport import Link, Transport
+from headrace_core.settings import Settings
+from headrace_core.tasks import race
+from metadata_quorum.decider import Decider, not_controller
+from metadata_quorum.log import MetadataLog
+from metadata_quorum.rules.nodes import decide_fence, decide_register, decide_unfence
+
+_TICK_MS = 100
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class _Pulse:
+    """What this leader has seen of one incarnation."""
+
+    streams: int = 0
+    ready: bool = False
+    # Counted in ticks, not read from a clock: time in which the controller itself stood still is held against nobody.
+    silent_ms: int = 0
+
+
+class Sessions:
+    """Lasts for one term of leadership, so a new leader counts every node's silence afresh."""
+
+    def __init__(self, metadata: MetadataLog, decider: Decider, transport: Transport, settings: Settings) -> None:
+        self._metadata = metadata
+        self._decider = decider
+        self._transport = transport
+        self._timeout_ms = settings.broker_session_timeout_ms
+        self._controller = Caller(principal=f"Node:{settings.node_id}")
+        self._term = metadata.raft.leading_term
+        self._pulses: defaultdict[int, _Pulse] = defaultdict(_Pulse)  # By epoch, which no two incarnations share.
+        self._news = asyncio.Event()
+
+    async def serve(self, link: Link[SessionResponse, SessionRequest]) -> None:
+        request, _ = await link.receive()
+        node_id, epoch = request.registration.node_id, await self._register(request)
+        pulse = self._pulses[epoch]
+        pulse.streams += 1
+        try:
+            while self._metadata.raft.leading_term == self._term:
+                node = self._metadata.image.nodes[node_id]
+                if node.epoch != epoch:
+                    return  # The node opens a new stream, and its registration is then refused.
+                pulse.silent_ms, pulse.ready = 0, request.ready
+                if node.fenced and pulse.ready:
+                    self._news.set()
+                link.send(SessionResponse(epoch=epoch))
+                request, _ = await link.receive()
+            raise not_controller()
+        finally:
+            pulse.streams -= 1
+            self._news.set()
+
+    async def watch(self) -> None:
+        """Runs until it is cancelled, or until a decision is refused with NOT_CONTROLLER."""
+        await race(self._count_silence(), self._judge_all())
+
+    async def _judge_all(self) -> None:
+        while True:
+            await self._news.wait()
+            self._news.clear()
+            nodes = list(self._metadata.image.nodes.values())
+            gone = await asyncio.gather(*map(self._is_gone, nodes))
+            for node, is_gone in zip(nodes, gone, strict=True):
+                await self._judge(node, is_gone)
+
+    async def _count_silence(self) -> None:
+        while True:
+            self._news.set()
+            await asyncio.sleep(_TICK_MS / 1000)
+            for node in self._metadata.image.nodes.values():
+                self._pulses[node.epoch].silent_ms += _TICK_MS
+
+    async def _register(self, request: SessionRequest) -> int:
+        image, registration = self._metadata.image, request.registration
+        if request.cluster_id != image.cluster_id:
+            raise Refusal(
+                ErrorCode.INCONSISTENT_CLUSTER_ID,
+                f"This process belongs to cluster {request.cluster_id}, but the quorum is that of {image.cluster_id}.",
+            )
+        held_epoch = request.epoch if request.HasField("epoch") else None
+        known = image.nodes.get(registration.node_id)
+        if known is not None and held_epoch is None and _has_replaced(registration, known):
+            await self._fence(known, Cause.CAUSE_NODE_STARTED, "it has started again")
+        rule = partial(decide_register, registration=registration, held_epoch=held_epoch)
+        return await self._decider.decide(
+            rule, _caller(registration.node_id, registration.address), Cause.CAUSE_NODE_STARTED
+        )
+
+    async def _is_gone(self, node: Node) -> bool:
+        pulse = self._pulses[node.epoch]
+        return not node.fenced and pulse.streams == 0 and await self._transport.refuses_connections(node.address)
+
+    async def _judge(self, node: Node, is_gone: bool) -> None:
+        pulse = self._pulses[node.epoch]
+        expired = pulse.silent_ms > self._timeout_ms
+        if node.fenced:
+            if pulse.ready and pulse.streams > 0 and not expired:
+                await self._unfence(node)
+        elif is_gone and pulse.streams == 0:
+            await self._fence(node, Cause.CAUSE_PROCESS_GONE, "its process is gone")
+        elif expired:
+            await self._fence(node, Cause.CAUSE_SESSION_EXPIRED, f"it was silent for {self._timeout_ms} ms")
+
+    async def _fence(self, node: Node, cause: Cause.ValueType, reason: str) -> None:
+        rule = partial(decide_fence, node_id=node.id, epoch=node.epoch)
+        if await self._decider.decide(rule, self._controller, cause):
+            log.info("Fenced node %d: %s.", node.id, reason)
+
+    async def _unfence(self, node: Node) -> None:
+        rule = partial(decide_unfence, node_id=node.id, epoch=node.epoch)
+        if await self._decider.decide(rule, _caller(node.id, node.address), Cause.CAUSE_NODE_READY, node.epoch):
+            log.info("Node %d is live, under epoch %d.", node.id, node.epoch)
+
+
+def _has_replaced(registration: Registration, known: Node) -> bool:
+    """A process that holds its predecessor's port has outlived it."""
+    return registration.incarnation != known.incarnation and registration.address == known.address
+
+
+def _caller(node_id: int, address: str) -> Caller:
+    return Caller(principal=f"Node:{node_id}", source_address=address)
