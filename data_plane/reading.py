@@ -1,0 +1,99 @@
+"""Long-poll reads over many partitions. A parked read is woken by the commit that may satisfy it; nothing polls."""
+
+import asyncio
+from typing import Final
+
+from data_plane.log import WouldBlock
+from data_plane.replica import Replica, wake
+from data_plane.replicas import Replicas
+from headrace_core.broker.interface import Read
+from headrace_core.errors import ErrorCode, Refusal
+
+_NOT_LEADER: Final = int(ErrorCode.NOT_LEADER_OR_FOLLOWER)
+_OUT_OF_RANGE: Final = int(ErrorCode.OFFSET_OUT_OF_RANGE)
+
+
+async def read_partitions(
+    replicas: Replicas, reads: list[Read], max_wait_ms: int, min_bytes: int, max_bytes: int
+) -> None:
+    if max_wait_ms > 0:
+        loop = asyncio.get_running_loop()
+        deadline = loop.time() + max_wait_ms / 1000
+        while (waited_on := _lacking_bytes(replicas, reads, min_bytes)) is not None:
+            parked: asyncio.Future[None] = loop.create_future()
+            timer = loop.call_at(deadline, wake, parked)
+            _park(parked, waited_on)
+            try:
+                await parked
+            finally:
+                timer.cancel()
+                _unpark(parked, waited_on)
+            if loop.time() + 0.001 >= deadline:  # Timers have a resolution of a millisecond.
+                break
+
+    returned_bytes = 0
+    for read in reads:
+        replica = _check(replicas, read)
+        if replica is None or read.offset >= read.high_watermark:
+            continue
+        room = max(0, min(read.max_bytes, max_bytes - returned_bytes))
+        try:
+            if not _read_warm(replica, read, room, returned_bytes == 0):
+                records = await replica.log.read_cold(read.offset, read.high_watermark, room, returned_bytes == 0)
+                if replica.leader_epoch != read.leader_epoch:
+                    read.error_code = _NOT_LEADER
+                elif records is not None:
+                    read.records = records
+        except Refusal as refusal:
+            read.error_code = refusal.code
+        returned_bytes += len(read.records)
+
+
+def _lacking_bytes(replicas: Replicas, reads: list[Read], min_bytes: int) -> list[Replica] | None:
+    """The replicas to wait for, or None if there are bytes enough or an error to report."""
+    waited_on: list[Replica] = []
+    for read in reads:
+        replica = _check(replicas, read)
+        if replica is None:
+            return None
+        if read.offset < replica.high_watermark:
+            available = replica.log.bytes_after(read.offset, replica.high_watermark)
+            min_bytes -= max(1, min(available, read.max_bytes))
+        if min_bytes <= 0:
+            return None
+        waited_on.append(replica)
+    return waited_on
+
+
+def _check(replicas: Replicas, read: Read) -> Replica | None:
+    """Notes the watermarks or the error in `read`, and returns its replica if there is no error."""
+    replica = replicas.leading(read.topic_id, read.partition, read.leader_epoch)
+    if replica is None:
+        read.error_code = _NOT_LEADER
+        return None
+    read.high_watermark = replica.high_watermark
+    read.log_start_offset = replica.log.start_offset
+    if read.offset < read.log_start_offset or read.offset > replica.log.end_offset:
+        read.error_code = _OUT_OF_RANGE
+        return None
+    return replica
+
+
+def _read_warm(replica: Replica, read: Read, room: int, at_least_one: bool) -> bool:
+    try:
+        records = replica.log.read(read.offset, read.high_watermark, room, at_least_one)
+    except WouldBlock:
+        return False
+    if records is not None:
+        read.records = records
+    return True
+
+
+def _park(parked: asyncio.Future[None], replicas: list[Replica]) -> None:
+    for replica in replicas:
+        replica.parked_reads.add(parked)
+
+
+def _unpark(parked: asyncio.Future[None], replicas: list[Replica]) -> None:
+    for replica in replicas:
+        replica.parked_reads.discard(parked)
