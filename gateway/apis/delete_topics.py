@@ -1,0 +1,45 @@
+"""DeleteTopics. Names become ids here, so that a repeated call can never delete a newer topic of the same name."""
+
+from collections import Counter
+
+from gateway import topic_admin
+from gateway.exchange import Api, Exchange
+from gateway.lookup import Lookup
+from gateway.protocol.generated import delete_topics as wire
+from gateway.protocol.message import ZERO_UUID
+from headrace_core.errors import ErrorCode, Refusal
+
+
+async def delete_topics(request: wire.DeleteTopicsRequest, exchange: Exchange) -> wire.DeleteTopicsResponse:
+    mentions = Counter[tuple[str | None, bytes]]((name, ZERO_UUID) for name in request.topic_names)
+    mentions.update((topic.name, topic.topic_id) for topic in request.topics)
+    results = [wire.DeletableTopicResult(name=name, topic_id=topic_id) for name, topic_id in mentions]
+    try:
+        await topic_admin.delete_topics([], exchange, request.timeout_ms)
+        lookup = Lookup(exchange.session)
+        for result, count in zip(results, mentions.values(), strict=True):
+            _resolve(result, count, lookup)
+        found = [result.topic_id for result in results if not result.error_code]
+        await topic_admin.delete_topics(found, exchange, request.timeout_ms)
+    except Refusal as refusal:
+        for result in results:
+            if not result.error_code:
+                result.error_code, result.error_message = refusal.code, refusal.message
+    return wire.DeleteTopicsResponse(responses=results)
+
+
+def _resolve(result: wire.DeletableTopicResult, mentions: int, lookup: Lookup) -> None:
+    """Completes the result with the topic's name and id, or with an error."""
+    by_id = result.topic_id != ZERO_UUID
+    if by_id == (result.name is not None):
+        result.error_code, result.error_message = ErrorCode.INVALID_REQUEST, "Give either a topic's name or its id."
+    elif mentions > 1:
+        result.error_code, result.error_message = ErrorCode.INVALID_REQUEST, "The request names this topic twice."
+    elif (topic := lookup.topic(result.name or "", result.topic_id)) is None:
+        result.error_code = ErrorCode.UNKNOWN_TOPIC_ID if by_id else ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
+        result.error_message = "There is no such topic."
+    else:
+        result.name, result.topic_id = topic.name, topic.id
+
+
+API = Api(wire.API_KEY, wire.VERSIONS, wire.FLEXIBLE_FROM, wire.DeleteTopicsRequest.read, delete_topics)

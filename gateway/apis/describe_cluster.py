@@ -1,0 +1,43 @@
+"""DescribeCluster."""
+
+from gateway.broker_view import controller_id, endpoints
+from gateway.exchange import Api, Exchange
+from gateway.operations import CLUSTER_OPERATIONS
+from gateway.protocol.generated import describe_cluster as wire
+from headrace_core.errors import ErrorCode
+
+_BROKERS = 1
+_CONTROLLERS = 2
+
+
+async def describe_cluster(request: wire.DescribeClusterRequest, exchange: Exchange) -> wire.DescribeClusterResponse:
+    if request.endpoint_type != _BROKERS:
+        known = request.endpoint_type == _CONTROLLERS
+        return wire.DescribeClusterResponse(
+            error_code=ErrorCode.MISMATCHED_ENDPOINT_TYPE if known else ErrorCode.UNSUPPORTED_ENDPOINT_TYPE,
+            error_message="This port stands for a broker, and describes only brokers.",
+        )
+    session = exchange.session
+    await session.cluster.freshness.catch_up()
+    image = session.cluster.view.image
+    listed = endpoints(image, session.listener_name, include_fenced=request.include_fenced_brokers)
+    response = wire.DescribeClusterResponse(
+        cluster_id=image.cluster_id,
+        controller_id=controller_id(listed, session.broker_id),
+        brokers=[
+            wire.DescribeClusterBroker(
+                broker_id=each.broker.id,
+                host=each.host,
+                port=each.port,
+                rack=each.broker.rack or None,
+                is_fenced=each.broker.fenced,
+            )
+            for each in listed
+        ],
+    )
+    if request.include_cluster_authorized_operations:
+        response.cluster_authorized_operations = CLUSTER_OPERATIONS
+    return response
+
+
+API = Api(wire.API_KEY, wire.VERSIONS, wire.FLEXIBLE_FROM, wire.DescribeClusterRequest.read, describe_cluster)

@@ -1,0 +1,108 @@
+"""Metadata: the broker view, and the topics asked for, which it may create."""
+
+from gateway.broker_view import controller_id, endpoints
+from gateway.exchange import Api, Exchange
+from gateway.lookup import Lookup
+from gateway.operations import CLUSTER_OPERATIONS, TOPIC_OPERATIONS
+from gateway.protocol.generated import metadata as wire
+from gateway.protocol.message import ZERO_UUID
+from gateway.topic_admin import create_topics, new_topic
+from headrace_core.errors import ErrorCode
+from headrace_core.metadata.image import NO_LEADER, Partition, Topic
+from headrace_core.metadata.names import is_legal_topic_name
+
+_AUTO_CREATION_TIMEOUT_MS = 3000
+_MAX_AUTO_CREATED_AT_ONCE = 100
+
+
+async def metadata(request: wire.MetadataRequest, exchange: Exchange) -> wire.MetadataResponse:
+    session = exchange.session
+    lists_all = request.topics is None or (exchange.version == 0 and not request.topics)
+    wanted = list(dict.fromkeys((_name_of(topic), topic.topic_id) for topic in request.topics or []))
+    lookup = Lookup(session)
+    failures: dict[str, int] = {}
+    if not wanted or any(lookup.topic(name, topic_id) is None for name, topic_id in wanted):
+        await lookup.settle_doubt()
+        if (
+            lookup.confirmed
+            and request.allow_auto_topic_creation
+            and session.cluster.settings.auto_create_topics_enable
+        ):
+            missing = [name for name, _ in wanted if is_legal_topic_name(name) and lookup.topic(name) is None]
+            failures = await _auto_create(missing, exchange)
+            lookup.refresh()
+
+    image = session.cluster.view.image
+    listed = endpoints(image, session.listener_name)
+    live = {each.broker.id for each in listed}
+    response = wire.MetadataResponse(
+        brokers=[
+            wire.MetadataResponseBroker(
+                node_id=each.broker.id, host=each.host, port=each.port, rack=each.broker.rack or None
+            )
+            for each in listed
+        ],
+        cluster_id=image.cluster_id,
+        controller_id=controller_id(listed, session.broker_id),
+    )
+    if lists_all:
+        response.topics = [_describe(topic, live) for topic in image.sorted_topics() if topic.tenant == session.tenant]
+    for name, topic_id in wanted:
+        topic = lookup.topic(name, topic_id)
+        response.topics.append(_absent(name, topic_id, lookup, failures) if topic is None else _describe(topic, live))
+    if request.include_cluster_authorized_operations:
+        response.cluster_authorized_operations = CLUSTER_OPERATIONS
+    if request.include_topic_authorized_operations:
+        for described in response.topics:
+            described.topic_authorized_operations = TOPIC_OPERATIONS
+    return response
+
+
+def _name_of(topic: wire.MetadataRequestTopic) -> str:
+    """An id, where there is one, takes the place of the name."""
+    return (topic.name or "") if topic.topic_id == ZERO_UUID else ""
+
+
+async def _auto_create(names: list[str], exchange: Exchange) -> dict[str, int]:
+    """The error for each name, should its topic still be absent afterwards."""
+    failures: dict[str, int] = dict.fromkeys(names, ErrorCode.LEADER_NOT_AVAILABLE)
+    if names:
+        wishes = [new_topic(name, exchange) for name in names[:_MAX_AUTO_CREATED_AT_ONCE]]
+        results = await create_topics(wishes, exchange, _AUTO_CREATION_TIMEOUT_MS, automatic=True)
+        for wish, result in zip(wishes, results, strict=True):
+            if result.error_code == ErrorCode.INVALID_TOPIC_EXCEPTION:
+                failures[wish.name] = result.error_code
+    return failures
+
+
+def _absent(name: str, topic_id: bytes, lookup: Lookup, failures: dict[str, int]) -> wire.MetadataResponseTopic:
+    by_id = topic_id != ZERO_UUID
+    code: int
+    if not by_id and not is_legal_topic_name(name):
+        code = ErrorCode.INVALID_TOPIC_EXCEPTION
+    elif not lookup.confirmed:
+        code = ErrorCode.LEADER_NOT_AVAILABLE
+    else:
+        code = ErrorCode.UNKNOWN_TOPIC_ID if by_id else failures.get(name, ErrorCode.UNKNOWN_TOPIC_OR_PARTITION)
+    return wire.MetadataResponseTopic(error_code=code, name=None if by_id else name, topic_id=topic_id)
+
+
+def _describe(topic: Topic, live: set[int]) -> wire.MetadataResponseTopic:
+    partitions = [_describe_partition(index, partition, live) for index, partition in enumerate(topic.partitions)]
+    return wire.MetadataResponseTopic(name=topic.name, topic_id=topic.id, partitions=partitions)
+
+
+def _describe_partition(index: int, partition: Partition, live: set[int]) -> wire.MetadataResponsePartition:
+    has_leader = partition.leader in live
+    return wire.MetadataResponsePartition(
+        error_code=ErrorCode.NONE if has_leader else ErrorCode.LEADER_NOT_AVAILABLE,
+        partition_index=index,
+        leader_id=partition.leader if has_leader else NO_LEADER,
+        leader_epoch=partition.leader_epoch,
+        replica_nodes=list(partition.replicas),
+        isr_nodes=list(partition.isr),
+        offline_replicas=[broker for broker in partition.replicas if broker not in live],
+    )
+
+
+API = Api(wire.API_KEY, wire.VERSIONS, wire.FLEXIBLE_FROM, wire.MetadataRequest.read, metadata)

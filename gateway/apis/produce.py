@@ -1,0 +1,170 @@
+"""Produce: validates each batch and hands it to its leader, in the order of arrival."""
+
+import asyncio
+from collections.abc import Coroutine
+from typing import Any, Final
+
+from gateway.exchange import Api, Exchange
+from gateway.lookup import Lookup
+from gateway.protocol.generated.produce import (
+    API_KEY,
+    FLEXIBLE_FROM,
+    VERSIONS,
+    PartitionProduceResponse,
+    ProduceRequest,
+    ProduceResponse,
+    TopicProduceResponse,
+)
+from headrace_core.broker.interface import PASSING_REFUSALS, Append
+from headrace_core.buffers import Slice
+from headrace_core.errors import ErrorCode, Refusal
+from headrace_core.metadata.image import Topic
+from headrace_core.records.batch import ZSTD, Batch
+from headrace_core.records.validation import check_framing, check_records, is_cheap_to_check
+from headrace_core.topic_config import TopicConfig
+
+_ZSTD_FROM_VERSION: Final = 7
+_MAX_BYTES_CHECKED_ON_THE_LOOP: Final = 4 * 1024 * 1024
+
+
+def produce(request: ProduceRequest, exchange: Exchange) -> Coroutine[Any, Any, None] | None:
+    production = _Production(request, exchange)
+    lookup = Lookup(exchange.session)
+    production.route(lookup)
+    if lookup.in_doubt or not production.is_cheap:
+        return _produce_after_waiting(production, lookup)
+    production.check()
+    production.append()
+    return None
+
+
+async def _produce_after_waiting(production: "_Production", lookup: Lookup) -> None:
+    if lookup.in_doubt:
+        await lookup.settle_doubt()
+        production.route(lookup)
+    await asyncio.get_running_loop().run_in_executor(None, production.check)
+    production.append()
+
+
+class _Production:
+    """One request on its way: `route`, then `check`, then `append`. It answers when its last write has an outcome."""
+
+    def __init__(self, request: ProduceRequest, exchange: Exchange) -> None:
+        self.is_cheap = True
+        self._request: Final = request
+        self._exchange: Final = exchange
+        self._cluster: Final = exchange.session.cluster
+        self._response = ProduceResponse()
+        self._writes: list[_Write] = []
+        self._broker_id = -1
+        self._unsettled = 0
+        self._first_error: ErrorCode | None = None
+
+    def route(self, lookup: Lookup) -> None:
+        """Finds each batch's partition and checks its framing. It may be repeated."""
+        self._response.responses, self._writes, self._first_error = [], [], None
+        self._broker_id = lookup.broker_id
+        self.is_cheap = self._exchange.size <= _MAX_BYTES_CHECKED_ON_THE_LOOP
+        for data in self._request.topic_data:
+            topic = lookup.topic(data.name, data.topic_id)
+            results = TopicProduceResponse(name=data.name, topic_id=data.topic_id)
+            self._response.responses.append(results)
+            for part in data.partition_data:
+                result = PartitionProduceResponse(index=part.index, base_offset=-1)
+                results.partition_responses.append(result)
+                error = lookup.error(topic, part.index)
+                if not -1 <= self._request.acks <= 1:
+                    self.refuse(result, Refusal(ErrorCode.INVALID_REQUIRED_ACKS), None)
+                elif error is not None:
+                    self.refuse(result, Refusal(error), None)
+                elif topic is not None:
+                    self._plan(topic, part.records, result)
+
+    def check(self) -> None:
+        """Checks each batch's content. It touches nothing shared, so it may run in a thread."""
+        now_ms = self._cluster.environment.now_ms()
+        for write in self._writes:
+            try:
+                check_records(write.batch, write.config, now_ms, self._cluster.max_expanded_bytes)
+            except Refusal as refusal:
+                write.refusal = refusal
+
+    def append(self) -> None:
+        broker = self._cluster.brokers.get(self._broker_id)
+        refused = self._exchange.session.refused_partitions
+        writes, self._writes = self._writes, []
+        self._unsettled = len(writes) + 1
+        for write in writes:
+            if write.refusal is None and refused:
+                write.refusal = refused.get((write.topic_id, write.partition))
+            if write.refusal is not None:
+                write.fail(write.refusal)
+            elif broker is None:
+                write.fail(Refusal(ErrorCode.NOT_LEADER_OR_FOLLOWER))
+            else:
+                broker.append(write)
+        self.settle_one()
+
+    def refuse(self, result: PartitionProduceResponse, refusal: Refusal, topic_id: bytes | None) -> None:
+        result.error_code = refusal.code
+        result.error_message = refusal.message or None
+        self._first_error = self._first_error or refusal.code
+        if topic_id is not None and refusal.code in PASSING_REFUSALS:
+            self._exchange.refuse_behind((topic_id, result.index), refusal)
+
+    def settle_one(self) -> None:
+        self._unsettled -= 1
+        if self._unsettled > 0:
+            return
+        if self._request.acks != 0:
+            self._exchange.answer(self._response)
+        elif self._first_error is None:
+            self._exchange.stay_silent()
+        else:  # Closing is the only way to make such a producer refresh its metadata.
+            self._exchange.hang_up(f"a Produce request with acks=0 failed with {self._first_error.name}")
+
+    def _plan(self, topic: Topic, records: Slice | None, result: PartitionProduceResponse) -> None:
+        config = self._cluster.configs.with_overrides(topic.overrides)
+        try:
+            batch = check_framing(Slice.copy_of(b"") if records is None else records, config.max_message_bytes)
+            if batch.codec == ZSTD and self._exchange.version < _ZSTD_FROM_VERSION:
+                raise Refusal(ErrorCode.UNSUPPORTED_COMPRESSION_TYPE, "zstd needs version 7 of Produce.")
+            if batch.is_transactional:
+                raise Refusal(ErrorCode.INVALID_TXN_STATE, "The producer has no open transaction.")
+        except Refusal as refusal:
+            self.refuse(result, refusal, None)
+            return
+        self.is_cheap = self.is_cheap and is_cheap_to_check(batch)
+        self._writes.append(_Write(self, self._request, topic, batch, config, result))
+
+
+class _Write(Append):
+    def __init__(
+        self,
+        production: _Production,
+        request: ProduceRequest,
+        topic: Topic,
+        batch: Batch,
+        config: TopicConfig,
+        result: PartitionProduceResponse,
+    ) -> None:
+        leader_epoch = topic.partitions[result.index].leader_epoch
+        super().__init__(topic.id, result.index, leader_epoch, batch, request.acks, request.timeout_ms)
+        self.config: Final = config
+        self.refusal: Refusal | None = None
+        self._production: Final = production
+        self._result: Final = result
+
+    def succeed(self, base_offset: int, append_time_ms: int, log_start_offset: int) -> None:
+        self._result.base_offset = base_offset
+        self._result.log_append_time_ms = append_time_ms
+        self._result.log_start_offset = log_start_offset
+        self._production.settle_one()
+
+    def fail(self, refusal: Refusal) -> None:
+        self._production.refuse(self._result, refusal, self.topic_id)
+        self._production.settle_one()
+
+
+# librdkafka before 2.11.1 sends everything uncompressed unless version 0 is listed.
+API: Final = Api(API_KEY, VERSIONS, FLEXIBLE_FROM, ProduceRequest.read, produce, pipelined=True, advertised_from=0)

@@ -1,0 +1,45 @@
+"""The rest of the cluster as one gateway reaches it. All of its connections share this."""
+
+from typing import Final
+
+from gateway.broker_view import brokers_by_slot
+from gateway.fetch_sessions import FetchSessions
+from gateway.freshness import Freshness
+from gateway.producer_ids import ProducerIds
+from headrace_core.broker.brokers import Brokers
+from headrace_core.controller_client import ControllerClient
+from headrace_core.environment import Environment
+from headrace_core.metadata.image import Delta, MetadataImage
+from headrace_core.metadata.view import MetadataView
+from headrace_core.settings import Settings
+from headrace_core.topic_config import TopicConfigs
+
+
+class Cluster:
+    def __init__(
+        self,
+        settings: Settings,
+        environment: Environment,
+        view: MetadataView,
+        controller: ControllerClient,
+        brokers: Brokers,
+    ) -> None:
+        self.settings: Final = settings
+        self.max_expanded_bytes: Final = settings.message_max_expanded_bytes
+        self.fetch_max_bytes: Final = settings.fetch_max_bytes
+        self.environment: Final = environment
+        self.view: Final = view
+        self.controller: Final = controller
+        self.brokers: Final = brokers.by_id
+        self.configs: Final = TopicConfigs(settings.topic_defaults)
+        self.freshness: Final = Freshness(controller, view)
+        self.producer_ids: Final = ProducerIds(controller, settings.node_id)
+        self.fetch_sessions: Final = FetchSessions(
+            settings.max_incremental_fetch_session_cache_slots, environment.random
+        )
+        self.brokers_by_slot: dict[int, int] = {}
+        view.subscribe(self._follow)
+
+    def _follow(self, image: MetadataImage, delta: Delta) -> None:
+        if delta.nodes:
+            self.brokers_by_slot = brokers_by_slot(image, self.settings.node_id)

@@ -1,0 +1,159 @@
+"""One Kafka client's connection: requests start in the order that they came, and responses leave in that order."""
+
+import asyncio
+import logging
+import socket
+from collections import deque
+from collections.abc import Callable, Coroutine
+from typing import Any, Final
+
+from gateway.dispatch import open_request
+from gateway.exchange import Api, Exchange, Session
+from gateway.protocol.header import read_request_header
+from gateway.protocol.message import Response
+from gateway.protocol.reader import MalformedRequest, Reader
+from headrace_core.buffers import Slice
+from headrace_core.net.connection import Connection
+from headrace_core.net.inbox import Buffers
+
+_MAX_UNANSWERED: Final = 128
+_MAX_UNANSWERED_BYTES: Final = 16 * 1024 * 1024
+_MAX_UNSENT_BYTES: Final = 1024 * 1024
+
+log = logging.getLogger(__name__)
+
+
+class ClientConnection:
+    """It runs on callbacks. A Produce that needs no waiting is answered within the turn of the loop that read it."""
+
+    def __init__(
+        self,
+        peer: socket.socket,
+        session: Session,
+        buffers: Buffers,
+        tasks: asyncio.TaskGroup,
+        on_close: Callable[["ClientConnection"], None],
+    ) -> None:
+        self._session: Final = session
+        self._tasks: Final = tasks
+        self._on_close: Final = on_close
+        self._loop: Final = asyncio.get_running_loop()
+        self._unanswered: Final[deque[Exchange]] = deque()
+        self._unanswered_bytes = 0
+        # A request that has been read, and waits for those before it to be answered.
+        self._held: tuple[Api, object, Exchange] | None = None
+        # The handler that later requests wait for, and whether it must finish even if the client leaves.
+        self._handler: asyncio.Task[None] | None = None
+        self._handler_must_finish = False
+        self._advancing = False
+        self._closed = False
+        self._was_active = True
+        self._on_settled: Final[Callable[[], None]] = self._settled
+        max_frame_bytes = session.cluster.settings.socket_request_max_bytes
+        self._connection: Final = Connection(peer, buffers, max_frame_bytes, self._advance)
+
+    def was_idle(self) -> bool:
+        """Whether nothing has been asked or awaited since the last call."""
+        was_active, self._was_active = self._was_active, len(self._unanswered) > 0
+        return not was_active
+
+    def close(self, reason: str | None = None) -> None:
+        if self._closed:
+            return
+        self._closed = True
+        if reason is not None:
+            log.warning("Closed the connection from %s: %s.", self._session.source_address, reason)
+        if self._handler is not None:
+            self._handler.cancel()
+        self._connection.flush()
+        self._connection.close()
+        self._on_close(self)
+
+    def _advance(self) -> None:
+        """Starts every request that may start, and sends every response that is ready."""
+        self._advancing = True
+        while self._start_next() or (self._send_responses() and self._has_waiting_requests()):
+            pass
+        self._advancing = False
+        connection = self._connection
+        # With acks=0 a client may write and leave at once, so whatever it sent is still served.
+        if connection.ended and not self._has_waiting_writes():
+            self.close(connection.fault)
+
+    def _has_waiting_requests(self) -> bool:
+        return self._held is not None or self._connection.inbox.waiting_bytes > 0
+
+    def _has_waiting_writes(self) -> bool:
+        if self._handler is not None:
+            return self._handler_must_finish
+        return self._has_waiting_requests()
+
+    def _start_next(self) -> bool:
+        if self._closed or self._handler is not None:
+            return False
+        if self._held is None:
+            frame = self._connection.next_frame() if self._has_room() else None
+            if frame is None:
+                return False
+            try:
+                self._held = self._open(frame)
+            except MalformedRequest as error:
+                self._send_responses()
+                self.close(str(error))
+                return False
+        api, request, exchange = self._held
+        if self._unanswered and not api.pipelined:
+            return False
+        self._held = None
+        self._unanswered.append(exchange)
+        self._unanswered_bytes += exchange.size
+        handling = api.handle(request, exchange)
+        if handling is not None:
+            self._handler_must_finish = api.pipelined
+            self._handler = self._tasks.create_task(self._await(handling, exchange))
+        return True
+
+    def _has_room(self) -> bool:
+        return (
+            len(self._unanswered) < _MAX_UNANSWERED
+            and self._unanswered_bytes < _MAX_UNANSWERED_BYTES
+            and self._connection.outbox.waiting_bytes < _MAX_UNSENT_BYTES
+        )
+
+    def _open(self, frame: Slice) -> tuple[Api, object, Exchange]:
+        self._was_active = True
+        reader = Reader(frame)
+        exchange = Exchange(self._session, read_request_header(reader), len(frame), self._on_settled)
+        api, request = open_request(exchange.header, reader)
+        return api, request, exchange
+
+    async def _await(self, handling: Coroutine[Any, Any, Response | None], exchange: Exchange) -> None:
+        response = await handling
+        self._handler = None
+        self._advancing = True
+        if response is not None:
+            exchange.answer(response)
+        self._advance()
+
+    def _settled(self) -> None:
+        """It may be called from within a broker, which must not be called back, so nothing starts here."""
+        if not self._advancing and self._send_responses() and self._has_waiting_requests():
+            self._loop.call_soon(self._advance)
+
+    def _send_responses(self) -> bool:
+        """Returns whether there were any."""
+        sent = False
+        while self._unanswered and not self._closed:
+            exchange = self._unanswered[0]
+            if exchange.response is None:
+                break
+            sent = True
+            self._unanswered.popleft()
+            self._unanswered_bytes -= exchange.size
+            self._connection.outbox.add(exchange.response)
+            exchange.note_sent()
+            if exchange.reason_to_close is not None:
+                self.close(exchange.reason_to_close)
+        if sent:
+            self._connection.flush()
+        return sent

@@ -1,0 +1,55 @@
+"""The table of served APIs. It drives both dispatch and ApiVersions, so the two cannot disagree."""
+
+from typing import Final
+
+from gateway.apis import (
+    api_versions,
+    create_topics,
+    delete_topics,
+    describe_cluster,
+    fetch,
+    find_coordinator,
+    init_producer_id,
+    list_offsets,
+    metadata,
+    offset_for_leader_epoch,
+    produce,
+)
+from gateway.exchange import Api
+from gateway.protocol.header import RequestHeader
+from gateway.protocol.reader import MalformedRequest, Reader
+
+_OTHERS: Final = [
+    produce.API,
+    fetch.API,
+    list_offsets.API,
+    metadata.API,
+    find_coordinator.API,
+    create_topics.API,
+    delete_topics.API,
+    init_producer_id.API,
+    offset_for_leader_epoch.API,
+    describe_cluster.API,
+]
+_API_VERSIONS: Final = api_versions.listing(_OTHERS)
+APIS: Final[dict[int, Api]] = {int(api.key): api for api in [*_OTHERS, _API_VERSIONS]}
+
+
+def open_request(header: RequestHeader, reader: Reader) -> tuple[Api, object]:
+    """Reads the rest of a request. Raises `MalformedRequest`, after which the connection must close."""
+    api = APIS.get(header.api_key)
+    version = header.api_version
+    if api is None:
+        raise MalformedRequest(f"the API key {header.api_key} is not served")
+    if not api.min_version <= version <= api.max_version:
+        if api is _API_VERSIONS:
+            return api, None  # The one request whose unknown versions get an answer.
+        raise MalformedRequest(
+            f"{api.key.name} is served in versions {api.min_version} to {api.max_version}, not {version}"
+        )
+    try:
+        if version >= api.flexible_from:
+            reader.skip_tagged_fields()
+        return api, api.read(reader, version)
+    except MalformedRequest as error:
+        raise MalformedRequest(f"a {api.key.name} request of version {version} is malformed: {error}") from None

@@ -1,0 +1,108 @@
+"""What a handler is given: the client's session, and the exchange through which it answers one request."""
+
+from collections.abc import Callable, Coroutine
+from typing import Any, Final
+
+from gateway.broker_view import NO_BROKER
+from gateway.cluster import Cluster
+from gateway.protocol.generated.api_keys import ApiKey
+from gateway.protocol.header import RequestHeader
+from gateway.protocol.message import Response, encode_response
+from gateway.protocol.reader import Reader
+from headrace_core.buffers import Chunk
+from headrace_core.errors import Refusal
+from headrace_core.generated.metadata_pb2 import Caller
+from headrace_core.metadata.image import DEFAULT_TENANT, PartitionKey
+
+
+class Session:
+    """One client connection: who it is, and which broker it believes that it is talking to."""
+
+    def __init__(self, cluster: Cluster, listener_name: str, slot: int, source_address: str) -> None:
+        self.cluster: Final = cluster
+        self.listener_name: Final = listener_name
+        self.source_address: Final = source_address
+        self.tenant = DEFAULT_TENANT
+        self.principal = "User:ANONYMOUS"
+        self.refused_partitions: Final[dict[PartitionKey, Refusal]] = {}
+        """Passing refusals that the client has not been sent yet. What it has pipelined behind them is refused too."""
+        self._slot: Final = slot
+
+    @property
+    def broker_id(self) -> int:
+        return self.cluster.brokers_by_slot.get(self._slot, NO_BROKER)
+
+
+class Exchange:
+    """One request, and its place in the line of responses. It is settled exactly once."""
+
+    def __init__(self, session: Session, header: RequestHeader, size: int, on_settled: Callable[[], None]) -> None:
+        self.session: Final = session
+        self.header: Final = header
+        self.version = header.api_version
+        self.size: Final = size
+        self.response: list[Chunk] | None = None
+        self.reason_to_close: str | None = None
+        self._refused_partitions: list[PartitionKey] | None = None
+        self._on_settled: Final = on_settled
+
+    def caller(self) -> Caller:
+        session = self.session
+        return Caller(
+            principal=session.principal,
+            tenant=session.tenant,
+            client_id=self.header.client_id[:256],  # Enough to tell clients apart in a log that is kept for ever.
+            source_address=session.source_address,
+        )
+
+    def refuse_behind(self, partition: PartitionKey, refusal: Refusal) -> None:
+        """Has the partition refused to later requests too, until the client has been sent this response."""
+        if partition not in self.session.refused_partitions:
+            self.session.refused_partitions[partition] = refusal
+            self._refused_partitions = [*(self._refused_partitions or []), partition]
+
+    def note_sent(self) -> None:
+        if self._refused_partitions is not None:
+            for partition in self._refused_partitions:
+                del self.session.refused_partitions[partition]
+
+    def answer(self, response: Response) -> None:
+        self.response = encode_response(self.header.correlation_id, response, self.version)
+        self._on_settled()
+
+    def stay_silent(self) -> None:
+        self.response = []
+        self._on_settled()
+
+    def hang_up(self, reason: str) -> None:
+        self.reason_to_close = reason
+        self.stay_silent()
+
+
+class Api:
+    """One row of the dispatch table.
+
+    `handle` is usually `async` and returns the response. It starts once every earlier request of the connection has
+    been answered, and no later one starts until it ends. A `pipelined` handler does not wait for earlier requests,
+    settles its exchange whenever it can, and returns a coroutine only if later requests must wait for that.
+    """
+
+    def __init__(
+        self,
+        key: ApiKey,
+        versions: range,
+        flexible_from: int,
+        read: Callable[[Reader, int], Any],
+        handle: Callable[[Any, Exchange], Coroutine[Any, Any, Response | None] | None],
+        *,
+        pipelined: bool = False,
+        advertised_from: int | None = None,
+    ) -> None:
+        self.key: Final = key
+        self.min_version: Final = versions.start
+        self.max_version: Final = versions.stop - 1
+        self.advertised_from: Final = versions.start if advertised_from is None else advertised_from
+        self.flexible_from: Final = flexible_from
+        self.read: Final = read
+        self.handle: Final = handle
+        self.pipelined: Final = pipelined

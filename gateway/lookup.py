@@ -1,0 +1,65 @@
+"""Finds what a request names in the image, and says which error a broker would give if it is not there."""
+
+from typing import Final
+
+from gateway.exchange import Session
+from gateway.protocol.message import ZERO_UUID
+from headrace_core.errors import ErrorCode
+from headrace_core.metadata.image import Topic
+
+NO_EPOCH: Final = -1
+
+
+class Lookup:
+    """A name or an epoch that the image lacks may only be too new for it.
+
+    So a handler looks up all that it needs, and if `in_doubt` is then set, calls `settle_doubt` and looks again.
+    Unless the controller confirms that the thing is absent, the client is told to retry.
+    """
+
+    def __init__(self, session: Session) -> None:
+        self.in_doubt = False
+        self._session: Final = session
+        self._image = session.cluster.view.image
+        self.broker_id = session.broker_id
+        self.confirmed = False
+        self._missing_topic_error = ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
+
+    async def settle_doubt(self) -> None:
+        self.confirmed = await self._session.cluster.freshness.catch_up()
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Must follow every `await`: `Cluster.brokers` agrees only with the current image."""
+        self._image = self._session.cluster.view.image
+        self.broker_id = self._session.broker_id
+
+    def topic(self, name: str, topic_id: bytes = ZERO_UUID) -> Topic | None:
+        """By id if the request gave no name."""
+        if name or topic_id == ZERO_UUID:
+            self._missing_topic_error = ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
+            found: Topic | None = self._image.topics_by_name.get((self._session.tenant, name))
+            return found
+        self._missing_topic_error = ErrorCode.UNKNOWN_TOPIC_ID
+        found = self._image.topics.get(topic_id)
+        return found if found is not None and found.tenant == self._session.tenant else None
+
+    def error(self, topic: Topic | None, index: int, client_epoch: int = NO_EPOCH) -> ErrorCode | None:
+        """Why this port's broker cannot serve a partition of the topic that was looked up last, if it cannot."""
+        if topic is None:
+            return self._if_confirmed(self._missing_topic_error)
+        if not 0 <= index < len(topic.partitions):
+            return self._if_confirmed(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION)
+        partition = topic.partitions[index]
+        if client_epoch > partition.leader_epoch:
+            self.in_doubt = True
+            return ErrorCode.UNKNOWN_LEADER_EPOCH
+        if NO_EPOCH < client_epoch < partition.leader_epoch and self.broker_id in partition.replicas:
+            return ErrorCode.FENCED_LEADER_EPOCH
+        if partition.leader != self.broker_id or partition.leader < 0:
+            return ErrorCode.NOT_LEADER_OR_FOLLOWER
+        return None
+
+    def _if_confirmed(self, error: ErrorCode) -> ErrorCode:
+        self.in_doubt = True
+        return error if self.confirmed else ErrorCode.NOT_LEADER_OR_FOLLOWER

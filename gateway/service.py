@@ -1,0 +1,95 @@
+"""The gateway of one process: its listeners and its clients' connections."""
+
+import asyncio
+import socket
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+
+from gateway.cluster import Cluster
+from gateway.connection import ClientConnection
+from gateway.exchange import Session
+from headrace_core.broker.brokers import Brokers
+from headrace_core.broker.interface import Broker
+from headrace_core.controller_client import ControllerClient
+from headrace_core.environment import Environment
+from headrace_core.metadata.view import MetadataView
+from headrace_core.net.inbox import Buffers
+from headrace_core.net.sockets import accept_forever, listen
+from headrace_core.settings import Settings
+
+_IDLE_CHECKS = 4
+_MAX_IDLE_CHECK_INTERVAL_S = 10**9
+
+
+@dataclass(frozen=True)
+class Port:
+    listener_name: str
+    slot: int
+    socket: socket.socket
+
+
+def bind_ports(settings: Settings, resources: ExitStack) -> list[Port]:
+    """Takes every port of every listener, so that a clash stops the start and not a later broker's arrival."""
+    return [
+        Port(listener.name, slot, resources.enter_context(listen(listener.host, port)))
+        for listener in settings.bound_listeners
+        for slot, port in enumerate(listener.ports)
+    ]
+
+
+class Gateway:
+    def __init__(
+        self,
+        settings: Settings,
+        environment: Environment,
+        view: MetadataView,
+        controller: ControllerClient,
+        local_brokers: Mapping[int, Broker],
+        buffers: Buffers,
+    ) -> None:
+        self._settings = settings
+        self._environment = environment
+        self._view = view
+        self._controller = controller
+        self._local_brokers = local_brokers
+        self._buffers = buffers
+        self._connections: set[ClientConnection] = set()
+
+    async def run(self, ports: Sequence[Port]) -> None:
+        """Runs until it is cancelled. The image must hold this process's registration."""
+        async with asyncio.TaskGroup() as tasks:
+            brokers = Brokers(self._view, self._controller.transport, self._local_brokers, tasks)
+            cluster = Cluster(self._settings, self._environment, self._view, self._controller, brokers)
+            tasks.create_task(cluster.freshness.run())
+            tasks.create_task(cluster.producer_ids.run())
+            accepting = [
+                tasks.create_task(accept_forever(port.socket, partial(self._admit, cluster, tasks, port)))
+                for port in ports
+            ]
+            try:
+                await self._close_idle_connections()
+            finally:
+                # A group that is shutting down takes no new task, so all that could start one stops first.
+                brokers.close()
+                for task in accepting:
+                    task.cancel()
+                for connection in list(self._connections):
+                    connection.close()
+
+    def _admit(self, cluster: Cluster, tasks: asyncio.TaskGroup, port: Port, peer: socket.socket, source: str) -> None:
+        session = Session(cluster, port.listener_name, port.slot, source)
+        self._connections.add(ClientConnection(peer, session, self._buffers, tasks, self._connections.remove))
+
+    async def _close_idle_connections(self) -> None:
+        """Looks a few times in each `connections.max.idle.ms`, which spares every request a reading of the clock."""
+        idle_checks: Counter[ClientConnection] = Counter()
+        while True:
+            interval_s = self._settings.connections_max_idle_ms / 1000 / _IDLE_CHECKS
+            await asyncio.sleep(min(interval_s, _MAX_IDLE_CHECK_INTERVAL_S))
+            idle_checks = Counter({each: idle_checks[each] + 1 for each in self._connections if each.was_idle()})
+            for connection, checks in idle_checks.items():
+                if checks >= _IDLE_CHECKS:
+                    connection.close()
