@@ -1,0 +1,66 @@
+"""The `headrace` command. Each subcommand imports what it needs when it runs, so that none waits for the others."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from headrace import topic_commands
+from headrace.options import DEFAULT_DIRECTORY, CommandFailed
+from headrace_core.errors import CannotStart
+from headrace_core.roles import Role
+
+_MAX_BROKERS = 32
+
+app = typer.Typer(
+    help="A streaming platform that speaks Kafka's protocol.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.add_typer(topic_commands.app, name="topic")
+
+ConfigFile = Annotated[Path | None, typer.Option("--config", metavar="FILE", help="Settings in TOML.")]
+Assignments = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting. Repeatable.")]
+
+
+@app.command()
+def up(
+    brokers: Annotated[int, typer.Option(min=1, max=_MAX_BROKERS, help="How many brokers.")] = 1,
+    separate: Annotated[bool, typer.Option("--separate", help="Give each role processes of its own.")] = False,
+    directory: Annotated[Path, typer.Option("--dir", help="Where the cluster keeps its data.")] = DEFAULT_DIRECTORY,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="The first Kafka port; 0 picks free ones.")] = 9092,
+    config: ConfigFile = None,
+    assignments: Assignments = None,
+) -> None:
+    """Start a cluster on this machine."""
+    from headrace import launcher, sources
+
+    launcher.up(directory, brokers, separate, port, sources.gather(config, assignments or []))
+
+
+@app.command()
+def run(
+    roles: Annotated[str, typer.Argument(metavar="ROLE[,ROLE...]", help=f"Any of {', '.join(Role)}.")],
+    config: ConfigFile = None,
+    assignments: Assignments = None,
+) -> None:
+    """Run one process of a cluster."""
+    from headrace import process, sources
+    from headrace.layout import LAYOUT_FILE
+
+    names = [name.strip() for name in roles.split(",")]
+    if unknown := [name for name in names if name not in list(Role)]:
+        raise CannotStart(f"There is no role {unknown[0]!r}; the roles are {', '.join(Role)}.")
+    settings = sources.validate(sources.gather(config, assignments or []))
+    if names != [Role.GATEWAY] and (settings.directory / LAYOUT_FILE).exists():
+        raise CannotStart(f"The directory {settings.directory} holds a whole cluster: start that with `headrace up`.")
+    process.run_process(set(map(Role, names)), settings, lambda: print(f"ready: node {settings.node_id}", flush=True))
+
+
+def main() -> None:
+    try:
+        app(prog_name="headrace")
+    except (CannotStart, CommandFailed) as failure:
+        sys.exit(str(failure))

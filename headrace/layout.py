@@ -1,0 +1,140 @@
+"""The processes of a local cluster and their ports. `layout.json` keeps them the same across restarts."""
+
+import random
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from headrace_core.disk import LocalDisk, replace_file
+from headrace_core.errors import CannotStart
+from headrace_core.net.sockets import listen
+from headrace_core.roles import ROLES_WITH_A_DIRECTORY, Role
+
+FORMAT_VERSION = 1
+LAYOUT_FILE = "layout.json"
+HOST = "127.0.0.1"
+
+_ZONES = ("zone-a", "zone-b", "zone-c")
+_FIRST_CONTROLLER_ID = 101
+_FIRST_GATEWAY_ID = 201
+_SEPARATE_GATEWAYS = 2
+_INTERNAL_PORTS = 2  # gRPC and the record lane.
+_PICKED_PORTS = range(10_000, 32_000)  # Below the ports that the kernel gives to outgoing connections.
+_PICK_ATTEMPTS = 100
+
+
+@dataclass(frozen=True)
+class Member:
+    name: str
+    roles: tuple[Role, ...]
+    node_id: int
+    zone: str
+
+    @property
+    def has_directory(self) -> bool:
+        return not ROLES_WITH_A_DIRECTORY.isdisjoint(self.roles)
+
+
+class _Version(BaseModel):
+    format_version: int
+
+
+class Layout(_Version):
+    brokers: int
+    separate: bool
+    internal_ports: dict[str, int] = {}
+    """The first port of each process, by its name."""
+    client_ports: dict[str, int] = {}
+
+    @property
+    def members(self) -> list[Member]:
+        voters = 3 if self.brokers >= 3 else 1
+        if self.separate:
+            return [
+                *_numbered("controller", (Role.CONTROLLER,), _FIRST_CONTROLLER_ID, voters),
+                *_numbered("data-plane", (Role.DATA_PLANE,), 1, self.brokers),
+                *_numbered("gateway", (Role.GATEWAY,), _FIRST_GATEWAY_ID, min(self.brokers, _SEPARATE_GATEWAYS)),
+            ]
+        voting = _numbered("node", tuple(Role), 1, voters)
+        others = _numbered("node", tuple(role for role in Role if role != Role.CONTROLLER), 1, self.brokers)
+        return voting + others[voters:]
+
+    @property
+    def bootstrap(self) -> str:
+        return ",".join(f"{HOST}:{port}" for port in self.client_ports.values())
+
+    def ports_of(self, member: Member) -> list[int]:
+        first = self.internal_ports[member.name]
+        return [*self._client_range(member), *range(first, first + _INTERNAL_PORTS)]
+
+    def settings_of(self, member: Member, directory: Path) -> dict[str, str]:
+        voters = [f"{each.node_id}@{self._address(each)}" for each in self.members if Role.CONTROLLER in each.roles]
+        settings = {
+            "node.id": str(member.node_id),
+            "broker.rack": member.zone,
+            "internal.listener": self._address(member),
+            "controller.quorum.voters": ",".join(voters),
+        }
+        if member.has_directory:
+            settings["log.dirs"] = str(directory / member.name)
+        if ports := self._client_range(member):
+            settings["listeners"] = f"PLAINTEXT://{HOST}:{ports[0]}-{ports[-1]}"
+        return settings
+
+    def assign_ports(self, client_port: int) -> None:
+        """Picks the ports that are missing. A `client_port` other than 0 moves the Kafka ports to start there."""
+        gateways = [member.name for member in self.members if Role.GATEWAY in member.roles]
+        span = self.brokers + 1
+        if client_port + len(gateways) * span > 65536:
+            raise CannotStart(f"This cluster needs {len(gateways) * span} ports, so it cannot start at {client_port}.")
+        first = _pick_ports(_INTERNAL_PORTS * len(self.members) + len(gateways) * span)
+        if client_port or not self.client_ports:
+            self.client_ports = {name: (client_port or first) + index * span for index, name in enumerate(gateways)}
+        for index, member in enumerate(self.members):
+            self.internal_ports.setdefault(member.name, first + len(gateways) * span + index * _INTERNAL_PORTS)
+
+    def save(self, directory: Path) -> None:
+        replace_file(LocalDisk(), directory / LAYOUT_FILE, self.model_dump_json(indent=2).encode() + b"\n")
+
+    def _address(self, member: Member) -> str:
+        return f"{HOST}:{self.internal_ports[member.name]}"
+
+    def _client_range(self, member: Member) -> range:
+        first = self.client_ports.get(member.name)
+        return range(0) if first is None else range(first, first + self.brokers + 1)
+
+
+def load_layout(directory: Path, brokers: int, separate: bool) -> Layout:
+    """The directory's layout, or a new one. The voters of a quorum never change, so neither may the shape."""
+    path = directory / LAYOUT_FILE
+    if not path.exists():
+        return Layout(format_version=FORMAT_VERSION, brokers=brokers, separate=separate)
+    try:
+        version = _Version.model_validate_json(path.read_bytes()).format_version
+        if version != FORMAT_VERSION:
+            raise CannotStart(f"{path} has format version {version}, and this Headrace reads {FORMAT_VERSION}.")
+        layout = Layout.model_validate_json(path.read_bytes())
+    except ValidationError:
+        raise CannotStart(f"The file {path} is damaged.") from None
+    if (layout.brokers, layout.separate) != (brokers, separate):
+        flags = f"--brokers {layout.brokers}{' --separate' if layout.separate else ''}"
+        raise CannotStart(f"The directory {directory} holds a cluster of another shape: start it with {flags}.")
+    return layout
+
+
+def _numbered(kind: str, roles: tuple[Role, ...], first_id: int, count: int) -> list[Member]:
+    return [Member(f"{kind}-{n + 1}", roles, first_id + n, _ZONES[n % len(_ZONES)]) for n in range(count)]
+
+
+def _pick_ports(count: int) -> int:
+    """The first of `count` consecutive ports that are free now."""
+    for _ in range(_PICK_ATTEMPTS):
+        first = random.choice(_PICKED_PORTS[:-count])
+        try:
+            for port in range(first, first + count):
+                listen(HOST, port).close()
+        except CannotStart:
+            continue
+        return first
+    raise CannotStart(f"There are no {count} consecutive free ports on {HOST}.")

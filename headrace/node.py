@@ -1,0 +1,103 @@
+"""The roles of one process, wired together and started in order. It knows no signal and opens no socket."""
+
+import asyncio
+import logging
+from collections.abc import Sequence, Set
+
+from data_plane.service import DataPlane
+from gateway.service import Gateway, Port
+from headrace_core.controller_client import ControllerClient
+from headrace_core.directory import DataDirectory
+from headrace_core.environment import Environment
+from headrace_core.generated.metadata_pb2 import Registration
+from headrace_core.membership import Membership
+from headrace_core.metadata.snapshots import advertised
+from headrace_core.metadata.view import MetadataView
+from headrace_core.net.inbox import Buffers
+from headrace_core.roles import ROLES_WITH_A_DIRECTORY, Role
+from headrace_core.rpc.transport import Routes, Transport
+from headrace_core.settings import Settings
+from metadata_quorum.service import Controller
+
+_QUIET_WAIT_S = 5
+
+log = logging.getLogger(__name__)
+
+
+class Node:
+    def __init__(
+        self, roles: Set[Role], settings: Settings, environment: Environment, transport: Transport, routes: Routes
+    ) -> None:
+        self.ready = asyncio.Event()
+        self.view = MetadataView()
+        self._roles = roles
+        self._settings = settings
+        self._environment = environment
+        self._voters = sorted(settings.voters.values(), key=lambda address: address != settings.address)
+        self._controller_client = ControllerClient(transport, self._voters)
+        self._membership = Membership(self._registration(), settings, self._controller_client, self.view)
+        self._directory: DataDirectory | None = None
+        self.controller: Controller | None = None
+        self.data_plane: DataPlane | None = None
+        if roles & ROLES_WITH_A_DIRECTORY:
+            self._directory = DataDirectory(environment.disk, settings.directory, settings.node_id)
+            if Role.CONTROLLER in roles:
+                self.controller = Controller(settings, environment, transport, self._directory)
+                self.controller.add_routes(routes)
+            if Role.DATA_PLANE in roles:
+                self.data_plane = DataPlane(settings, environment, self.view, self._directory)
+                self.data_plane.add_routes(routes)
+
+    async def run(self, ports: Sequence[Port], buffers: Buffers) -> None:
+        """Runs until it is cancelled. `close` must follow."""
+        async with asyncio.TaskGroup() as tasks:
+            if self.controller is not None:
+                tasks.create_task(self.controller.run())
+            tasks.create_task(self.view.follow(self._controller_client.transport, self._voters))
+            await self._join_cluster()
+            if self._roles != {Role.CONTROLLER}:
+                await self._start_serving(tasks, ports, buffers)
+            self.ready.set()
+
+    async def close(self) -> None:
+        if self.data_plane is not None:
+            await self.data_plane.close()
+
+    async def _join_cluster(self) -> None:
+        reminder = asyncio.get_running_loop().call_later(
+            _QUIET_WAIT_S, log.warning, "Still waiting for the quorum at %s.", ", ".join(self._voters)
+        )
+        try:
+            await self.view.until(lambda image: bool(image.cluster_id))
+            if self._directory is not None:
+                self._directory.claim(self.view.image.cluster_id)
+            if self.controller is not None:
+                await self.controller.until_in_quorum()
+        finally:
+            reminder.cancel()
+
+    async def _start_serving(self, tasks: asyncio.TaskGroup, ports: Sequence[Port], buffers: Buffers) -> None:
+        data_plane = self.data_plane
+        if data_plane is not None:
+            await data_plane.recover()
+        tasks.create_task(self._membership.run())
+        await self._membership.until_registered()
+        if data_plane is not None:
+            data_plane.start()
+            tasks.create_task(data_plane.run())
+        await self._membership.become_live()
+        if Role.GATEWAY in self._roles:
+            local = {} if data_plane is None else {self._settings.node_id: data_plane.broker}
+            gateway = Gateway(self._settings, self._environment, self.view, self._controller_client, local, buffers)
+            tasks.create_task(gateway.run(ports))
+
+    def _registration(self) -> Registration:
+        settings = self._settings
+        return Registration(
+            node_id=settings.node_id,
+            incarnation=self._environment.random.randbytes(16),
+            roles=sorted(self._roles),
+            address=settings.address,
+            rack=settings.broker_rack,
+            listeners=map(advertised, settings.client_listeners if Role.GATEWAY in self._roles else []),
+        )

@@ -1,0 +1,36 @@
+"""Sets up the interpreter of a server process: its log, its allocator and its garbage collector."""
+
+import ctypes
+import gc
+import logging
+import platform
+
+from headrace_core import native
+from headrace_core.settings import Settings
+
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_THRESHOLD = -3
+_MAX_MMAP_THRESHOLD_BYTES = 32 << 20  # The most that glibc accepts.
+_ALLOCATIONS_PER_COLLECTION = 20_000
+
+log = logging.getLogger(__name__)
+
+
+def prepare(settings: Settings) -> None:
+    logging.basicConfig(
+        level=settings.logging_level, format=f"%(asctime)s %(levelname)s node {settings.node_id}: %(message)s"
+    )
+    if native.why_interpreted:
+        log.warning("The hot modules run uncompiled and several times slower, because %s.", native.why_interpreted)
+    if platform.libc_ver()[0] == "glibc":
+        # Otherwise every large buffer is mapped afresh, and faulting its pages in costs more than filling them.
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, _MAX_MMAP_THRESHOLD_BYTES)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2 * _MAX_MMAP_THRESHOLD_BYTES)
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+
+
+def settle() -> None:
+    """What exists once the process serves is there to stay, so no collection need look at it again."""
+    gc.collect()
+    gc.freeze()

@@ -1,0 +1,61 @@
+"""Gathers settings from a TOML file, `HEADRACE_*` variables and `--set`, each stronger than the one before."""
+
+import os
+import tomllib
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from headrace_core.dotted import dotted, explain
+from headrace_core.errors import CannotStart
+from headrace_core.native import INTERPRETED_VARIABLE
+from headrace_core.settings import Settings
+
+_PREFIX = "HEADRACE_"
+
+
+def gather(config_file: Path | None, assignments: Sequence[str]) -> dict[str, str]:
+    """The settings that were given, by their dotted names and as text."""
+    given = _read_file(config_file) if config_file else {}
+    for variable, value in os.environ.items():
+        if variable.startswith(_PREFIX) and variable != INTERPRETED_VARIABLE:
+            given[dotted(variable.removeprefix(_PREFIX).lower())] = value
+    for assignment in assignments:
+        key, equals, value = assignment.partition("=")
+        if not equals:
+            raise CannotStart(f"--set takes KEY=VALUE, and {assignment!r} has no '='.")
+        given[key.strip()] = value
+    return given
+
+
+def validate(given: Mapping[str, str]) -> Settings:
+    try:
+        return Settings.model_validate(given)
+    except ValidationError as error:
+        raise CannotStart(explain(error, Settings, "setting")) from None
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise CannotStart(f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise CannotStart(f"Cannot read {path}: it is not saved as UTF-8.") from None
+
+
+def _read_file(path: Path) -> dict[str, str]:
+    try:
+        return dict(_flatten(tomllib.loads(read_text(path)), ""))
+    except tomllib.TOMLDecodeError as error:
+        raise CannotStart(f"{path} is not valid TOML: {error}.") from None
+
+
+def _flatten(table: Mapping[str, object], prefix: str) -> Iterator[tuple[str, str]]:
+    """TOML reads `num.partitions = 3` as a table within a table."""
+    for key, value in table.items():
+        if isinstance(value, dict):
+            yield from _flatten(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, ",".join(map(str, value)) if isinstance(value, list) else str(value)

@@ -1,0 +1,147 @@
+"""Works on topics as any Kafka client would, and turns each failure into one sentence."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Producer, TopicPartition
+from confluent_kafka.admin import AdminClient, OffsetSpec, TopicMetadata  # type: ignore[attr-defined]
+from confluent_kafka.cimpl import NewTopic
+
+from headrace.options import CommandFailed
+
+_CONNECT_TIMEOUT_S = 5
+_TIMEOUT_S = 30
+_POLL_S = 0.2  # Python sees Ctrl-C only between polls.
+
+Record = tuple[bytes | None, bytes | None]
+
+
+@dataclass(frozen=True)
+class PartitionDescription:
+    """The leader and the offsets are None while the partition has no leader."""
+
+    index: int
+    leader: int | None
+    replicas: list[int]
+    isr: list[int]
+    start_offset: int | None
+    end_offset: int | None
+
+
+class TopicClient:
+    def __init__(self, bootstrap: str) -> None:
+        self._config: dict[str, Any] = {"bootstrap.servers": bootstrap, "client.id": "headrace", "log_level": 0}
+        self._admin = AdminClient(self._config | {"allow.auto.create.topics": False})
+        try:
+            self._listing = self._admin.list_topics(timeout=_CONNECT_TIMEOUT_S)
+        except KafkaException:
+            raise CommandFailed(f"No cluster answers at {bootstrap}.") from None
+
+    def names(self) -> list[str]:
+        return sorted(self._listing.topics)
+
+    def create(self, name: str, partitions: int, replication_factor: int, configs: Mapping[str, str]) -> None:
+        with _explained(f"Cannot create {name}"):
+            wish = NewTopic(name, partitions, replication_factor, config=dict(configs))
+            self._admin.create_topics([wish], request_timeout=_TIMEOUT_S)[name].result()
+
+    def delete(self, name: str) -> None:
+        with _explained(f"Cannot delete {name}"):
+            self._admin.delete_topics([name], request_timeout=_TIMEOUT_S)[name].result()
+
+    def describe(self, name: str) -> list[PartitionDescription]:
+        partitions = sorted(self._topic(name).partitions.items())
+        led = [index for index, partition in partitions if partition.leader >= 0]
+        with _explained(f"Cannot describe {name}"):
+            starts = self._offsets(name, led, OffsetSpec.earliest())  # type: ignore[no-untyped-call]
+            ends = self._offsets(name, led, OffsetSpec.latest())  # type: ignore[no-untyped-call]
+        return [
+            PartitionDescription(
+                index,
+                each.leader if index in ends else None,
+                each.replicas,
+                each.isrs,
+                starts.get(index),
+                ends.get(index),
+            )
+            for index, each in partitions
+        ]
+
+    def produce(self, name: str, records: Iterable[Record]) -> int:
+        """Returns how many were stored. It stops at the first failure, and then says how many were."""
+        producer = Producer(self._config | {"enable.idempotence": True, "message.timeout.ms": _TIMEOUT_S * 1000})
+        deliveries = _Deliveries()
+        try:
+            with _explained(f"Cannot write to {name}"):
+                try:
+                    for key, value in records:
+                        _enqueue(producer, name, key, value, deliveries)
+                        deliveries.check()
+                finally:
+                    while producer.flush(_POLL_S):
+                        pass
+                deliveries.check()
+        except CommandFailed as failure:
+            raise CommandFailed(f"{failure} Records written: {deliveries.stored}.") from None
+        return deliveries.stored
+
+    def consume(self, name: str, follow: bool) -> Iterator[Record]:
+        """From the beginning of every partition, and unless it is to `follow` them, up to their ends."""
+        unfinished = set(self._topic(name).partitions)
+        config = {"group.id": "headrace", "enable.auto.commit": False, "enable.partition.eof": not follow}
+        with closing(Consumer(self._config | config)) as consumer, _explained(f"Cannot read {name}"):
+            consumer.assign([TopicPartition(name, index, OFFSET_BEGINNING) for index in unfinished])
+            while unfinished:
+                if (message := consumer.poll(_POLL_S)) is None:
+                    continue
+                if (error := message.error()) is None:
+                    yield message.key(), message.value()
+                elif error.code() == KafkaError._PARTITION_EOF:
+                    unfinished.discard(message.partition())
+                else:
+                    raise KafkaException(error)
+
+    def _topic(self, name: str) -> TopicMetadata:
+        if name not in self._listing.topics:
+            raise CommandFailed(f"There is no topic {name!r}.")
+        return self._listing.topics[name]
+
+    def _offsets(self, name: str, partitions: list[int], spec: OffsetSpec) -> dict[int, int]:
+        wanted = {TopicPartition(name, index): spec for index in partitions}
+        answers = self._admin.list_offsets(wanted, request_timeout=_TIMEOUT_S) if wanted else {}
+        return {partition.partition: answer.result().offset for partition, answer in answers.items()}
+
+
+class _Deliveries:
+    def __init__(self) -> None:
+        self.stored = 0
+        self._failure: KafkaError | None = None
+
+    def note(self, error: KafkaError | None, message: object) -> None:
+        self.stored += error is None
+        self._failure = self._failure or error
+
+    def check(self) -> None:
+        if self._failure is not None:
+            raise KafkaException(self._failure)
+
+
+def _enqueue(producer: Producer, name: str, key: bytes | None, value: bytes | None, deliveries: _Deliveries) -> None:
+    while True:
+        try:
+            producer.produce(name, value, key, on_delivery=deliveries.note)
+        except BufferError:
+            producer.poll(_POLL_S)
+        else:
+            producer.poll(0)
+            return
+
+
+@contextmanager
+def _explained(what_failed: str) -> Iterator[None]:
+    try:
+        yield
+    except KafkaException as error:
+        raise CommandFailed(f"{what_failed}: {error.args[0].str().removesuffix('.')}.") from None

@@ -1,0 +1,115 @@
+"""`headrace topic`: its arguments and what it prints. `topic_client` does the work."""
+
+import io
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from headrace.options import Bootstrap, CommandFailed, Directory, find_cluster
+
+if TYPE_CHECKING:
+    from headrace.topic_client import TopicClient
+
+_INT32_MAX = 2**31 - 1
+
+app = typer.Typer(help="Create, inspect, write and read topics.", no_args_is_help=True)
+
+Name = Annotated[str, typer.Argument(help="The topic.")]
+KeySeparator = Annotated[str | None, typer.Option(metavar="TEXT", help="A line is a key, this text, and a value.")]
+
+
+@app.command()
+def create(
+    name: Name,
+    partitions: Annotated[int | None, typer.Option(min=1, max=_INT32_MAX, show_default="num.partitions")] = None,
+    replication_factor: Annotated[
+        int | None, typer.Option(min=1, max=32767, show_default="default.replication.factor")
+    ] = None,
+    config: Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="A topic setting. Repeatable.")] = None,
+    directory: Directory = None,
+    bootstrap: Bootstrap = None,
+) -> None:
+    """Create a topic."""
+    if malformed := [each for each in config or [] if "=" not in each]:
+        raise CommandFailed(f"--config takes KEY=VALUE, and {malformed[0]!r} has no '='.")
+    configs = dict(each.split("=", 1) for each in config or [])
+    _connect(directory, bootstrap).create(name, partitions or -1, replication_factor or -1, configs)
+    print(f"Created {name}.")
+
+
+@app.command("list")
+def list_topics(directory: Directory = None, bootstrap: Bootstrap = None) -> None:
+    """Print the name of every topic."""
+    for name in _connect(directory, bootstrap).names():
+        print(name)
+
+
+@app.command()
+def describe(name: Name, directory: Directory = None, bootstrap: Bootstrap = None) -> None:
+    """Show where each partition of a topic lives, and the offsets that it holds."""
+    from headrace.tables import print_table
+
+    rows = [
+        (each.index, each.leader, each.replicas, each.isr, each.start_offset, each.end_offset)
+        for each in _connect(directory, bootstrap).describe(name)
+    ]
+    print_table(("Partition", "Leader", "Replicas", "In sync", "Start", "End"), rows)
+
+
+@app.command()
+def delete(name: Name, directory: Directory = None, bootstrap: Bootstrap = None) -> None:
+    """Delete a topic and its records."""
+    _connect(directory, bootstrap).delete(name)
+    print(f"Deleted {name}.")
+
+
+@app.command()
+def produce(
+    name: Name, key_separator: KeySeparator = None, directory: Directory = None, bootstrap: Bootstrap = None
+) -> None:
+    """Write each line of standard input as a record."""
+    count = _connect(directory, bootstrap).produce(name, _read_records(key_separator))
+    print(f"Wrote {count} record{'' if count == 1 else 's'} to {name}.", file=sys.stderr)
+
+
+@app.command()
+def consume(
+    name: Name,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Keep waiting for new records.")] = False,
+    max_messages: Annotated[int | None, typer.Option(min=0, max=sys.maxsize, help="Stop after this many.")] = None,
+    key_separator: KeySeparator = None,
+    directory: Directory = None,
+    bootstrap: Bootstrap = None,
+) -> None:
+    """Print a topic's records from the beginning, one a line."""
+    records = _connect(directory, bootstrap).consume(name, follow or max_messages is not None)
+    with suppress(KeyboardInterrupt):
+        for key, value in islice(records, max_messages):
+            prefix = b"" if key_separator is None else (key or b"") + key_separator.encode()
+            sys.stdout.buffer.write(prefix + (value or b"") + b"\n")
+            sys.stdout.buffer.flush()
+
+
+def _connect(directory: Directory, bootstrap: Bootstrap) -> "TopicClient":
+    from headrace.topic_client import TopicClient
+
+    return TopicClient(find_cluster(directory, bootstrap))
+
+
+def _read_records(key_separator: str | None) -> Iterator[tuple[bytes | None, bytes]]:
+    try:
+        for number, line in enumerate(io.TextIOWrapper(sys.stdin.buffer, encoding="utf-8-sig"), start=1):
+            text = line.removesuffix("\n")
+            if not key_separator:
+                yield None, text.encode()
+                continue
+            key, found, value = text.partition(key_separator)
+            if not found:
+                raise CommandFailed(f"Line {number} has no {key_separator!r} after its key.")
+            yield key.encode(), value.encode()
+    except UnicodeDecodeError:
+        raise CommandFailed("The input is not UTF-8 text.") from None
