@@ -70,4 +70,4 @@ def _result(wish: NewTopic, outcome: NewTopicResult, settings: Settings) -> wire
     )
 
 
-API = Api(wire.API_KEY, wire.VERSIONS, wire.FLEXIBLE_FROM, wire.CreateTopicsRequest.read, create_topics)
+API: Api = Api(wire.API_KEY, wire.VERSIONS, wire.FLEXIBLE_FROM, wire.CreateTopicsRequest.read, create_topics)

@@ -42,4 +42,4 @@ def _resolve(result: wire.DeletableTopicResult, mentions: int, lookup: Lookup) -
         result.name, result.topic_id = topic.name, topic.id
 
 
-API = Api(wire.API_KEY, wire.VERSIONS, wire.FLEXIBLE_FROM, wire.DeleteTopicsRequest.read, delete_topics)
+API: Api = Api(wire.API_KEY, wire.VERSIONS, wire.FLEXIBLE_FROM, wire.DeleteTopicsRequest.read, delete_topics)

@@ -40,4 +40,4 @@ async def describe_cluster(request: wire.DescribeClusterRequest, exchange: Excha
     return response
 
 
-API = Api(wire.API_KEY, wire.VERSIONS, wire.FLEXIBLE_FROM, wire.DescribeClusterRequest.read, describe_cluster)
+API: Api = Api(wire.API_KEY, wire.VERSIONS, wire.FLEXIBLE_FROM, wire.DescribeClusterRequest.read, describe_cluster)

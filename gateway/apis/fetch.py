@@ -102,4 +102,4 @@ def _of_one_topic(first: Position, second: Position) -> bool:
     return first.topic_id == second.topic_id and first.topic == second.topic
 
 
-API: Final = Api(API_KEY, VERSIONS, FLEXIBLE_FROM, FetchRequest.read, fetch)
+API: Api = Api(API_KEY, VERSIONS, FLEXIBLE_FROM, FetchRequest.read, fetch)

@@ -18,4 +18,4 @@ async def find_coordinator(request: wire.FindCoordinatorRequest, exchange: Excha
     )
 
 
-API = Api(wire.API_KEY, wire.VERSIONS, wire.FLEXIBLE_FROM, wire.FindCoordinatorRequest.read, find_coordinator)
+API: Api = Api(wire.API_KEY, wire.VERSIONS, wire.FLEXIBLE_FROM, wire.FindCoordinatorRequest.read, find_coordinator)

@@ -18,4 +18,4 @@ async def init_producer_id(request: wire.InitProducerIdRequest, exchange: Exchan
 
 
 # Version 6 is for two-phase commit, which Kafka itself does not advertise.
-API = Api(wire.API_KEY, range(6), wire.FLEXIBLE_FROM, wire.InitProducerIdRequest.read, init_producer_id)
+API: Api = Api(wire.API_KEY, range(6), wire.FLEXIBLE_FROM, wire.InitProducerIdRequest.read, init_producer_id)

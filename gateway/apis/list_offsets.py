@@ -70,4 +70,4 @@ def _plan(request: wire.ListOffsetsRequest, version: int, lookup: Lookup) -> tup
     return response, pending
 
 
-API = Api(wire.API_KEY, wire.VERSIONS, wire.FLEXIBLE_FROM, wire.ListOffsetsRequest.read, list_offsets)
+API: Api = Api(wire.API_KEY, wire.VERSIONS, wire.FLEXIBLE_FROM, wire.ListOffsetsRequest.read, list_offsets)

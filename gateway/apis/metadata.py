@@ -105,4 +105,4 @@ def _describe_partition(index: int, partition: Partition, live: set[int]) -> wir
     )
 
 
-API = Api(wire.API_KEY, wire.VERSIONS, wire.FLEXIBLE_FROM, wire.MetadataRequest.read, metadata)
+API: Api = Api(wire.API_KEY, wire.VERSIONS, wire.FLEXIBLE_FROM, wire.MetadataRequest.read, metadata)

@@ -51,6 +51,6 @@ def _plan(
     return response, pending
 
 
-API = Api(
+API: Api = Api(
     wire.API_KEY, wire.VERSIONS, wire.FLEXIBLE_FROM, wire.OffsetForLeaderEpochRequest.read, offset_for_leader_epoch
 )

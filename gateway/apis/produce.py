@@ -167,4 +167,4 @@ class _Write(Append):
 
 
 # librdkafka before 2.11.1 sends everything uncompressed unless version 0 is listed.
-API: Final = Api(API_KEY, VERSIONS, FLEXIBLE_FROM, ProduceRequest.read, produce, pipelined=True, advertised_from=0)
+API: Api = Api(API_KEY, VERSIONS, FLEXIBLE_FROM, ProduceRequest.read, produce, pipelined=True, advertised_from=0)

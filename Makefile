@@ -1,0 +1,54 @@
+# Every target installs what it needs into .venv. ARGS goes to the command: make up ARGS="--brokers 3".
+PYTHON ?= python3
+BIN := .venv/bin
+GENERATED := headrace_core/generated gateway/protocol/generated
+
+.PHONY: up test test-package bench lint format generate check-generated native pins
+
+up: native
+	$(BIN)/headrace up $(ARGS)
+
+test: native
+	$(BIN)/python -m benchmarks.testbed
+	$(BIN)/pytest -n 2 --dist loadscope $(ARGS)
+
+# Builds and installs the package twice, which takes minutes.
+test-package: .venv/installed
+	$(BIN)/pytest -m package $(ARGS)
+
+bench: native
+	$(BIN)/python -m benchmarks $(ARGS)
+
+lint: .venv/installed
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/buf lint
+
+format: .venv/installed
+	$(BIN)/ruff check --fix
+	$(BIN)/ruff format
+
+generate: .venv/installed
+	$(BIN)/python -m scripts.generate_protobuf
+	$(BIN)/python -m scripts.generate_codec
+
+check-generated: generate
+	@test -z "$$(git status --porcelain $(GENERATED) | tee /dev/stderr)" || { echo "Commit what make generate wrote."; exit 1; }
+
+# Compiles the hot modules, unless their build matches the source.
+native: .venv/installed
+	@$(BIN)/python -c "from headrace_core import native; raise SystemExit(bool(native.why_interpreted))" \
+		|| { echo "Compiling the hot modules, which takes a minute."; $(BIN)/python setup.py -q build_ext --inplace -j 2; }
+
+pins: .venv/installed
+	$(BIN)/uv pip compile -q --universal --python-version 3.11 --no-header --group dev pyproject.toml -o requirements.txt
+
+.venv/installed: requirements.txt
+	@echo "Installing into .venv and compiling the hot modules, which takes a minute or two."
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install -q --disable-pip-version-check $$(grep '^uv==' requirements.txt)
+	$(BIN)/uv pip install -q -p $(BIN)/python --compile-bytecode -r requirements.txt
+	$(BIN)/uv pip install -q -p $(BIN)/python --no-deps --no-build-isolation -C editable_mode=compat -e .
+	touch $@
