@@ -1,7 +1,9 @@
 # Every target installs what it needs into .venv. ARGS goes to the command: make up ARGS="--brokers 3".
 PYTHON ?= python3
 BIN := .venv/bin
-GENERATED := headrace_core/generated gateway/protocol/generated
+# Without cached bytecode, each process of a cluster takes twice as long to start.
+unexport PYTHONDONTWRITEBYTECODE
+GENERATED := headrace_core/generated gateway/protocol/generated docs/settings.md
 
 .PHONY: up test test-package bench lint format generate check-generated native pins
 
@@ -33,6 +35,7 @@ format: .venv/installed
 generate: .venv/installed
 	$(BIN)/python -m scripts.generate_protobuf
 	$(BIN)/python -m scripts.generate_codec
+	$(BIN)/python -m scripts.generate_settings
 
 check-generated: generate
 	@test -z "$$(git status --porcelain $(GENERATED) | tee /dev/stderr)" || { echo "Commit what make generate wrote."; exit 1; }

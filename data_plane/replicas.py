@@ -38,6 +38,7 @@ class Replicas:
             log = self._store.log(
                 topic.tenant, topic_id, topic.name, index, self._configs.with_overrides(topic.overrides)
             )
+            log.admit_producers_below(topic.first_unseen_producer_id)
             replicas = self._by_topic.setdefault(topic_id, {})
             if index not in replicas:
                 replicas[index] = Replica(log)

@@ -63,4 +63,4 @@ def main() -> None:
     try:
         app(prog_name="headrace")
     except (CannotStart, CommandFailed) as failure:
-        sys.exit(str(failure))
+        sys.exit(str(failure) or 1)

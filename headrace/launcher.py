@@ -23,6 +23,7 @@ from headrace_core.roles import Role
 from headrace_core.tasks import race
 
 _SECRET_FILE = "secret"
+_STATUS_OF_CANNOT_START = 1
 _CHOSEN_BY_UP = (
     "node.id",
     "broker.rack",
@@ -135,7 +136,9 @@ async def _supervise(
 ) -> None:
     async def until_ready(name: str, child: asyncio.subprocess.Process) -> None:
         if child.stdout is None or not await child.stdout.readline():
-            raise CannotStart(f"The process {name} ended with status {await child.wait()} before it was ready.")
+            if (status := await child.wait()) == _STATUS_OF_CANNOT_START:
+                raise CannotStart  # It has said why.
+            raise CannotStart(f"The process {name} ended with status {status} before it was ready.")
 
     await asyncio.gather(*(until_ready(name, child) for name, child in children.items()))
     announce([child.pid for child in children.values()])

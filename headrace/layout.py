@@ -88,7 +88,7 @@ class Layout(_Version):
         span = self.brokers + 1
         if client_port + len(gateways) * span > 65536:
             raise CannotStart(f"This cluster needs {len(gateways) * span} ports, so it cannot start at {client_port}.")
-        first = _pick_ports(_INTERNAL_PORTS * len(self.members) + len(gateways) * span)
+        first = pick_ports(_INTERNAL_PORTS * len(self.members) + len(gateways) * span)
         if client_port or not self.client_ports:
             self.client_ports = {name: (client_port or first) + index * span for index, name in enumerate(gateways)}
         for index, member in enumerate(self.members):
@@ -127,7 +127,7 @@ def _numbered(kind: str, roles: tuple[Role, ...], first_id: int, count: int) -> 
     return [Member(f"{kind}-{n + 1}", roles, first_id + n, _ZONES[n % len(_ZONES)]) for n in range(count)]
 
 
-def _pick_ports(count: int) -> int:
+def pick_ports(count: int) -> int:
     """The first of `count` consecutive ports that are free now."""
     for _ in range(_PICK_ATTEMPTS):
         first = random.choice(_PICKED_PORTS[:-count])

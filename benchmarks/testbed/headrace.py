@@ -109,6 +109,13 @@ class Headrace:
         """Sends SIGKILL to one process, and returns once its ports and locks are free."""
         end([self._handles[self._listed[name].pid]], signal.SIGKILL)
 
+    def pause(self, name: str) -> None:
+        """Sends SIGSTOP."""
+        self._handles[self._listed[name].pid].suspend()
+
+    def resume(self, name: str) -> None:
+        self._handles[self._listed[name].pid].resume()
+
     def restart(self, name: str) -> None:
         """Runs a dead process's command again. It returns at once, before the process serves."""
         process = self._listed[name]

@@ -86,6 +86,11 @@ class PartitionLog:
             return None
         return self._syncer.wait()
 
+    def admit_producers_below(self, producer_id: int) -> None:
+        """Lets those that are unknown here start at any sequence, as if their state had expired."""
+        producers = self._state.producers
+        producers.highest_forgotten_id = max(producers.highest_forgotten_id, producer_id - 1)
+
     def begin_epoch(self, leader_epoch: int) -> None:
         self._state.epochs.begin(leader_epoch, self._state.end_offset)
 

@@ -25,15 +25,15 @@ from headrace_core.topic_config import TopicConfig
 
 _ZSTD_FROM_VERSION: Final = 7
 _MAX_BYTES_CHECKED_ON_THE_LOOP: Final = 4 * 1024 * 1024
+_MAX_EXPANDED_ON_THE_LOOP: Final = 2 * 1024 * 1024
 
 
 def produce(request: ProduceRequest, exchange: Exchange) -> Coroutine[Any, Any, None] | None:
     production = _Production(request, exchange)
     lookup = Lookup(exchange.session)
     production.route(lookup)
-    if lookup.in_doubt or not production.is_cheap:
+    if lookup.in_doubt or not production.check_if_cheap():
         return _produce_after_waiting(production, lookup)
-    production.check()
     production.append()
     return None
 
@@ -50,7 +50,7 @@ class _Production:
     """One request on its way: `route`, then `check`, then `append`. It answers when its last write has an outcome."""
 
     def __init__(self, request: ProduceRequest, exchange: Exchange) -> None:
-        self.is_cheap = True
+        self._is_cheap = True
         self._request: Final = request
         self._exchange: Final = exchange
         self._cluster: Final = exchange.session.cluster
@@ -64,7 +64,7 @@ class _Production:
         """Finds each batch's partition and checks its framing. It may be repeated."""
         self._response.responses, self._writes, self._first_error = [], [], None
         self._broker_id = lookup.broker_id
-        self.is_cheap = self._exchange.size <= _MAX_BYTES_CHECKED_ON_THE_LOOP
+        self._is_cheap = self._exchange.size <= _MAX_BYTES_CHECKED_ON_THE_LOOP
         for data in self._request.topic_data:
             topic = lookup.topic(data.name, data.topic_id)
             results = TopicProduceResponse(name=data.name, topic_id=data.topic_id)
@@ -80,14 +80,22 @@ class _Production:
                 elif topic is not None:
                     self._plan(topic, part.records, result)
 
+    def check_if_cheap(self) -> bool:
+        """Returns whether it checked every batch. A small one may still expand far, and then it gives up."""
+        if not self._is_cheap:
+            return False
+        now_ms = self._cluster.environment.now_ms()
+        for write in self._writes:
+            write.check(now_ms, min(self._cluster.max_expanded_bytes, _MAX_EXPANDED_ON_THE_LOOP // len(self._writes)))
+            if write.refusal is not None:
+                return False
+        return True
+
     def check(self) -> None:
         """Checks each batch's content. It touches nothing shared, so it may run in a thread."""
         now_ms = self._cluster.environment.now_ms()
         for write in self._writes:
-            try:
-                check_records(write.batch, write.config, now_ms, self._cluster.max_expanded_bytes)
-            except Refusal as refusal:
-                write.refusal = refusal
+            write.check(now_ms, self._cluster.max_expanded_bytes)
 
     def append(self) -> None:
         broker = self._cluster.brokers.get(self._broker_id)
@@ -134,7 +142,7 @@ class _Production:
         except Refusal as refusal:
             self.refuse(result, refusal, None)
             return
-        self.is_cheap = self.is_cheap and is_cheap_to_check(batch)
+        self._is_cheap = self._is_cheap and is_cheap_to_check(batch)
         self._writes.append(_Write(self, self._request, topic, batch, config, result))
 
 
@@ -150,10 +158,17 @@ class _Write(Append):
     ) -> None:
         leader_epoch = topic.partitions[result.index].leader_epoch
         super().__init__(topic.id, result.index, leader_epoch, batch, request.acks, request.timeout_ms)
-        self.config: Final = config
+        self._config: Final = config
         self.refusal: Refusal | None = None
         self._production: Final = production
         self._result: Final = result
+
+    def check(self, now_ms: int, max_expanded_bytes: int) -> None:
+        try:
+            check_records(self.batch, self._config, now_ms, max_expanded_bytes)
+            self.refusal = None
+        except Refusal as refusal:
+            self.refusal = refusal
 
     def succeed(self, base_offset: int, append_time_ms: int, log_start_offset: int) -> None:
         self._result.base_offset = base_offset

@@ -453,9 +453,12 @@ class TopicCreated(_message.Message):
     NAME_FIELD_NUMBER: _builtins.int
     CONFIGS_FIELD_NUMBER: _builtins.int
     PARTITIONS_FIELD_NUMBER: _builtins.int
+    FIRST_UNSEEN_PRODUCER_ID_FIELD_NUMBER: _builtins.int
     tenant: _builtins.str
     topic_id: _builtins.bytes
     name: _builtins.str
+    first_unseen_producer_id: _builtins.int
+    """Producers with a lower id may have written to a deleted topic of this name, and would not start their sequences anew."""
     @_builtins.property
     def configs(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """Only the settings that were given for this topic."""
@@ -470,10 +473,11 @@ class TopicCreated(_message.Message):
         name: _builtins.str = ...,
         configs: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         partitions: _abc.Iterable[Global___PartitionState] | None = ...,
+        first_unseen_producer_id: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["configs", b"configs", "name", b"name", "partitions", b"partitions", "tenant", b"tenant", "topic_id", b"topic_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["configs", b"configs", "first_unseen_producer_id", b"first_unseen_producer_id", "name", b"name", "partitions", b"partitions", "tenant", b"tenant", "topic_id", b"topic_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -481,6 +485,8 @@ Global___TopicCreated: _TypeAlias = TopicCreated  # noqa: Y015
 
 @_typing.final
 class TopicDeleted(_message.Message):
+    """In a snapshot it has no id, and only says that the name was in use lately."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     TENANT_FIELD_NUMBER: _builtins.int

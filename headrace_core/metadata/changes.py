@@ -8,6 +8,8 @@ from headrace_core.generated import metadata_pb2 as records
 from headrace_core.listeners import Listener
 from headrace_core.metadata.image import Delta, MetadataImage, Node, Partition, Topic
 
+_REMEMBERED_DELETIONS = 1000
+
 
 def apply_records(
     image: MetadataImage, changes: Iterable[records.MetadataRecord], offset: int, entry_hash: bytes
@@ -41,6 +43,7 @@ class _Draft:
         self._topics = image.topics
         self._topics_by_name = image.topics_by_name
         self._next_producer_id = image.next_producer_id
+        self._deleted_names = image.deleted_names
         # A topic's partitions are copied once, however many of them change.
         self._edited_partitions: dict[bytes, list[Partition]] = {}
 
@@ -58,7 +61,7 @@ class _Draft:
             case "topic_created":
                 self._create_topic(record.topic_created)
             case "topic_deleted":
-                self._delete_topic(self._topics[record.topic_deleted.topic_id])
+                self._delete_topic(record.topic_deleted)
             case "partition_changed":
                 self._change_partition(record.partition_changed)
             case "producer_ids_allocated":
@@ -78,6 +81,7 @@ class _Draft:
             self._topics,
             self._topics_by_name,
             self._next_producer_id,
+            self._deleted_names,
         )
 
     def _register_node(self, record: records.NodeRegistered) -> None:
@@ -105,7 +109,10 @@ class _Draft:
         invariant(record.topic_id not in self._topics, "topic ids are unique")
         invariant((record.tenant, record.name) not in self._topics_by_name, "a tenant's topic names are unique")
         overrides = tuple(sorted(record.configs.items()))
-        topic = Topic(record.tenant, record.topic_id, record.name, overrides, tuple(map(_partition, record.partitions)))
+        partitions = tuple(map(_partition, record.partitions))
+        topic = Topic(
+            record.tenant, record.topic_id, record.name, overrides, partitions, record.first_unseen_producer_id
+        )
         self._put_topic(topic)
         self.delta.partitions += [(topic.id, index) for index in range(len(topic.partitions))]
 
@@ -113,7 +120,11 @@ class _Draft:
         self._topics = self._topics.insert(topic.id, topic)
         self._topics_by_name = self._topics_by_name.insert((topic.tenant, topic.name), topic)
 
-    def _delete_topic(self, topic: Topic) -> None:
+    def _delete_topic(self, record: records.TopicDeleted) -> None:
+        self._deleted_names = (*self._deleted_names, (record.tenant, record.name))[-_REMEMBERED_DELETIONS:]
+        if not record.topic_id:
+            return
+        topic = self._topics[record.topic_id]
         self._topics = self._topics.remove(topic.id)
         self._topics_by_name = self._topics_by_name.remove((topic.tenant, topic.name))
         self._edited_partitions.pop(topic.id, None)

@@ -51,6 +51,8 @@ class Topic:
     overrides: tuple[tuple[str, str], ...]
     """The settings that were given for this topic, sorted."""
     partitions: tuple[Partition, ...]
+    first_unseen_producer_id: int = 0
+    """Producers with a lower id may have written to a deleted topic of this name."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +67,8 @@ class MetadataImage:
     topics_by_name: "HashTrieMap[tuple[str, str], Topic]" = field(default_factory=HashTrieMap)
     """Keyed by tenant and name."""
     next_producer_id: int = 0
+    deleted_names: tuple[tuple[str, str], ...] = ()
+    """The tenants and names of the topics that were deleted last, the oldest first."""
 
     def live_brokers(self) -> list[Node]:
         """In the order of their ids."""

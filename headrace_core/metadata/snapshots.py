@@ -41,6 +41,7 @@ def topic_created(topic: Topic) -> records.MetadataRecord:
         name=topic.name,
         configs=dict(topic.overrides),
         partitions=map(partition_state, topic.partitions),
+        first_unseen_producer_id=topic.first_unseen_producer_id,
     )
     return records.MetadataRecord(topic_created=created)
 
@@ -60,6 +61,8 @@ def _records_of(image: MetadataImage) -> Iterator[records.MetadataRecord]:
         yield _node_registered(node)
         if not node.fenced:
             yield records.MetadataRecord(node_unfenced=records.NodeUnfenced(node_id=node.id))
+    for tenant, name in image.deleted_names:
+        yield records.MetadataRecord(topic_deleted=records.TopicDeleted(tenant=tenant, name=name))
     yield from map(topic_created, image.sorted_topics())
 
 

@@ -66,7 +66,9 @@ class _Creation:
         self._check_name(wish.name)
         self._settings.topic_defaults.overridden_by(wish.configs)
         partitions = tuple(Partition(replicas, isr=replicas, leader=replicas[0]) for replicas in self._replicas(wish))
-        topic = Topic(self._tenant, wish.topic_id, wish.name, tuple(sorted(wish.configs.items())), partitions)
+        unseen_from = self._image.next_producer_id if (self._tenant, wish.name) in self._image.deleted_names else 0
+        overrides = tuple(sorted(wish.configs.items()))
+        topic = Topic(self._tenant, wish.topic_id, wish.name, overrides, partitions, unseen_from)
         record = topic_created(topic)
         if record.ByteSize() > MAX_RECORD_BYTES:
             raise Refusal(ErrorCode.POLICY_VIOLATION, f"A topic's metadata takes at most {MAX_RECORD_BYTES} bytes.")

@@ -1,0 +1,48 @@
+"""A test that takes `server` also runs against Apache Kafka, which shows that it expects what Kafka does."""
+
+import pytest
+
+from benchmarks.testbed import ApacheKafka
+from tests.conftest import SHAPES
+from tests.wire import PartitionWire, Wire, error_of
+
+
+@pytest.fixture(scope="session")
+def apache_kafka(tmp_path_factory):
+    with ApacheKafka(tmp_path_factory.mktemp("apache-kafka")) as kafka:
+        yield kafka
+
+
+@pytest.fixture(params=[*SHAPES, "apache-kafka"])
+def server(request, shared_clusters):
+    return (
+        request.getfixturevalue("apache_kafka") if request.param == "apache-kafka" else shared_clusters(request.param)
+    )
+
+
+@pytest.fixture
+def wire(server):
+    with Wire(server.bootstrap) as connection:
+        yield connection
+
+
+@pytest.fixture
+def new_partition(name):
+    """Creates the topic `name`, and connects to its leader."""
+    opened = []
+
+    def create(server, partitions=1, configs=None):
+        with Wire(server.bootstrap) as admin:
+            assignments = [{"partition_index": index, "broker_ids": [1]} for index in range(partitions)]
+            assert error_of(admin.create(name, -1, -1, configs, assignments=assignments)) == "NONE"
+        opened.extend(PartitionWire(server.bootstrap, name, index) for index in reversed(range(partitions)))
+        return opened[-1]
+
+    yield create
+    for connection in opened:
+        connection.close()
+
+
+@pytest.fixture
+def partition(server, new_partition):
+    return new_partition(server)

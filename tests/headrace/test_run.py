@@ -1,0 +1,71 @@
+"""`headrace run`, one process at a time, as containers do it."""
+
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import pytest
+
+from benchmarks.testbed import Headrace, wait_until
+from headrace.layout import pick_ports
+from tests.commands import refusal_of
+from tests.quorum import setting_of
+from tests.wire import Wire
+
+
+@pytest.fixture(scope="module")
+def host(tmp_path_factory):
+    with Headrace(tmp_path_factory.mktemp("host") / "data") as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def joining(host, tmp_path):
+    """The arguments of a process that joins `host`."""
+
+    def arguments(roles, **overrides):
+        port = pick_ports(10)
+        settings = {
+            "node.id": 7,
+            "log.dirs": tmp_path,
+            "internal.listener": f"127.0.0.1:{port}",
+            "listeners": f"PLAINTEXT://127.0.0.1:{port + 2}",
+            "controller.quorum.voters": setting_of(host.processes[0], "controller.quorum.voters"),
+            "cluster.secret.file": host.directory / "secret",
+        } | {key.replace("_", "."): value for key, value in overrides.items()}
+        return ["run", roles, *(f"--set={key}={value}" for key, value in settings.items() if value is not None)]
+
+    return arguments
+
+
+@contextmanager
+def running(arguments):
+    with subprocess.Popen([sys.executable, "-m", "headrace", *arguments], stdout=subprocess.PIPE) as process:
+        try:
+            assert process.stdout.readline().startswith(b"ready")
+            yield
+        finally:
+            process.terminate()
+    assert process.returncode == 0
+
+
+def test_a_broker_joins_and_leaves_a_running_cluster(host, joining):
+    with Wire(host.bootstrap) as wire:
+        with running(joining("data-plane,gateway")):
+            assert wire.addresses().keys() == {1, 7}
+            assert "Node 7 is running already" in refusal_of(*joining("gateway", broker_session_timeout_ms=1000))
+
+        wait_until(lambda: wire.addresses().keys() == {1}, "the broker to be fenced")
+
+
+def test_a_wrong_secret_stops_the_start(joining):
+    sentence = refusal_of(*joining("data-plane", cluster_secret_file=None, cluster_secret="guess"))
+
+    assert sentence.endswith("has another cluster secret.")
+
+
+def test_a_process_says_what_it_lacks(joining):
+    assert "set 'cluster.secret'" in refusal_of(*joining("gateway", cluster_secret_file=None))
+    assert "needs 'controller.quorum.voters'" in refusal_of(*joining("gateway", controller_quorum_voters=None))
+    assert "must be in 'controller.quorum.voters'" in refusal_of(*joining("controller"))
+    assert "There is no role 'broker'" in refusal_of(*joining("broker"))

@@ -1,0 +1,130 @@
+"""The three transports keep one contract."""
+
+import asyncio
+from contextlib import AsyncExitStack, asynccontextmanager, closing
+
+import pytest
+
+from headrace.layout import pick_ports
+from headrace_core.errors import ErrorCode, Refusal, Unavailable
+from headrace_core.generated import controller_pb2, data_plane_pb2, raft_pb2
+from headrace_core.generated.controller_pb2 import LatestOffsetRequest, LatestOffsetResponse
+from headrace_core.generated.data_plane_pb2 import ReadRequest, ReadResponse
+from headrace_core.net.inbox import Buffers
+from headrace_core.net.sockets import listen
+from headrace_core.rpc import methods
+from headrace_core.rpc.direct import DirectTransport
+from headrace_core.rpc.grpc_client import GrpcTransport
+from headrace_core.rpc.grpc_server import serving_grpc
+from headrace_core.rpc.lane import Lane, lane_address
+from headrace_core.rpc.router import Router
+from headrace_core.rpc.secret import ClusterSecret, WrongSecret
+from headrace_core.rpc.transport import Routes, Streaming, Unary
+
+every_transport = pytest.mark.parametrize("kind", ["direct", "grpc", "lane"])
+
+
+async def echo(link):
+    while True:
+        request, records = await link.receive()
+        if request.cancel:
+            raise Refusal(ErrorCode.INVALID_REQUEST, "Nein, größer nicht.")
+        link.send(ReadResponse(call_id=request.call_id), [records.view])
+
+
+@asynccontextmanager
+async def connected(kind, streaming=echo, unary=None, client_secret="right"):
+    routes, address, secret = Routes(), f"127.0.0.1:{pick_ports(2)}", ClusterSecret("right")
+    routes.add_streaming(methods.READ, streaming)
+    routes.add_unary(methods.LATEST_OFFSET, unary)
+    async with asyncio.TaskGroup() as tasks, AsyncExitStack() as stack:
+        listener = stack.enter_context(listen(*lane_address(address)))
+        await stack.enter_async_context(serving_grpc(address, routes, secret))
+        serving = tasks.create_task(Lane(secret, Buffers()).serve(listener, routes))
+        stack.push_async_callback(asyncio.wait, [serving])
+        stack.callback(serving.cancel)
+        remote = GrpcTransport(ClusterSecret(client_secret), tasks)
+        stack.push_async_callback(remote.close)
+        lane = Lane(ClusterSecret(client_secret), Buffers()) if kind == "lane" else None
+        yield Router(address if kind == "direct" else "", DirectTransport(routes, tasks), remote, lane), address
+
+
+@every_transport
+async def test_a_stream_carries_records_in_order_and_then_a_refusal(kind):
+    payloads = [b"", b"small", bytes(range(256)) * 40_000]
+    async with connected(kind) as (transport, address):
+        with closing(await transport.open(address, methods.READ)) as link:
+            for call_id, payload in enumerate(payloads):
+                link.send(ReadRequest(call_id=call_id), [payload[:3], payload[3:]])
+            answers = [await link.receive() for _ in payloads]
+            assert [(each.call_id, bytes(records.view)) for each, records in answers] == list(enumerate(payloads))
+
+            link.send(ReadRequest(cancel=True))
+
+            with pytest.raises(Refusal, match="größer") as refused:
+                await link.receive()
+            assert refused.value.code == ErrorCode.INVALID_REQUEST
+
+
+@every_transport
+async def test_a_handler_ends_when_its_caller_leaves(kind):
+    ended = asyncio.Event()
+
+    async def handle(link):
+        try:
+            await echo(link)
+        finally:
+            ended.set()
+
+    async with connected(kind, handle) as (transport, address):
+        with closing(await transport.open(address, methods.READ)) as link:
+            link.send(ReadRequest())
+            await link.receive()
+
+        await ended.wait()
+        with pytest.raises(Unavailable):
+            await link.receive()
+
+
+@pytest.mark.parametrize("kind", ["direct", "grpc"])
+async def test_a_call_has_a_deadline(kind):
+    async with connected(kind, unary=lambda request: asyncio.Event().wait()) as (transport, address):
+        with pytest.raises(Unavailable):
+            await transport.call(address, methods.LATEST_OFFSET, LatestOffsetRequest(), 50)
+
+
+@pytest.mark.parametrize("kind", ["grpc", "lane"])
+async def test_a_wrong_secret_reaches_no_handler(kind):
+    reached = []
+
+    async def handle(request):
+        reached.append(request)
+        return LatestOffsetResponse()
+
+    async with connected(kind, handle, handle, client_secret="wrong") as (transport, address):
+        with pytest.raises(WrongSecret):
+            await transport.call(address, methods.LATEST_OFFSET, LatestOffsetRequest(), 5000)
+        with closing(await transport.open(address, methods.READ)) as link, pytest.raises(Unavailable):
+            await link.receive()
+    assert reached == []
+
+
+async def test_only_a_closed_port_refuses_connections():
+    async with connected("grpc") as (transport, address):
+        assert not await transport.refuses_connections(address)
+    assert await transport.refuses_connections(address)
+
+
+def test_the_methods_are_exactly_those_of_the_proto_files():
+    declared = {
+        (f"/{service.full_name}/{method.name}", method.input_type, method.output_type, method.client_streaming)
+        for module in (controller_pb2, data_plane_pb2, raft_pb2)
+        for service in module.DESCRIPTOR.services_by_name.values()
+        for method in service.methods
+    }
+
+    assert declared == {
+        (each.path, each.request.DESCRIPTOR, each.response.DESCRIPTOR, isinstance(each, Streaming))
+        for each in vars(methods).values()
+        if isinstance(each, Unary | Streaming)
+    }
