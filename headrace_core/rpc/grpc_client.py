@@ -61,8 +61,13 @@ class GrpcTransport:
             raise Unavailable(f"the stream to {address} is closed")
 
         link = GrpcLink(read, stream.cancel, method.carries_records)
-        stream.add_done_callback(lambda _: link.outgoing.close())
-        self._tasks.create_task(_write_all(link, stream))
+        writer = self._tasks.create_task(_write_all(link, stream))
+
+        def on_done(_: object) -> None:
+            link.outgoing.close()
+            writer.cancel()  # A write to a stream that ended before it connected would wait for ever.
+
+        stream.add_done_callback(on_done)
         return link
 
     async def refuses_connections(self, address: str) -> bool:
@@ -95,7 +100,9 @@ def _is_being_cancelled() -> bool:
     return task is not None and task.cancelling() > 0
 
 
-def _translate(error: aio.AioRpcError, address: str) -> Exception:
+def _translate(error: aio.AioRpcError, address: str) -> BaseException:
+    if _is_being_cancelled():  # gRPC swallows the cancellation of a call that has just failed.
+        return asyncio.CancelledError()
     if error.code() == grpc.StatusCode.UNAUTHENTICATED:
         return WrongSecret(address)
     code = (error.trailing_metadata() or aio.Metadata()).get(ERROR_CODE_KEY)

@@ -128,3 +128,14 @@ def test_the_methods_are_exactly_those_of_the_proto_files():
         for each in vars(methods).values()
         if isinstance(each, Unary | Streaming)
     }
+
+
+async def test_a_stream_that_is_closed_before_it_connects_leaves_no_task():
+    async with asyncio.timeout(20), connected("grpc") as (transport, _):
+        for turns in range(6):
+            with closing(await transport.open(f"127.0.0.1:{pick_ports(1)}", methods.READ)) as link:
+                link.send(ReadRequest())
+                for _ in range(turns):
+                    await asyncio.sleep(0)
+
+    assert asyncio.all_tasks() == {asyncio.current_task()}
