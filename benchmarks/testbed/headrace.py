@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import signal
 import subprocess
 import sys
@@ -26,6 +27,9 @@ class ServerProcess:
     broker_id: int | None
     pid: int
     command: tuple[str, ...]
+
+    def setting(self, key: str) -> str:
+        return next(word.removeprefix(f"{key}=") for word in self.command if word.startswith(f"{key}="))
 
 
 class Headrace:
@@ -70,6 +74,12 @@ class Headrace:
     def log_text(self) -> str:
         """The standard error of every process, since the first start."""
         return self._log_file.read_text(errors="replace")
+
+    def leading_controller(self) -> ServerProcess:
+        """The process that took the lead last."""
+        terms = re.findall(r"node (\d+): Leading the quorum in term (\d+)", self.log_text())
+        node_id, _ = max(terms, key=lambda pair: int(pair[1]))
+        return next(process for process in self.processes if process.setting("node.id") == node_id)
 
     def start(self) -> None:
         """Returns once clients can be served."""

@@ -5,7 +5,7 @@ from headrace_core.generated.metadata_pb2 import Cause
 from tests.batches import build_batch
 from tests.conftest import SHAPES
 from tests.faults.traffic import Traffic
-from tests.quorum import history, leading_controller
+from tests.quorum import history
 from tests.wire import PartitionWire, Wire, error_of
 
 
@@ -49,12 +49,12 @@ def test_records_flow_while_controllers_die_and_topics_are_created_once_a_majori
     with Headrace(tmp_path / "data", **SHAPES["separate"]) as cluster, Wire(cluster.bootstrap) as wire:
         Topics(cluster.bootstrap).create("orders", 3)
         with Traffic(cluster.bootstrap, "orders", 3) as traffic:
-            first = leading_controller(cluster)
+            first = cluster.leading_controller()
             cluster.kill(first.name)
             assert error_of(wire.create("after-one")) == "NONE"
             traffic.flows()
 
-            cluster.kill(leading_controller(cluster).name)
+            cluster.kill(cluster.leading_controller().name)
             traffic.flows()
             assert error_of(wire.describe("never-created")) == "LEADER_NOT_AVAILABLE"
 

@@ -9,7 +9,6 @@ import pytest
 from benchmarks.testbed import Headrace, wait_until
 from headrace.layout import pick_ports
 from tests.commands import refusal_of
-from tests.quorum import setting_of
 from tests.wire import Wire
 
 
@@ -30,7 +29,7 @@ def joining(host, tmp_path):
             "log.dirs": tmp_path,
             "internal.listener": f"127.0.0.1:{port}",
             "listeners": f"PLAINTEXT://127.0.0.1:{port + 2}",
-            "controller.quorum.voters": setting_of(host.processes[0], "controller.quorum.voters"),
+            "controller.quorum.voters": host.processes[0].setting("controller.quorum.voters"),
             "cluster.secret.file": host.directory / "secret",
         } | {key.replace("_", "."): value for key, value in overrides.items()}
         return ["run", roles, *(f"--set={key}={value}" for key, value in settings.items() if value is not None)]
