@@ -31,6 +31,8 @@ from headrace_core.rpc.transport import Routes
 from headrace_core.settings import Settings
 from headrace_core.tasks import race
 
+_STRAGGLER_WAIT_S = 1
+
 log = logging.getLogger(__name__)
 
 
@@ -72,6 +74,9 @@ class _Process:
                 self._attend(node, on_ready, stop),
             )
         await node.close()  # Not after a bug: the logs are then left for recovery to check.
+        # gRPC's tasks for the last calls outlive its server, and print a traceback if the loop has to cancel them.
+        if stragglers := asyncio.all_tasks() - {asyncio.current_task()}:
+            await asyncio.wait(stragglers, timeout=_STRAGGLER_WAIT_S)
         log.info("Stopped.")
 
     def _transport(self, calls: asyncio.TaskGroup, serving: AsyncExitStack) -> Router:
