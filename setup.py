@@ -24,7 +24,7 @@ HOT_MODULES = {
         *("appender", "epochs", "index", "open_files", "partition"),
         *("scanner", "segment", "state", "syncer", "warm"),
     ],
-    "gateway": ["cluster", "connection", "dispatch", "exchange", "fetch_sessions", "lookup"],
+    "gateway": ["cluster", "connection", "dispatch", "exchange", "fetch_sessions", "lookup", "refused_partitions"],
     "gateway/apis": ["fetch", "produce"],
     "gateway/protocol": ["header", "message", "reader", "writer"],
     "gateway/protocol/generated": ["fetch", "produce"],

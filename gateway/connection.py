@@ -40,11 +40,13 @@ class ClientConnection:
         self._loop: Final = asyncio.get_running_loop()
         self._unanswered: Final[deque[Exchange]] = deque()
         self._unanswered_bytes = 0
+        self._requests_opened = 0
         # A request that has been read, and waits for those before it to be answered.
         self._held: tuple[Api, object, Exchange] | None = None
         # The handler that later requests wait for, and whether it must finish even if the client leaves.
         self._handler: asyncio.Task[None] | None = None
         self._handler_must_finish = False
+        self._handling: Coroutine[Any, Any, Response | None] | None = None
         self._advancing = False
         self._closed = False
         self._was_active = True
@@ -63,8 +65,10 @@ class ClientConnection:
         self._closed = True
         if reason is not None:
             log.warning("Closed the connection from %s: %s.", self._session.source_address, reason)
-        if self._handler is not None:
+        handling = self._handling
+        if self._handler is not None and handling is not None:
             self._handler.cancel()
+            self._handler.add_done_callback(lambda _: handling.close())  # The task may not have started it.
         self._connection.flush()
         self._connection.close()
         self._on_close(self)
@@ -84,9 +88,7 @@ class ClientConnection:
         return self._held is not None or self._connection.inbox.waiting_bytes > 0
 
     def _has_waiting_writes(self) -> bool:
-        if self._handler is not None:
-            return self._handler_must_finish
-        return self._has_waiting_requests()
+        return (self._handler is not None and self._handler_must_finish) or self._has_waiting_requests()
 
     def _start_next(self) -> bool:
         if self._closed or self._handler is not None:
@@ -109,7 +111,7 @@ class ClientConnection:
         self._unanswered_bytes += exchange.size
         handling = api.handle(request, exchange)
         if handling is not None:
-            self._handler_must_finish = api.pipelined
+            self._handling, self._handler_must_finish = handling, api.pipelined
             self._handler = self._tasks.create_task(self._await(handling, exchange))
         return True
 
@@ -123,13 +125,15 @@ class ClientConnection:
     def _open(self, frame: Slice) -> tuple[Api, object, Exchange]:
         self._was_active = True
         reader = Reader(frame)
-        exchange = Exchange(self._session, read_request_header(reader), len(frame), self._on_settled)
-        api, request = open_request(exchange.header, reader)
+        self._requests_opened += 1
+        header = read_request_header(reader)
+        exchange = Exchange(self._session, self._requests_opened, header, len(frame), self._on_settled)
+        api, request = open_request(header, reader)
         return api, request, exchange
 
     async def _await(self, handling: Coroutine[Any, Any, Response | None], exchange: Exchange) -> None:
         response = await handling
-        self._handler = None
+        self._handler = self._handling = None
         self._advancing = True
         if response is not None:
             exchange.answer(response)
@@ -151,7 +155,7 @@ class ClientConnection:
             self._unanswered.popleft()
             self._unanswered_bytes -= exchange.size
             self._connection.outbox.add(exchange.response)
-            exchange.note_sent()
+            self._session.refused_partitions.note_sent(exchange.number, self._connection.inbox.frames_received)
             if exchange.reason_to_close is not None:
                 self.close(exchange.reason_to_close)
         if sent:

@@ -9,10 +9,10 @@ from gateway.protocol.generated.api_keys import ApiKey
 from gateway.protocol.header import RequestHeader
 from gateway.protocol.message import Response, encode_response
 from gateway.protocol.reader import Reader
+from gateway.refused_partitions import RefusedPartitions
 from headrace_core.buffers import Chunk
-from headrace_core.errors import Refusal
 from headrace_core.generated.metadata_pb2 import Caller
-from headrace_core.metadata.image import DEFAULT_TENANT, PartitionKey
+from headrace_core.metadata.image import DEFAULT_TENANT
 
 
 class Session:
@@ -24,8 +24,7 @@ class Session:
         self.source_address: Final = source_address
         self.tenant = DEFAULT_TENANT
         self.principal = "User:ANONYMOUS"
-        self.refused_partitions: Final[dict[PartitionKey, Refusal]] = {}
-        """Passing refusals that the client has not been sent yet. What it has pipelined behind them is refused too."""
+        self.refused_partitions: Final = RefusedPartitions()
         self._slot: Final = slot
 
     @property
@@ -36,14 +35,16 @@ class Session:
 class Exchange:
     """One request, and its place in the line of responses. It is settled exactly once."""
 
-    def __init__(self, session: Session, header: RequestHeader, size: int, on_settled: Callable[[], None]) -> None:
+    def __init__(
+        self, session: Session, number: int, header: RequestHeader, size: int, on_settled: Callable[[], None]
+    ) -> None:
         self.session: Final = session
+        self.number: Final = number
         self.header: Final = header
         self.version = header.api_version
         self.size: Final = size
         self.response: list[Chunk] | None = None
         self.reason_to_close: str | None = None
-        self._refused_partitions: list[PartitionKey] | None = None
         self._on_settled: Final = on_settled
 
     def caller(self) -> Caller:
@@ -54,17 +55,6 @@ class Exchange:
             client_id=self.header.client_id[:256],  # Enough to tell clients apart in a log that is kept for ever.
             source_address=session.source_address,
         )
-
-    def refuse_behind(self, partition: PartitionKey, refusal: Refusal) -> None:
-        """Has the partition refused to later requests too, until the client has been sent this response."""
-        if partition not in self.session.refused_partitions:
-            self.session.refused_partitions[partition] = refusal
-            self._refused_partitions = [*(self._refused_partitions or []), partition]
-
-    def note_sent(self) -> None:
-        if self._refused_partitions is not None:
-            for partition in self._refused_partitions:
-                del self.session.refused_partitions[partition]
 
     def answer(self, response: Response) -> None:
         self.response = encode_response(self.header.correlation_id, response, self.version)

@@ -18,7 +18,7 @@ from gateway.protocol.generated.produce import (
 from headrace_core.broker.interface import PASSING_REFUSALS, Append
 from headrace_core.buffers import Slice
 from headrace_core.errors import ErrorCode, Refusal
-from headrace_core.metadata.image import Topic
+from headrace_core.metadata.image import PartitionKey, Topic
 from headrace_core.records.batch import ZSTD, Batch
 from headrace_core.records.validation import check_framing, check_records, is_cheap_to_check
 from headrace_core.topic_config import TopicConfig
@@ -56,13 +56,14 @@ class _Production:
         self._cluster: Final = exchange.session.cluster
         self._response = ProduceResponse()
         self._writes: list[_Write] = []
+        self._led_elsewhere: list[PartitionKey] = []
         self._broker_id = -1
         self._unsettled = 0
         self._first_error: ErrorCode | None = None
 
     def route(self, lookup: Lookup) -> None:
         """Finds each batch's partition and checks its framing. It may be repeated."""
-        self._response.responses, self._writes, self._first_error = [], [], None
+        self._response.responses, self._writes, self._led_elsewhere, self._first_error = [], [], [], None
         self._broker_id = lookup.broker_id
         self._is_cheap = self._exchange.size <= _MAX_BYTES_CHECKED_ON_THE_LOOP
         for data in self._request.topic_data:
@@ -74,9 +75,11 @@ class _Production:
                 results.partition_responses.append(result)
                 error = lookup.error(topic, part.index)
                 if not -1 <= self._request.acks <= 1:
-                    self.refuse(result, Refusal(ErrorCode.INVALID_REQUIRED_ACKS), None)
+                    self.refuse(result, Refusal(ErrorCode.INVALID_REQUIRED_ACKS))
                 elif error is not None:
-                    self.refuse(result, Refusal(error), None)
+                    self.refuse(result, Refusal(error))
+                    if topic is not None and 0 <= part.index < len(topic.partitions):
+                        self._led_elsewhere.append((topic.id, part.index))
                 elif topic is not None:
                     self._plan(topic, part.records, result)
 
@@ -100,11 +103,13 @@ class _Production:
     def append(self) -> None:
         broker = self._cluster.brokers.get(self._broker_id)
         refused = self._exchange.session.refused_partitions
+        for partition in self._led_elsewhere:
+            self.refuse_behind(partition, Refusal(ErrorCode.NOT_LEADER_OR_FOLLOWER))
         writes, self._writes = self._writes, []
         self._unsettled = len(writes) + 1
         for write in writes:
-            if write.refusal is None and refused:
-                write.refusal = refused.get((write.topic_id, write.partition))
+            if write.refusal is None:
+                write.refusal = refused.find((write.topic_id, write.partition), self._exchange.number)
             if write.refusal is not None:
                 write.fail(write.refusal)
             elif broker is None:
@@ -113,12 +118,14 @@ class _Production:
                 broker.append(write)
         self.settle_one()
 
-    def refuse(self, result: PartitionProduceResponse, refusal: Refusal, topic_id: bytes | None) -> None:
+    def refuse(self, result: PartitionProduceResponse, refusal: Refusal) -> None:
         result.error_code = refusal.code
         result.error_message = refusal.message or None
         self._first_error = self._first_error or refusal.code
-        if topic_id is not None and refusal.code in PASSING_REFUSALS:
-            self._exchange.refuse_behind((topic_id, result.index), refusal)
+
+    def refuse_behind(self, partition: PartitionKey, refusal: Refusal) -> None:
+        if refusal.code in PASSING_REFUSALS:
+            self._exchange.session.refused_partitions.add(partition, refusal, self._exchange.number)
 
     def settle_one(self) -> None:
         self._unsettled -= 1
@@ -140,7 +147,7 @@ class _Production:
             if batch.is_transactional:
                 raise Refusal(ErrorCode.INVALID_TXN_STATE, "The producer has no open transaction.")
         except Refusal as refusal:
-            self.refuse(result, refusal, None)
+            self.refuse(result, refusal)
             return
         self._is_cheap = self._is_cheap and is_cheap_to_check(batch)
         self._writes.append(_Write(self, self._request, topic, batch, config, result))
@@ -177,7 +184,8 @@ class _Write(Append):
         self._production.settle_one()
 
     def fail(self, refusal: Refusal) -> None:
-        self._production.refuse(self._result, refusal, self.topic_id)
+        self._production.refuse(self._result, refusal)
+        self._production.refuse_behind((self.topic_id, self.partition), refusal)
         self._production.settle_one()
 
 

@@ -29,6 +29,7 @@ class Inbox:
     def __init__(self, buffers: Buffers, max_frame_bytes: int) -> None:
         self.max_frame_bytes = max_frame_bytes
         self.waiting_bytes = 0
+        self.frames_received = 0
         self._buffers: Final = buffers
         self._frames: Final[deque[Slice]] = deque()
         self._torn_prefix = b""
@@ -103,5 +104,6 @@ class Inbox:
 
     def _complete(self, frame: Slice) -> None:
         self._frames.append(frame)
+        self.frames_received += 1
         self.waiting_bytes += len(frame) + _FRAME_OVERHEAD_BYTES
         self._credit_bytes = max(self._credit_bytes, 2 * len(frame))
