@@ -1,6 +1,7 @@
 """The gateway of one process: its listeners and its clients' connections."""
 
 import asyncio
+import logging
 import socket
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -14,6 +15,7 @@ from gateway.exchange import Session
 from headrace_core.broker.brokers import Brokers
 from headrace_core.broker.interface import Broker
 from headrace_core.controller_client import ControllerClient
+from headrace_core.disk import open_file_limit
 from headrace_core.environment import Environment
 from headrace_core.metadata.view import MetadataView
 from headrace_core.net.inbox import Buffers
@@ -22,6 +24,8 @@ from headrace_core.settings import Settings
 
 _IDLE_CHECKS = 4
 _MAX_IDLE_CHECK_INTERVAL_S = 10**9
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,7 @@ class Gateway:
         self._local_brokers = local_brokers
         self._buffers = buffers
         self._connections: set[ClientConnection] = set()
+        self._max_connections = open_file_limit() // 2  # The logs and the journal must always get a descriptor.
 
     async def run(self, ports: Sequence[Port]) -> None:
         """Runs until it is cancelled. The image must hold this process's registration."""
@@ -80,6 +85,10 @@ class Gateway:
                     connection.close()
 
     def _admit(self, cluster: Cluster, tasks: asyncio.TaskGroup, port: Port, peer: socket.socket, source: str) -> None:
+        if len(self._connections) >= self._max_connections:
+            log.warning("Turned %s away: `ulimit -n` leaves room for %d connections.", source, self._max_connections)
+            peer.close()
+            return
         session = Session(cluster, port.listener_name, port.slot, source)
         self._connections.add(ClientConnection(peer, session, self._buffers, tasks, self._connections.remove))
 

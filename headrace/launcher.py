@@ -88,6 +88,7 @@ def _with_secret_in_file(given: Mapping[str, str], directory: Path) -> dict[str,
     if not settings.get("cluster.secret.file") and (secret or not path.exists() or not path.stat().st_size):
         path.touch(mode=0o600)
         path.write_text(secret or secrets.token_hex())
+    sources.read_text(path)  # Or every process would have its own sentence to say about it.
     return settings | {"cluster.secret": "", "cluster.secret.file": str(path)}  # The blank overrides a variable.
 
 

@@ -1,9 +1,11 @@
-"""Sets up the interpreter of a server process: its log, its allocator and its garbage collector."""
+"""Sets up the interpreter of a server process: its log, its open files, its allocator and its garbage collector."""
 
 import ctypes
 import gc
 import logging
 import platform
+import resource
+from contextlib import suppress
 
 from headrace_core import native
 from headrace_core.settings import Settings
@@ -27,6 +29,9 @@ def prepare(settings: Settings) -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, _MAX_MMAP_THRESHOLD_BYTES)
         libc.mallopt(_M_TRIM_THRESHOLD, 2 * _MAX_MMAP_THRESHOLD_BYTES)
+    _, most_open_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError):  # macOS reports no hard limit, and then refuses to lift the soft one altogether.
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most_open_files, most_open_files))
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
 
 

@@ -1,5 +1,6 @@
 """Works on topics as any Kafka client would, and turns each failure into one sentence."""
 
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from headrace.options import CommandFailed
 
 _CONNECT_TIMEOUT_S = 5
 _TIMEOUT_S = 30
+_SILENCE_S = 10  # Longer than a change of leader takes.
 _POLL_S = 0.2  # Python sees Ctrl-C only between polls.
 
 Record = tuple[bytes | None, bytes | None]
@@ -93,8 +95,12 @@ class TopicClient:
         config = {"group.id": "headrace", "enable.auto.commit": False, "enable.partition.eof": not follow}
         with closing(Consumer(self._config | config)) as consumer, _explained(f"Cannot read {name}"):
             consumer.assign([TopicPartition(name, index, OFFSET_BEGINNING) for index in unfinished])
+            heard_at = time.monotonic()
             while unfinished:
                 if (message := consumer.poll(_POLL_S)) is None:
+                    if not follow and time.monotonic() - heard_at > _SILENCE_S:
+                        silent = ", ".join(map(str, sorted(unfinished)))
+                        raise CommandFailed(f"Cannot read all of {name}: no leader answers for partition {silent}.")
                     continue
                 if (error := message.error()) is None:
                     yield message.key(), message.value()
@@ -102,6 +108,7 @@ class TopicClient:
                     unfinished.discard(message.partition())
                 else:
                     raise KafkaException(error)
+                heard_at = time.monotonic()
 
     def _topic(self, name: str) -> TopicMetadata:
         if name not in self._listing.topics:
@@ -145,3 +152,5 @@ def _explained(what_failed: str) -> Iterator[None]:
         yield
     except KafkaException as error:
         raise CommandFailed(f"{what_failed}: {error.args[0].str().removesuffix('.')}.") from None
+    except ValueError as error:  # The client's own checks of a name or a setting.
+        raise CommandFailed(f"{what_failed}: {str(error).removesuffix('.')}.") from None

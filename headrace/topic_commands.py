@@ -102,8 +102,9 @@ def _connect(directory: Directory, bootstrap: Bootstrap) -> "TopicClient":
 
 def _read_records(key_separator: str | None) -> Iterator[tuple[bytes | None, bytes]]:
     try:
-        for number, line in enumerate(io.TextIOWrapper(sys.stdin.buffer, encoding="utf-8-sig"), start=1):
-            text = line.removesuffix("\n")
+        lines = io.TextIOWrapper(sys.stdin.buffer, encoding="utf-8-sig", newline="\n")  # A lone CR is data.
+        for number, line in enumerate(lines, start=1):
+            text = line.removesuffix("\r\n").removesuffix("\n")
             if not key_separator:
                 yield None, text.encode()
                 continue

@@ -6,6 +6,7 @@ thread. Failures are `OSError`s.
 
 import errno
 import os
+import resource
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
@@ -61,6 +62,12 @@ class Disk(Protocol):
         """Removes a file, or a directory with all that it holds. It may be gone already."""
 
     def sync_directory(self, path: Path) -> None: ...
+
+
+def open_file_limit() -> int:
+    """Segments may take a quarter of it, and clients' connections a half."""
+    limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    return 1 << 20 if limit == resource.RLIM_INFINITY else limit
 
 
 def read_file(disk: Disk, path: Path) -> bytes:

@@ -12,6 +12,7 @@ from headrace_core.listeners import Listener, advertise, parse_listeners
 from headrace_core.net.addresses import WILDCARD_HOSTS, split_address
 from headrace_core.topic_config import TopicConfig
 
+MAX_PARTITIONS_PER_REQUEST = 10_000
 _MIB = 1024 * 1024
 
 TOPIC_DEFAULTS = {
@@ -108,7 +109,9 @@ class Settings(DottedModel):
 
     auto_create_topics_enable: bool = Field(True, description="Create a topic when a client asks for its metadata.")
     delete_topic_enable: bool = Field(True, description="Allow topics to be deleted.")
-    num_partitions: _Positive = Field(1, description="Partitions of a topic that is created without a count.")
+    num_partitions: Annotated[int, Field(ge=1, le=MAX_PARTITIONS_PER_REQUEST)] = Field(
+        1, description="Partitions of a topic that is created without a count."
+    )
     default_replication_factor: Annotated[int, Field(ge=1, le=1)] = Field(
         1, description="Replicas of a topic that is created without a factor."
     )

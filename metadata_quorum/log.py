@@ -1,6 +1,7 @@
 """The metadata log on one voter: entries committed through Raft, and the image that they add up to."""
 
 import asyncio
+import logging
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -16,6 +17,8 @@ from metadata_quorum.raft import RaftNode
 _ENTRY_BYTES = 256 * 1024
 _CHECKPOINT_EVERY_BYTES = 1024 * 1024
 _ENTRY_OVERHEAD_BYTES = 1024  # Replaying an entry takes about as long as replaying this much content.
+
+log = logging.getLogger(__name__)
 
 
 class MetadataLog:
@@ -90,4 +93,7 @@ class MetadataLog:
             snapshot.MergeFrom(part)
             await asyncio.sleep(0)
         loop = asyncio.get_running_loop()
-        await loop.run_in_executor(None, save_checkpoint, self._disk, self._checkpoint_path, snapshot, raft_index)
+        try:
+            await loop.run_in_executor(None, save_checkpoint, self._disk, self._checkpoint_path, snapshot, raft_index)
+        except OSError as error:  # The previous one still holds.
+            log.error("Cannot save %s: %s.", self._checkpoint_path, error.strerror)

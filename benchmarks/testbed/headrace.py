@@ -39,13 +39,19 @@ class Headrace:
     """
 
     def __init__(
-        self, directory: Path, brokers: int = 1, separate: bool = False, settings: Mapping[str, object] | None = None
+        self,
+        directory: Path,
+        brokers: int = 1,
+        separate: bool = False,
+        settings: Mapping[str, object] | None = None,
+        open_files: int | None = None,
     ) -> None:
         self.directory = directory.absolute()
         self.brokers = brokers
         self.separate = separate
         self.settings = dict(settings or {})
         self.bootstrap = ""
+        self._open_files = open_files
         self._log_file = Path(f"{self.directory}.log")
         self._output_file = Path(f"{self.directory}.out")
         self._listed: dict[str, ServerProcess] = {}
@@ -156,6 +162,8 @@ class Headrace:
         return command
 
     def _spawn(self, command: Sequence[str]) -> subprocess.Popen[bytes]:
+        if self._open_files is not None:
+            command = ["sh", "-c", 'ulimit -n "$0" && exec "$@"', str(self._open_files), *command]
         with self._output_file.open("ab") as output, self._log_file.open("ab") as log:
             child = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=log)
         self._children.append(child)

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import resource
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
@@ -15,6 +14,7 @@ from data_plane.log.open_files import OpenFiles
 from data_plane.log.partition import PartitionLog
 from data_plane.log.recovery import recover_log
 from data_plane.log.state import LogState
+from headrace_core.disk import open_file_limit
 from headrace_core.environment import Environment
 from headrace_core.errors import CannotStart, ErrorCode, Refusal
 from headrace_core.topic_config import TopicConfig
@@ -43,7 +43,7 @@ class LogStore:
         self._environment = environment
         self._disk = environment.disk
         self._producer_expiration_ms = producer_expiration_ms
-        self._files = OpenFiles(environment.disk, max_open_files or _share_of_file_limit())
+        self._files = OpenFiles(environment.disk, max_open_files or open_file_limit() // 4)
         self._topics: dict[bytes, _Topic] = {}
         self._deleted: dict[bytes, _Topic] = {}  # Until their files are gone.
         self._has_deleted = asyncio.Event()
@@ -175,11 +175,6 @@ class LogStore:
     def _remove_renamed(self, renamed: Path) -> None:
         self._disk.sync_directory(renamed.parent)  # Or a power cut could bring back the old name, with files missing.
         self._disk.remove(renamed)
-
-
-def _share_of_file_limit() -> int:
-    limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
-    return 1 << 18 if limit == resource.RLIM_INFINITY else limit // 4
 
 
 async def _whenever(event: asyncio.Event, work: Callable[[], Awaitable[None]]) -> None:

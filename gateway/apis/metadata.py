@@ -10,6 +10,7 @@ from gateway.topic_admin import create_topics, new_topic
 from headrace_core.errors import ErrorCode
 from headrace_core.metadata.image import NO_LEADER, Partition, Topic
 from headrace_core.metadata.names import is_legal_topic_name
+from headrace_core.settings import MAX_PARTITIONS_PER_REQUEST
 
 _AUTO_CREATION_TIMEOUT_MS = 3000
 _MAX_AUTO_CREATED_AT_ONCE = 100
@@ -67,7 +68,8 @@ async def _auto_create(names: list[str], exchange: Exchange) -> dict[str, int]:
     """The error for each name, should its topic still be absent afterwards."""
     failures: dict[str, int] = dict.fromkeys(names, ErrorCode.LEADER_NOT_AVAILABLE)
     if names:
-        wishes = [new_topic(name, exchange) for name in names[:_MAX_AUTO_CREATED_AT_ONCE]]
+        fitting = MAX_PARTITIONS_PER_REQUEST // exchange.session.cluster.settings.num_partitions
+        wishes = [new_topic(name, exchange) for name in names[: min(fitting, _MAX_AUTO_CREATED_AT_ONCE)]]
         results = await create_topics(wishes, exchange, _AUTO_CREATION_TIMEOUT_MS, automatic=True)
         for wish, result in zip(wishes, results, strict=True):
             if result.error_code == ErrorCode.INVALID_TOPIC_EXCEPTION:

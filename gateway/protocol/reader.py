@@ -11,7 +11,7 @@ from mypy_extensions import i64
 
 from headrace_core.buffers import Slice
 
-MAX_ELEMENTS: Final = 1_000_000
+MAX_ELEMENTS: Final = 200_000
 """Array elements and tagged fields in one request. Each can cost a byte to send, and an object or a loop to read."""
 
 MAX_STRING_BYTES: Final = 0x7FFF

@@ -1,5 +1,6 @@
 """Expands the records of a compressed batch, never past a limit. The codecs release the GIL while they work."""
 
+import zlib
 from typing import Final
 
 import cramjam
@@ -11,6 +12,8 @@ from headrace_core.records.batch import GZIP, HEADER_BYTES, LZ4, SNAPPY, ZSTD, B
 # Java's snappy stream: this mark and two version numbers, then raw blocks, each after its length as an int32.
 _XERIAL_MARK: Final = b"\x82SNAPPY\x00"
 _XERIAL_HEADER_BYTES: Final = 16
+
+_GZIP_WINDOW_BITS: Final = 16 + zlib.MAX_WBITS
 
 # An lz4 frame: this mark, flags, two more bytes and perhaps a size; then blocks, each after its length; then a zero.
 _LZ4_MARK: Final = b"\x04\x22\x4d\x18"
@@ -35,12 +38,12 @@ def expand(batch: Batch, max_bytes: int) -> Slice:
         elif codec == SNAPPY:
             records = _expand_snappy(packed, max_bytes)
         elif codec == GZIP:
-            records = bytearray(cramjam.gzip.decompress(packed, max_output_size=max_bytes))
+            records = _expand_gzip(packed, max_bytes)
         else:
             raise Refusal(ErrorCode.UNSUPPORTED_COMPRESSION_TYPE, f"There is no compression codec {codec}.")
     except cramjam.OutputLimitExceededError:
         raise Refusal(ErrorCode.MESSAGE_TOO_LARGE, f"The batch expands to more than {max_bytes} bytes.") from None
-    except cramjam.DecompressionError as error:
+    except (cramjam.DecompressionError, zlib.error) as error:
         raise Refusal(ErrorCode.INVALID_RECORD, f"The batch cannot be decompressed: {error}.") from None
     return Slice(records, 0, len(records))
 
@@ -56,6 +59,17 @@ def _check_lz4_frame(packed: memoryview) -> None:
         position += block_bytes + (8 if flags & _LZ4_BLOCK_CHECKSUMS else 4)
     if position + (8 if flags & _LZ4_CONTENT_CHECKSUM else 4) != len(packed):
         raise cramjam.DecompressionError("it is not exactly one lz4 frame")
+
+
+def _expand_gzip(packed: memoryview, max_bytes: int) -> bytearray:
+    """librdkafka reads only the first member of a gzip stream, so there must be no other."""
+    stream = zlib.decompressobj(wbits=_GZIP_WINDOW_BITS)
+    records = stream.decompress(packed, max_bytes + 1)
+    if len(records) > max_bytes:
+        raise cramjam.OutputLimitExceededError
+    if not stream.eof or stream.unused_data:
+        raise cramjam.DecompressionError("it is not exactly one gzip member")
+    return bytearray(records)
 
 
 def _expand_snappy(packed: memoryview, max_bytes: int) -> bytearray:

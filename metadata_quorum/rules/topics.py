@@ -8,11 +8,10 @@ from headrace_core.generated.metadata_pb2 import MetadataRecord, TopicDeleted
 from headrace_core.metadata.image import MetadataImage, Partition, Topic
 from headrace_core.metadata.names import TOPIC_NAME_RULE, is_legal_topic_name
 from headrace_core.metadata.snapshots import topic_created
-from headrace_core.settings import Settings
+from headrace_core.settings import MAX_PARTITIONS_PER_REQUEST, Settings
 from metadata_quorum.rules.decision import MAX_RECORD_BYTES, Decision
 from metadata_quorum.rules.placement import Placement
 
-MAX_PARTITIONS_PER_REQUEST = 10_000
 MAX_REPLICATION_FACTOR = 1
 _UNSET = -1
 

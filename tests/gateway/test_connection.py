@@ -121,3 +121,48 @@ def test_a_client_that_never_reads_is_held_back(cluster):
 
         wait_until(is_held_back, "the server to stop reading")
         assert bystander.addresses()
+
+
+def test_records_sent_behind_another_request_are_stored_though_the_client_leaves(cluster, name):
+    with Wire(cluster.bootstrap) as wire:
+        wire.create(name)
+        parts = [{"index": 0, "records": build_batch([b"farewell"])}]
+        produce = request_of("produce", acks=0, topic_data=[{"name": name, "partition_data": parts}])
+
+        wire.socket.sendall(encode(request_of("metadata", topics=[])) + encode(produce))
+        wire.socket.shutdown(socket.SHUT_WR)
+
+        with PartitionWire(cluster.bootstrap, name) as partition:
+            wait_until(lambda: partition.values() == [b"farewell"], "the record")
+
+
+def test_connections_leave_descriptors_for_the_logs(tmp_path):
+    with Headrace(tmp_path / "data", open_files=128) as cluster, contextlib.ExitStack() as held:
+        wire = held.enter_context(Wire(cluster.bootstrap))
+        wire.create("orders")
+        partition = held.enter_context(PartitionWire(cluster.bootstrap, "orders"))
+
+        crowd = [held.enter_context(Wire(cluster.bootstrap)) for _ in range(150)]
+
+        assert crowd[-1].read_frame() == b""
+        assert partition.write(b"first") == 0
+        assert error_of(wire.create("more")) == "NONE"
+    assert "leaves room for 64 connections" in cluster.log_text()
+
+
+def test_fetched_records_never_pass_through_the_process(tmp_path):
+    with Headrace(tmp_path / "data") as cluster, Wire(cluster.bootstrap) as wire:
+        wire.create("orders")
+        with PartitionWire(cluster.bootstrap, "orders") as partition:
+            for _ in range(15):
+                partition.write(bytes(1_000_000))
+            (segment,) = cluster.directory.rglob("*.log")
+            partition.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 16)
+
+            partition.send_fetch(0, partition_max_bytes=20 << 20, max_bytes=20 << 20)
+            assert partition.socket.recv(1, socket.MSG_PEEK)
+            with segment.open("r+b") as file:  # A copy made when the response began would not show this.
+                file.seek(-2, 2)
+                file.write(b"!")
+
+            assert partition.receive_fetched().records[-2:] == b"!\0"

@@ -2,14 +2,15 @@
 
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import pytest
 
 from benchmarks.testbed import Headrace, wait_until
 from headrace.layout import pick_ports
+from headrace_core.roles import Role
 from tests.commands import refusal_of
-from tests.wire import Wire
+from tests.wire import Wire, error_of
 
 
 @pytest.fixture(scope="module")
@@ -68,3 +69,28 @@ def test_a_process_says_what_it_lacks(joining):
     assert "needs 'controller.quorum.voters'" in refusal_of(*joining("gateway", controller_quorum_voters=None))
     assert "must be in 'controller.quorum.voters'" in refusal_of(*joining("controller"))
     assert "There is no role 'broker'" in refusal_of(*joining("broker"))
+
+
+def test_five_voters_outlive_any_two(tmp_path):
+    first = pick_ports(13)
+    addresses = {number: f"127.0.0.1:{first + 2 * number}" for number in range(5)}
+    shared = ["--set=cluster.secret=shared", f"--set=listeners=PLAINTEXT://127.0.0.1:{first + 10}-{first + 12}"]
+    shared.append("--set=controller.quorum.voters=" + ",".join(f"{key}@{value}" for key, value in addresses.items()))
+    with ExitStack() as stack:
+        voters = []
+        for number, address in addresses.items():
+            own = [
+                f"--set=node.id={number}",
+                f"--set=internal.listener={address}",
+                f"--set=log.dirs={tmp_path}/{number}",
+            ]
+            command = [sys.executable, "-m", "headrace", "run", "controller" if number else ",".join(Role)]
+            voters.append(stack.enter_context(subprocess.Popen([*command, *shared, *own], stdout=subprocess.PIPE)))
+            stack.callback(voters[-1].kill)
+        assert all(voter.stdout.readline().startswith(b"ready") for voter in voters)
+
+        for voter in voters[3:]:
+            voter.kill()
+
+        with Wire(f"127.0.0.1:{first + 10}") as wire:
+            assert error_of(wire.create("orders")) == "NONE"

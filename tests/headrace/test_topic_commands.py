@@ -1,6 +1,7 @@
 import subprocess
 import sys
 
+from benchmarks.testbed import Headrace
 from tests.commands import output_of, refusal_of
 
 
@@ -42,4 +43,21 @@ def test_each_failure_is_one_sentence(cluster, name, tmp_path):
     assert "the nearest is 'segment.ms'" in failure("create", name, "--config", "segment.m=1")
     assert failure("produce", name, stdin="text".encode("utf-16")) == "The input is not UTF-8 text. Records written: 0."
     assert failure("produce", name, "--key-separator", ":", stdin=b"a:b\nc\n").endswith("key. Records written: 1.")
+    assert failure("create", "\udcff").startswith("Cannot create")
     assert "describes no cluster" in refusal_of("topic", "list", "--dir", tmp_path)
+
+
+def test_only_a_line_feed_ends_a_record(cluster, name):
+    output_of("topic", "produce", name, "--dir", cluster.directory, stdin=b"10%\r100%\r\ndone\n")
+
+    assert output_of("topic", "consume", name, "--dir", cluster.directory) == "10%\r100%\ndone\n"
+
+
+def test_consume_names_the_partitions_that_it_cannot_read(tmp_path):
+    with Headrace(tmp_path / "data", brokers=2) as cluster:
+        output_of("topic", "create", "orders", "--partitions", 2, "--dir", cluster.directory)
+        cluster.kill("node-2")
+
+        sentence = refusal_of("topic", "consume", "orders", "--dir", cluster.directory)
+
+    assert sentence == "Cannot read all of orders: no leader answers for partition 1."

@@ -125,3 +125,9 @@ def test_a_directory_that_does_not_fit_stops_the_start(tmp_path):
 
 def test_a_setting_that_up_chooses_is_refused(tmp_path):
     assert "chooses 'node.id' itself" in refusal_of("up", "--dir", tmp_path, "--set", "node.id=4")
+
+
+def test_a_missing_secret_file_is_named_once(tmp_path):
+    sentence = refusal_of("up", "--dir", tmp_path, "--port", 0, "--brokers", 3, "--set", "cluster.secret.file=/absent")
+
+    assert sentence == "Cannot read /absent: No such file or directory."

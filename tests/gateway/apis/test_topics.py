@@ -1,6 +1,6 @@
 import pytest
 
-from benchmarks.testbed import wait_until
+from benchmarks.testbed import Headrace, wait_until
 from tests.wire import PartitionWire, Wire, error_of, random_id
 
 BAD_TOPICS = {
@@ -104,3 +104,11 @@ def test_a_topic_created_through_one_gateway_is_at_once_known_to_the_other(share
             creator.create(f"{name}-{number}")
 
             assert error_of(asker.describe(f"{name}-{number}")) == "NONE"
+
+
+def test_topics_with_many_partitions_are_created_automatically_a_few_at_a_time(tmp_path):
+    topics = [{"name": f"orders-{number}"} for number in range(3)]
+    with Headrace(tmp_path / "data", settings={"num.partitions": 4000}) as cluster, Wire(cluster.bootstrap) as wire:
+        answers = [wire.call("metadata", topics=topics, allow_auto_topic_creation=True).topics for _ in range(2)]
+
+    assert [[len(topic.partitions) for topic in answer] for answer in answers] == [[4000, 4000, 0], [4000] * 3]

@@ -136,6 +136,13 @@ def test_lz4_that_java_cannot_read_is_invalid():
         assert outcome(wrap_records(packed, codec_id=3)) == ErrorCode.INVALID_RECORD
 
 
+def test_gzip_that_librdkafka_cannot_read_is_invalid():
+    _, compress = CODECS["gzip"]
+
+    for packed in (compress(RECORD[:4]) + compress(RECORD[4:]), compress(RECORD) + b"x", compress(RECORD)[:-1]):
+        assert outcome(wrap_records(packed, codec_id=1)) == ErrorCode.INVALID_RECORD
+
+
 def test_the_size_limit_is_inclusive():
     assert outcome(GOOD, max_batch_bytes=len(GOOD)) == ErrorCode.NONE
     assert outcome(GOOD, max_batch_bytes=len(GOOD) - 1) == ErrorCode.MESSAGE_TOO_LARGE
