@@ -1,28 +1,38 @@
 """The broker interface over this process's own replicas. Local roles call it directly, and others by stream."""
 
+from collections.abc import Callable
 from typing import Final
 
 from data_plane.offsets import find_epoch_end, list_offset
 from data_plane.reading import read_partitions
 from data_plane.replicas import Replicas, not_leader
 from headrace_core.broker.interface import Append, Read
-from headrace_core.generated.data_plane_pb2 import EpochEnd, EpochQuery, OffsetQuery, OffsetResult
+from headrace_core.generated.data_plane_pb2 import (
+    DescribeReplicasResponse,
+    EpochEnd,
+    EpochQuery,
+    OffsetQuery,
+    OffsetResult,
+)
 from headrace_core.metadata.view import MetadataView
 
 _METADATA_WAIT_MS: Final = 1000
 
 
 class LocalBroker:
-    def __init__(self, replicas: Replicas, view: MetadataView) -> None:
+    def __init__(
+        self, replicas: Replicas, view: MetadataView, describe: Callable[[], DescribeReplicasResponse]
+    ) -> None:
+        self._describe: Final = describe
         self._replicas: Final = replicas
         self._view: Final = view
 
     def append(self, append: Append) -> None:
-        replica = self._replicas.leading(append.topic_id, append.partition, append.leader_epoch)
-        if replica is None:
+        leadership = self._replicas.leading(append.topic_id, append.partition, append.leader_epoch)
+        if leadership is None:
             append.fail(not_leader())
         else:
-            replica.append(append)
+            leadership.append(append)
 
     async def read(self, reads: list[Read], max_wait_ms: int, min_bytes: int, max_bytes: int) -> None:
         await read_partitions(self._replicas, reads, max_wait_ms, min_bytes, max_bytes)
@@ -33,11 +43,14 @@ class LocalBroker:
     async def find_epoch_ends(self, queries: list[EpochQuery]) -> list[EpochEnd]:
         return [find_epoch_end(self._replicas, query) for query in queries]
 
+    async def describe_replicas(self) -> DescribeReplicasResponse:
+        return self._describe()
+
     def may_be_behind(self, topic_id: bytes, partition: int, leader_epoch: int, metadata_offset: int) -> bool:
-        """Whether a caller at `metadata_offset` names a leadership that this broker may be about to learn of."""
+        """Whether a caller at `metadata_offset` names an epoch that this broker may be about to learn of."""
         return (
-            self._replicas.leading(topic_id, partition, leader_epoch) is None
-            and self._view.image.offset < metadata_offset
+            self._view.image.offset < metadata_offset
+            and self._replicas.serving(topic_id, partition, leader_epoch) is None
         )
 
     async def catch_up(self, metadata_offset: int) -> None:

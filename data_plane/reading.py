@@ -11,6 +11,7 @@ from headrace_core.errors import ErrorCode, Refusal
 
 _NOT_LEADER: Final = int(ErrorCode.NOT_LEADER_OR_FOLLOWER)
 _OUT_OF_RANGE: Final = int(ErrorCode.OFFSET_OUT_OF_RANGE)
+_NOT_AVAILABLE: Final = int(ErrorCode.OFFSET_NOT_AVAILABLE)
 
 
 async def read_partitions(
@@ -45,7 +46,7 @@ async def read_partitions(
                 elif records is not None:
                     read.records = records
         except Refusal as refusal:
-            read.error_code = refusal.code
+            read.error_code = _NOT_LEADER if replica.has_peers else refusal.code  # A peer is about to take over.
         returned_bytes += len(read.records)
 
 
@@ -67,14 +68,14 @@ def _lacking_bytes(replicas: Replicas, reads: list[Read], min_bytes: int) -> lis
 
 def _check(replicas: Replicas, read: Read) -> Replica | None:
     """Notes the watermarks or the error in `read`, and returns its replica if there is no error."""
-    replica = replicas.leading(read.topic_id, read.partition, read.leader_epoch)
+    replica = replicas.serving(read.topic_id, read.partition, read.leader_epoch)
     if replica is None:
         read.error_code = _NOT_LEADER
         return None
     read.high_watermark = replica.high_watermark
     read.log_start_offset = replica.log.start_offset
     if read.offset < read.log_start_offset or read.offset > replica.log.end_offset:
-        read.error_code = _OUT_OF_RANGE
+        read.error_code = _OUT_OF_RANGE if replica.key in replicas.led else _NOT_AVAILABLE  # Only a leader knows.
         return None
     return replica
 
@@ -91,9 +92,9 @@ def _read_warm(replica: Replica, read: Read, room: int, at_least_one: bool) -> b
 
 def _park(parked: asyncio.Future[None], replicas: list[Replica]) -> None:
     for replica in replicas:
-        replica.parked_reads.add(parked)
+        replica.parked_reads[parked] = None
 
 
 def _unpark(parked: asyncio.Future[None], replicas: list[Replica]) -> None:
     for replica in replicas:
-        replica.parked_reads.discard(parked)
+        replica.parked_reads.pop(parked, None)

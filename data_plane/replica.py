@@ -1,75 +1,63 @@
-"""One partition on this broker: its log, who may write to it, and how much of it is committed."""
+"""One partition on this broker, whether it leads or follows: its log, and how much of that is stored and committed."""
 
 import asyncio
-from collections import deque
+from collections.abc import Callable
 from functools import partial
 from typing import Final
 
-from data_plane.log import Appended, PartitionLog
-from headrace_core.broker.interface import Append
-from headrace_core.errors import ErrorCode, Refusal
+from data_plane.log import PartitionLog
+from headrace_core.metadata.image import PartitionKey
 
-NOT_LEADING: Final = -1
+NOT_SERVING: Final = -1
 
 
 class Replica:
-    """A record is committed once it is in the log, and synced if the topic's flush settings demand that."""
-
-    def __init__(self, log: PartitionLog) -> None:
+    def __init__(self, key: PartitionKey, log: PartitionLog, high_watermark: int) -> None:
+        self.key: Final = key
         self.log: Final = log
-        self.leader_epoch: int = NOT_LEADING
-        self.high_watermark = log.end_offset
-        self.parked_reads: Final[set[asyncio.Future[None]]] = set()
-        """Woken when the high watermark moves or the leadership ends. Whoever adds one removes it."""
-        self._uncommitted: Final[deque[tuple[Append, Appended]]] = deque()
+        self.high_watermark = high_watermark
+        self.stored_offset = log.end_offset
+        """Behind the end of the log only while the topic's flush settings demand a sync."""
+        self.leader_epoch: int = NOT_SERVING
+        """The epoch at which it leads or is in sync, and so may be read."""
+        self.has_peers = False
+        """Whether another replica is in sync."""
+        self.on_synced: Callable[[bool], None] | None = None
+        """Told whether a sync that `stored_offset` waited for has succeeded."""
+        self.parked_reads: Final[dict[asyncio.Future[None], None]] = {}
+        """Woken when the high watermark moves or the epoch ends. Whoever adds one removes it."""
         self._syncs_awaited = 0
+        log.note_committed(high_watermark)
 
-    def lead(self, leader_epoch: int) -> None:
+    def serve(self, leader_epoch: int) -> None:
         if leader_epoch != self.leader_epoch:
-            self.resign()
             self.leader_epoch = leader_epoch
-            self.log.begin_epoch(leader_epoch)
-
-    def resign(self) -> None:
-        self.leader_epoch = NOT_LEADING
-        self._abandon_uncommitted("The leader changed")
-        self._wake_reads()
-
-    def append(self, append: Append) -> None:
-        try:
-            appended = self.log.append(append.batch, self.leader_epoch)
-        except Refusal as refusal:
-            append.fail(refusal)
-            return
-        sync = self.log.sync_due()
-        if sync is None and self._syncs_awaited == 0:
-            self._commit(self.log.end_offset)
-            append.succeed(appended.base_offset, appended.append_time_ms, self.log.start_offset)
-            return
-        self._uncommitted.append((append, appended))
-        if sync is not None:
-            self._syncs_awaited += 1
-            sync.add_done_callback(partial(self._on_synced, self.log.end_offset))
-
-    def _on_synced(self, synced_offset: int, sync: asyncio.Future[None]) -> None:
-        self._syncs_awaited -= 1
-        if sync.cancelled() or sync.exception() is not None:
-            self._abandon_uncommitted("The log could not be synced")
-            return
-        self._commit(synced_offset if self._syncs_awaited > 0 else self.log.end_offset)
-        while self._uncommitted and self._uncommitted[0][1].end_offset <= self.high_watermark:
-            append, appended = self._uncommitted.popleft()
-            append.succeed(appended.base_offset, appended.append_time_ms, self.log.start_offset)
-
-    def _commit(self, end_offset: int) -> None:
-        if end_offset > self.high_watermark:
-            self.high_watermark = end_offset
             self._wake_reads()
 
-    def _abandon_uncommitted(self, event: str) -> None:
-        while self._uncommitted:
-            append, _ = self._uncommitted.popleft()
-            append.fail(Refusal(ErrorCode.REQUEST_TIMED_OUT, f"{event}, so the batch may or may not be kept."))
+    def note_write(self) -> None:
+        sync = self.log.sync_due()
+        if sync is not None:
+            self._syncs_awaited += 1
+            sync.add_done_callback(partial(self._finish_sync, self.log.end_offset))
+        elif self._syncs_awaited == 0:
+            self.stored_offset = self.log.end_offset
+
+    def commit(self, offset: int) -> bool:
+        """Returns whether the high watermark rose."""
+        if offset <= self.high_watermark:
+            return False
+        self.high_watermark = offset
+        self.log.note_committed(offset)
+        self._wake_reads()
+        return True
+
+    def _finish_sync(self, synced_offset: int, sync: asyncio.Future[None]) -> None:
+        self._syncs_awaited -= 1
+        has_succeeded = not sync.cancelled() and sync.exception() is None
+        if has_succeeded:
+            self.stored_offset = synced_offset if self._syncs_awaited > 0 else self.log.end_offset
+        if self.on_synced is not None:
+            self.on_synced(has_succeeded)
 
     def _wake_reads(self) -> None:
         for parked in self.parked_reads:

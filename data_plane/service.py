@@ -1,61 +1,118 @@
 """The data plane of one process: its logs, and the calls that reach them."""
 
-import logging
-from collections.abc import Sequence
+import asyncio
+from collections.abc import Callable, Sequence
 
 from data_plane.append_stream import AppendStream
+from data_plane.assignments import Assignments, Holdings
 from data_plane.broker import LocalBroker
+from data_plane.disk_health import DiskHealth
+from data_plane.leader.feed import Feeds
+from data_plane.leader.leadership import Shared
+from data_plane.leader.oversight import keep_time, propose_changes
+from data_plane.leader.throttle import Throttle
 from data_plane.log import LogStore
 from data_plane.read_stream import ReadStream
 from data_plane.replicas import Replicas
+from data_plane.watermarks import Watermarks
+from headrace_core.controller_client import ControllerClient
 from headrace_core.directory import DataDirectory
 from headrace_core.environment import Environment
 from headrace_core.generated import data_plane_pb2 as calls
+from headrace_core.metadata.image import PartitionKey
 from headrace_core.metadata.view import MetadataView
 from headrace_core.rpc import methods
 from headrace_core.rpc.transport import Routes
 from headrace_core.settings import Settings
 from headrace_core.topic_config import TopicConfigs
 
-log = logging.getLogger(__name__)
-
 
 class DataPlane:
-    """Its life is `recover`, then `start` and `run`, then `close`. Before `start` it leads nothing."""
+    """Its life is `recover`, then `run`, then `close`. Before `run` it serves nothing."""
 
     def __init__(
-        self, settings: Settings, environment: Environment, view: MetadataView, directory: DataDirectory
+        self,
+        settings: Settings,
+        environment: Environment,
+        view: MetadataView,
+        directory: DataDirectory,
+        report_disk: Callable[[bool], None],
     ) -> None:
+        self._settings = settings
+        self._disk = environment.disk
+        self._directory = directory
         self._view = view
-        self._store = LogStore(directory.logs, environment, producer_expiration_ms=settings.producer_id_expiration_ms)
-        self._replicas = Replicas(settings.node_id, self._store, TopicConfigs(settings.topic_defaults))
-        self.broker = LocalBroker(self._replicas, view)
+        health = DiskHealth(environment.disk, directory.probe, report_disk)
+        expiration_ms = settings.producer_id_expiration_ms
+        self.replicas = Replicas()
+        self._holdings = Holdings(
+            settings.node_id,
+            LogStore(directory.logs, environment, producer_expiration_ms=expiration_ms, on_disk_error=health.fail),
+            self.replicas,
+            Watermarks(environment.disk, directory.watermarks),
+            TopicConfigs(settings.topic_defaults),
+            Shared(view, health),
+        )
+        self._feeds = Feeds(self.replicas, view, Throttle(settings.leader_replication_throttled_rate))
+        self._assignments: Assignments | None = None
+        self._broker_epoch = -1
+        self.broker = LocalBroker(self.replicas, view, self._describe)
 
     def add_routes(self, routes: Routes) -> None:
         routes.add_streaming(methods.APPEND, lambda link: AppendStream(link, self.broker).serve())
         routes.add_streaming(methods.READ, lambda link: ReadStream(link, self.broker).serve())
+        routes.add_streaming(methods.REPLICATE, self._feeds.serve)
         routes.add_unary(methods.LIST_OFFSETS, self._list_offsets)
         routes.add_unary(methods.FIND_EPOCH_ENDS, self._find_epoch_ends)
+        routes.add_unary(methods.DESCRIBE_REPLICAS, self._describe_replicas)
 
-    async def recover(self) -> None:
-        await self._store.recover()
+    async def recover(self) -> int | None:
+        """Returns the epoch under which the broker stopped, if it has lost nothing since."""
+        await self._holdings.store.recover(self._is_replicated)
+        return self._holdings.watermarks.clean_stop_epoch(self._holdings.store)
 
-    def start(self) -> None:
-        """The image must hold this process's registration. An older one could show a topic as absent that is not."""
-        for topic_id in sorted(self._store.topic_ids):
-            if topic_id not in self._view.image.topics:
-                log.info("Removing the logs of topic %s, which was deleted meanwhile.", topic_id.hex())
-                self._store.delete_topic(topic_id)
-        self._view.subscribe(self._replicas.follow)
-
-    async def run(self) -> None:
-        """Runs until it is cancelled."""
-        await self._store.run()
+    async def run(self, broker_epoch: int, controller: ControllerClient) -> None:
+        """Runs until it is cancelled. The image must hold this process's registration."""
+        holdings = self._holdings
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(holdings.store.run())
+            tasks.create_task(holdings.shared.disk.run())
+            tasks.create_task(holdings.watermarks.keep_saved(self.replicas))
+            tasks.create_task(keep_time(holdings.shared, self._settings.replica_lag_time_max_ms))
+            tasks.create_task(propose_changes(holdings.shared, controller, holdings.broker_id, broker_epoch))
+            self._broker_epoch = broker_epoch
+            self._assignments = Assignments(holdings, broker_epoch, controller, tasks)
+            await self._assignments.run()
 
     async def close(self) -> None:
-        """The view must have stopped following the log."""
-        self._replicas.resign_all()
-        await self._store.close()
+        await self._holdings.store.close()
+        if self._assignments is not None:
+            is_durable = all(replica.log.is_durable for replica in self.replicas.by_key.values())
+            is_clean = is_durable and not self._assignments.has_jobs
+            await self._holdings.watermarks.save(self.replicas, self._broker_epoch if is_clean else None)
+
+    def _is_replicated(self, key: PartitionKey) -> bool:
+        partition = self._view.image.partition(*key)
+        return partition is not None and len(partition.replicas) > 1
+
+    def _describe(self) -> calls.DescribeReplicasResponse:
+        response = calls.DescribeReplicasResponse(broker_epoch=self._broker_epoch, directory=str(self._directory.logs))
+        response.total_bytes, response.free_bytes = self._disk.space(self._settings.directory)
+        for (topic_id, index), replica in self.replicas.by_key.items():
+            log = replica.log
+            response.replicas.add(
+                topic_id=topic_id,
+                partition=index,
+                size_bytes=log.size_bytes,
+                end_offset=log.end_offset,
+                last_epoch=log.last_epoch,
+                damaged=log.damaged_from is not None,
+            )
+        return response
+
+    async def _describe_replicas(self, request: calls.DescribeReplicasRequest) -> calls.DescribeReplicasResponse:
+        await self.broker.catch_up(request.metadata_offset)
+        return self._describe()
 
     async def _list_offsets(self, request: calls.ListOffsetsRequest) -> calls.ListOffsetsResponse:
         await self._catch_up_for(request.queries, request.metadata_offset)

@@ -39,7 +39,10 @@ def controller_id(listed: list[Endpoint], port_broker_id: int) -> int:
 def brokers_by_slot(image: MetadataImage, gateway_id: int) -> dict[int, int]:
     """The broker that each port of a gateway stands for. The bootstrap port, slot 0, stands for the nearest."""
     by_slot = {node.slot: node.id for node in image.nodes.values() if node.is_broker}
-    nearest = min(image.live_brokers(), key=lambda broker: _distance(broker, image.nodes[gateway_id]), default=None)
+    gateway = image.nodes.get(gateway_id)
+    if gateway is None:
+        return by_slot
+    nearest = min(image.live_brokers(), key=lambda broker: _distance(broker, gateway), default=None)
     return by_slot if nearest is None else by_slot | {0: nearest.id}
 
 
@@ -53,6 +56,6 @@ def _endpoint(broker: Node, gateways: list[tuple[Node, Listener]]) -> Endpoint |
     return Endpoint(broker, listener.host, listener.first_port + broker.slot)
 
 
-def _distance(broker: Node, gateway: Node) -> tuple[bool, bool, bool]:
+def _distance(broker: Node, gateway: Node) -> tuple[bool, ...]:
     other_host = split_address(broker.address)[0] != split_address(gateway.address)[0]
-    return broker.id != gateway.id, other_host, broker.rack != gateway.rack
+    return gateway.stopping, broker.id != gateway.id, other_host, broker.rack != gateway.rack

@@ -2,7 +2,7 @@
 
 from typing import Final
 
-from gateway.broker_view import brokers_by_slot
+from gateway.broker_view import Endpoint, brokers_by_slot, endpoints
 from gateway.fetch_sessions import FetchSessions
 from gateway.freshness import Freshness
 from gateway.producer_ids import ProducerIds
@@ -38,8 +38,17 @@ class Cluster:
             settings.max_incremental_fetch_session_cache_slots, environment.random
         )
         self.brokers_by_slot: dict[int, int] = {}
+        self._endpoints: Final[dict[str, dict[int, Endpoint]]] = {}
         view.subscribe(self._follow)
+
+    def endpoint(self, listener_name: str, broker_id: int) -> Endpoint | None:
+        """Where a live broker is advertised."""
+        if listener_name not in self._endpoints:
+            listed = endpoints(self.view.image, listener_name)
+            self._endpoints[listener_name] = {each.broker.id: each for each in listed}
+        return self._endpoints[listener_name].get(broker_id)
 
     def _follow(self, image: MetadataImage, delta: Delta) -> None:
         if delta.nodes:
+            self._endpoints.clear()
             self.brokers_by_slot = brokers_by_slot(image, self.settings.node_id)

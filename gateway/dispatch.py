@@ -3,14 +3,20 @@
 from typing import Final
 
 from gateway.apis import (
+    alter_partition_reassignments,
     api_versions,
+    create_partitions,
     create_topics,
     delete_topics,
     describe_cluster,
+    describe_log_dirs,
+    describe_quorum,
+    elect_leaders,
     fetch,
     find_coordinator,
     init_producer_id,
     list_offsets,
+    list_partition_reassignments,
     metadata,
     offset_for_leader_epoch,
     produce,
@@ -30,6 +36,12 @@ _OTHERS: Final = [
     init_producer_id.API,
     offset_for_leader_epoch.API,
     describe_cluster.API,
+    alter_partition_reassignments.API,
+    create_partitions.API,
+    describe_log_dirs.API,
+    describe_quorum.API,
+    elect_leaders.API,
+    list_partition_reassignments.API,
 ]
 _API_VERSIONS: Final = api_versions.listing(_OTHERS)
 APIS: Final[dict[int, Api]] = {int(api.key): api for api in [*_OTHERS, _API_VERSIONS]}

@@ -2,10 +2,11 @@
 
 from typing import Final
 
+from gateway.broker_view import NO_BROKER
 from gateway.exchange import Session
 from gateway.protocol.message import ZERO_UUID
 from headrace_core.errors import ErrorCode
-from headrace_core.metadata.image import Topic
+from headrace_core.metadata.image import Partition, Topic
 
 NO_EPOCH: Final = -1
 
@@ -44,7 +45,12 @@ class Lookup:
         found = self._image.topics.get(topic_id)
         return found if found is not None and found.tenant == self._session.tenant else None
 
-    def error(self, topic: Topic | None, index: int, client_epoch: int = NO_EPOCH) -> ErrorCode | None:
+    def all_topics(self) -> list[Topic]:
+        return [topic for topic in self._image.sorted_topics() if topic.tenant == self._session.tenant]
+
+    def error(
+        self, topic: Topic | None, index: int, client_epoch: int = NO_EPOCH, follower_will_do: bool = False
+    ) -> ErrorCode | None:
         """Why this port's broker cannot serve a partition of the topic that was looked up last, if it cannot."""
         if topic is None:
             return self._if_confirmed(self._missing_topic_error)
@@ -56,9 +62,16 @@ class Lookup:
             return ErrorCode.UNKNOWN_LEADER_EPOCH
         if NO_EPOCH < client_epoch < partition.leader_epoch and self.broker_id in partition.replicas:
             return ErrorCode.FENCED_LEADER_EPOCH
-        if partition.leader != self.broker_id or partition.leader < 0:
-            return ErrorCode.NOT_LEADER_OR_FOLLOWER
-        return None
+        if partition.leader == self.broker_id >= 0 or (follower_will_do and self.broker_id in partition.isr):
+            return None
+        return ErrorCode.NOT_LEADER_OR_FOLLOWER
+
+    def nearer_replica(self, partition: Partition, rack: str) -> int:
+        """The follower to which this port's broker, as the leader, sends a consumer in `rack` (KIP-392)."""
+        nodes = self._image.nodes
+        if partition.leader != self.broker_id or nodes[partition.leader].rack == rack:
+            return NO_BROKER
+        return next((broker for broker in partition.isr if nodes[broker].rack == rack), NO_BROKER)
 
     def _if_confirmed(self, error: ErrorCode) -> ErrorCode:
         self.in_doubt = True

@@ -60,7 +60,7 @@ class Gateway:
         self._controller = controller
         self._local_brokers = local_brokers
         self._buffers = buffers
-        self._connections: set[ClientConnection] = set()
+        self._connections: dict[ClientConnection, None] = {}  # A set that keeps its order.
         self._max_connections = open_file_limit() // 2  # The logs and the journal must always get a descriptor.
 
     async def run(self, ports: Sequence[Port]) -> None:
@@ -90,7 +90,7 @@ class Gateway:
             peer.close()
             return
         session = Session(cluster, port.listener_name, port.slot, source)
-        self._connections.add(ClientConnection(peer, session, self._buffers, tasks, self._connections.remove))
+        self._connections[ClientConnection(peer, session, self._buffers, tasks, self._connections.pop)] = None
 
     async def _close_idle_connections(self) -> None:
         """Looks a few times in each `connections.max.idle.ms`, which spares every request a reading of the clock."""

@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from headrace import topic_commands
-from headrace.options import DEFAULT_DIRECTORY, CommandFailed
+from headrace import cluster_commands, topic_commands
+from headrace.options import DEFAULT_DIRECTORY, Assignments, CommandFailed, ConfigFile
 from headrace_core.errors import CannotStart
 from headrace_core.roles import Role
 
@@ -20,9 +20,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.add_typer(topic_commands.app, name="topic")
-
-ConfigFile = Annotated[Path | None, typer.Option("--config", metavar="FILE", help="Settings in TOML.")]
-Assignments = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting. Repeatable.")]
+app.add_typer(cluster_commands.app, name="cluster")
 
 
 @app.command()

@@ -13,8 +13,9 @@ from functools import partial
 from pathlib import Path
 
 from headrace import sources
-from headrace.layout import HOST, Layout, Member, load_layout
+from headrace.layout import Layout, Member, load_layout
 from headrace.options import CLUSTER_FILE
+from headrace.ports import HOST
 from headrace_core.directory import IDENTITY_FILE, locked
 from headrace_core.disk import LocalDisk, replace_file
 from headrace_core.errors import CannotStart
@@ -32,6 +33,7 @@ _CHOSEN_BY_UP = (
     "internal.listener",
     "advertised.internal.listener",
     "controller.quorum.voters",
+    "cluster.brokers",
 )
 
 
@@ -129,7 +131,9 @@ async def _run_children(launches: Sequence[_Launch], announce: Callable[[Sequenc
         if not stop.is_set():  # A terminal sends SIGINT to the children too.
             raise
     finally:
-        await _stop_all(children)
+        last = {launch.member.name for launch in launches if launch.member.roles == (Role.CONTROLLER,)}
+        await _stop_all([child for name, child in children.items() if name not in last])  # They need a controller.
+        await _stop_all([child for name, child in children.items() if name in last])
 
 
 async def _supervise(
@@ -147,9 +151,9 @@ async def _supervise(
     raise CannotStart("Every process that `headrace up` started has ended.")
 
 
-async def _stop_all(children: Mapping[str, asyncio.subprocess.Process]) -> None:
-    for child in children.values():
+async def _stop_all(children: Sequence[asyncio.subprocess.Process]) -> None:
+    for child in children:
         with suppress(ProcessLookupError):
             child.terminate()
             child.send_signal(signal.SIGCONT)  # A stopped process would never act on it.
-    await asyncio.gather(*(child.wait() for child in children.values()))
+    await asyncio.gather(*(child.wait() for child in children))

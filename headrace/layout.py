@@ -1,27 +1,23 @@
 """The processes of a local cluster and their ports. `layout.json` keeps them the same across restarts."""
 
-import random
 from dataclasses import dataclass
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
+from headrace.ports import HOST, pick_ports
 from headrace_core.disk import LocalDisk, replace_file
 from headrace_core.errors import CannotStart
-from headrace_core.net.sockets import listen
 from headrace_core.roles import ROLES_WITH_A_DIRECTORY, Role
 
 FORMAT_VERSION = 1
 LAYOUT_FILE = "layout.json"
-HOST = "127.0.0.1"
 
 _ZONES = ("zone-a", "zone-b", "zone-c")
 _FIRST_CONTROLLER_ID = 101
 _FIRST_GATEWAY_ID = 201
 _SEPARATE_GATEWAYS = 2
 _INTERNAL_PORTS = 2  # gRPC and the record lane.
-_PICKED_PORTS = range(10_000, 32_000)  # Below the ports that the kernel gives to outgoing connections.
-_PICK_ATTEMPTS = 100
 
 
 @dataclass(frozen=True)
@@ -73,6 +69,7 @@ class Layout(_Version):
         settings = {
             "node.id": str(member.node_id),
             "broker.rack": member.zone,
+            "cluster.brokers": str(self.brokers),
             "internal.listener": self._address(member),
             "controller.quorum.voters": ",".join(voters),
         }
@@ -125,16 +122,3 @@ def load_layout(directory: Path, brokers: int, separate: bool) -> Layout:
 
 def _numbered(kind: str, roles: tuple[Role, ...], first_id: int, count: int) -> list[Member]:
     return [Member(f"{kind}-{n + 1}", roles, first_id + n, _ZONES[n % len(_ZONES)]) for n in range(count)]
-
-
-def pick_ports(count: int) -> int:
-    """The first of `count` consecutive ports that are free now."""
-    for _ in range(_PICK_ATTEMPTS):
-        first = random.choice(_PICKED_PORTS[:-count])
-        try:
-            for port in range(first, first + count):
-                listen(HOST, port).close()
-        except CannotStart:
-            continue
-        return first
-    raise CannotStart(f"There are no {count} consecutive free ports on {HOST}.")

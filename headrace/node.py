@@ -45,7 +45,9 @@ class Node:
                 self.controller = Controller(settings, environment, transport, self._directory)
                 self.controller.add_routes(routes)
             if Role.DATA_PLANE in roles:
-                self.data_plane = DataPlane(settings, environment, self.view, self._directory)
+                self.data_plane = DataPlane(
+                    settings, environment, self.view, self._directory, self._membership.report_disk
+                )
                 self.data_plane.add_routes(routes)
 
     async def run(self, ports: Sequence[Port], buffers: Buffers) -> None:
@@ -58,6 +60,11 @@ class Node:
             if self._roles != {Role.CONTROLLER}:
                 await self._start_serving(tasks, ports, buffers)
             self.ready.set()
+
+    async def hand_over(self) -> None:
+        """Returns once others have taken over what they can. `run` must still be running."""
+        if self.ready.is_set() and self._roles != {Role.CONTROLLER}:
+            await self._membership.hand_over()
 
     async def close(self) -> None:
         if self.data_plane is not None:
@@ -78,13 +85,11 @@ class Node:
 
     async def _start_serving(self, tasks: asyncio.TaskGroup, ports: Sequence[Port], buffers: Buffers) -> None:
         data_plane = self.data_plane
+        clean_stop_epoch = None if data_plane is None else await data_plane.recover()
+        tasks.create_task(self._membership.run(clean_stop_epoch))
+        epoch = await self._membership.until_registered()
         if data_plane is not None:
-            await data_plane.recover()
-        tasks.create_task(self._membership.run())
-        await self._membership.until_registered()
-        if data_plane is not None:
-            data_plane.start()
-            tasks.create_task(data_plane.run())
+            tasks.create_task(data_plane.run(epoch, self._controller_client))
         await self._membership.become_live()
         if Role.GATEWAY in self._roles:
             local = {} if data_plane is None else {self._settings.node_id: data_plane.broker}

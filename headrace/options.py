@@ -1,8 +1,10 @@
 """How a command finds the cluster that it is to work on."""
 
 import json
+from collections.abc import Mapping
+from itertools import pairwise
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -13,6 +15,8 @@ _DEFAULT_BOOTSTRAP = "127.0.0.1:9092"
 Directory = Annotated[
     Path | None, typer.Option("--dir", help="The directory of a local cluster.", show_default=str(DEFAULT_DIRECTORY))
 ]
+ConfigFile = Annotated[Path | None, typer.Option("--config", metavar="FILE", help="Settings in TOML.")]
+Assignments = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting. Repeatable.")]
 Bootstrap = Annotated[str | None, typer.Option(metavar="HOST:PORT", help="The address of any cluster.")]
 
 
@@ -27,7 +31,19 @@ def find_cluster(directory: Path | None, bootstrap: str | None) -> str:
     path = (directory or DEFAULT_DIRECTORY) / CLUSTER_FILE
     if bootstrap or (directory is None and not path.exists()):
         return bootstrap or _DEFAULT_BOOTSTRAP
+    return str(_read_cluster_file(path, "bootstrap"))
+
+
+def find_quorum(directory: Path | None, given: Mapping[str, str]) -> dict[str, str]:
+    """Settings that name the voters and the secret: those given, or else those of a local cluster's processes."""
+    if directory is None and "controller.quorum.voters" in given:
+        return dict(given)
+    command = _read_cluster_file((directory or DEFAULT_DIRECTORY) / CLUSTER_FILE, "processes")[0]["command"]
+    return dict(word.split("=", 1) for flag, word in pairwise(command) if flag == "--set")
+
+
+def _read_cluster_file(path: Path, key: str) -> Any:
     try:
-        return str(json.loads(path.read_bytes())["bootstrap"])
+        return json.loads(path.read_bytes())[key]
     except (OSError, ValueError, KeyError):
         raise CommandFailed(f"{path} describes no cluster; start one with `headrace up --dir {path.parent}`.") from None

@@ -6,7 +6,6 @@ import secrets
 import signal
 from collections.abc import Callable, Set
 from contextlib import AsyncExitStack, ExitStack
-from pathlib import Path
 from typing import Any
 
 import uvloop
@@ -14,7 +13,7 @@ import uvloop
 from gateway.service import bind_ports
 from headrace import runtime
 from headrace.node import Node
-from headrace.sources import read_text
+from headrace.sources import read_secret
 from headrace_core.directory import locked
 from headrace_core.environment import Environment
 from headrace_core.errors import CannotStart
@@ -93,6 +92,7 @@ class _Process:
             runtime.settle()
             on_ready()
         await stop
+        await node.hand_over()
 
 
 def _stop_on_signal_or_bug() -> asyncio.Future[None]:
@@ -128,10 +128,8 @@ def _check_membership(roles: Set[Role], settings: Settings) -> None:
 
 
 def _cluster_secret(roles: Set[Role], settings: Settings) -> ClusterSecret:
-    secret = settings.cluster_secret.get_secret_value()
-    if settings.cluster_secret_file:
-        secret = read_text(Path(settings.cluster_secret_file)).strip()
-    elif not secret and roles == set(Role) and len(settings.voters) == 1:
+    secret = read_secret(settings)
+    if not secret and not settings.cluster_secret_file and roles == set(Role) and len(settings.voters) == 1:
         secret = secrets.token_hex()  # A whole cluster in one process admits nobody.
     if not secret:
         raise CannotStart("The processes of a cluster share a secret: set 'cluster.secret' or 'cluster.secret.file'.")

@@ -36,6 +36,13 @@ def validate(given: Mapping[str, str]) -> Settings:
         raise CannotStart(explain(error, Settings, "setting")) from None
 
 
+def read_secret(settings: Settings) -> str:
+    """Empty if none is set."""
+    if settings.cluster_secret_file:
+        return read_text(Path(settings.cluster_secret_file)).strip()
+    return settings.cluster_secret.get_secret_value()
+
+
 def read_text(path: Path) -> str:
     try:
         return path.read_text(encoding="utf-8-sig")

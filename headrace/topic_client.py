@@ -22,7 +22,7 @@ Record = tuple[bytes | None, bytes | None]
 
 @dataclass(frozen=True)
 class PartitionDescription:
-    """The leader and the offsets are None while the partition has no leader."""
+    """None stands for what is not known: the leader, or an offset that a new leader cannot vouch for yet."""
 
     index: int
     leader: int | None
@@ -62,7 +62,7 @@ class TopicClient:
         return [
             PartitionDescription(
                 index,
-                each.leader if index in ends else None,
+                each.leader if index in led else None,
                 each.replicas,
                 each.isrs,
                 starts.get(index),
@@ -118,7 +118,12 @@ class TopicClient:
     def _offsets(self, name: str, partitions: list[int], spec: OffsetSpec) -> dict[int, int]:
         wanted = {TopicPartition(name, index): spec for index in partitions}
         answers = self._admin.list_offsets(wanted, request_timeout=_TIMEOUT_S) if wanted else {}
-        return {partition.partition: answer.result().offset for partition, answer in answers.items()}
+        offsets = {}
+        for partition, answer in answers.items():
+            error = answer.exception()
+            if not isinstance(error, KafkaException) or error.args[0].code() != KafkaError.OFFSET_NOT_AVAILABLE:
+                offsets[partition.partition] = answer.result().offset
+        return offsets
 
 
 class _Deliveries:

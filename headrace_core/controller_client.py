@@ -40,6 +40,11 @@ class ControllerClient:
         except TimeoutError:
             raise Unavailable(f"no controller answered within {timeout_ms} ms") from None
 
+    async def has_lost_quorum(self) -> bool:
+        """Whether the processes of most voters are gone."""
+        gone = await asyncio.gather(*map(self.transport.refuses_connections, self._voters))
+        return 2 * sum(gone) > len(gone)
+
     async def call_once(self, method: Unary[Request, Response], request: Request, timeout_ms: int) -> Response:
         """Asks each voter at most once, for at most `timeout_ms`."""
         for address in self.voters:

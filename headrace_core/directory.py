@@ -46,6 +46,8 @@ class DataDirectory:
     def __init__(self, disk: Disk, path: Path, node_id: int) -> None:
         self.metadata = path / "metadata"
         self.logs = path / "logs"
+        self.watermarks = path / "watermarks"
+        self.probe = path / "probe"
         self._disk = disk
         self._path = path
         self._node_id = node_id

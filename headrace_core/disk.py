@@ -63,6 +63,9 @@ class Disk(Protocol):
 
     def sync_directory(self, path: Path) -> None: ...
 
+    def space(self, path: Path) -> tuple[int, int]:
+        """The total and the free bytes of the file system."""
+
 
 def open_file_limit() -> int:
     """Segments may take a quarter of it, and clients' connections a half."""
@@ -164,3 +167,7 @@ class LocalDisk:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
+
+    def space(self, path: Path) -> tuple[int, int]:
+        usage = shutil.disk_usage(path)
+        return usage.total, usage.free

@@ -1,4 +1,4 @@
-"""A process's side of its session with the controller: it registers, and then sends heartbeats."""
+"""A process's side of its session with the controller: it registers, sends heartbeats, and announces its stop."""
 
 import asyncio
 import logging
@@ -8,12 +8,16 @@ from headrace_core.controller_client import PAUSE_BETWEEN_ROUNDS_S, ControllerCl
 from headrace_core.errors import CannotStart, ErrorCode, Refusal, Unavailable
 from headrace_core.generated.controller_pb2 import SessionRequest, SessionResponse
 from headrace_core.generated.metadata_pb2 import Registration
+from headrace_core.metadata.image import MetadataImage, Node
 from headrace_core.metadata.view import MetadataView
 from headrace_core.rpc.methods import SESSION
 from headrace_core.rpc.transport import Link
 from headrace_core.settings import Settings
+from headrace_core.tasks import race
 
 _MIN_ANSWER_TIMEOUT_S = 1.0
+_HAND_OVER_TIMEOUT_S = 5
+_QUORUM_CHECK_S = 0.1
 
 log = logging.getLogger(__name__)
 
@@ -30,23 +34,37 @@ class Membership:
         self._patience_s = 2 * settings.broker_session_timeout_ms / 1000
         self._duplicate_since: float | None = None
         self._epoch: int | None = None
-        self._registered = asyncio.Event()
-        self._ready = False
+        self._heartbeat = SessionRequest()
         self._beat_now = asyncio.Event()
 
-    async def until_registered(self) -> None:
-        """Returns once the image holds this incarnation, and so everything that was decided before it."""
-        await self._registered.wait()
-        await self._view.until(lambda image: self._epoch is not None and image.offset >= self._epoch)
+    async def until_registered(self) -> int:
+        """Returns the epoch once the image holds this incarnation, and so everything that was decided before it."""
+        await self._view.until(lambda image: self._own_node(image) is not None)
+        return self._view.image.nodes[self._registration.node_id].epoch
 
     async def become_live(self) -> None:
         """Tells the controller that the process can serve, and returns once it has been unfenced."""
-        self._ready = True
+        self._heartbeat.ready = True
         self._beat_now.set()
-        await self._view.until(lambda image: not image.nodes[self._registration.node_id].fenced)
+        await self._view.until(lambda image: (node := self._own_node(image)) is not None and not node.fenced)
 
-    async def run(self) -> None:
+    def report_disk(self, has_failed: bool) -> None:
+        self._heartbeat.disk_failed = has_failed
+        self._beat_now.set()
+
+    async def hand_over(self) -> None:
+        """Announces a stop, and returns once others have taken over what they can, or there is no hope of that."""
+        self._heartbeat.stopping = True
+        self._beat_now.set()
+        try:
+            async with asyncio.timeout(_HAND_OVER_TIMEOUT_S):
+                await race(self._view.until(self._is_relieved), self._until_quorum_is_lost())
+        except TimeoutError:
+            log.warning("Stopping without a hand-over: no controller answered within %d s.", _HAND_OVER_TIMEOUT_S)
+
+    async def run(self, clean_stop_epoch: int | None) -> None:
         """Runs until it is cancelled. Raises `CannotStart` if the controller will not have this process."""
+        self._registration.MergeFrom(Registration(clean_stop_epoch=clean_stop_epoch))
         while True:
             for address in self._controller.voters:
                 try:
@@ -57,16 +75,25 @@ class Membership:
                     self._consider(refusal)
             await asyncio.sleep(PAUSE_BETWEEN_ROUNDS_S)
 
+    def _own_node(self, image: MetadataImage) -> Node | None:
+        node = image.nodes.get(self._registration.node_id)
+        return node if node is not None and node.incarnation == self._registration.incarnation else None
+
+    def _is_relieved(self, image: MetadataImage) -> bool:
+        node = self._own_node(image)
+        return node is None or node.fenced or node.stopping
+
+    async def _until_quorum_is_lost(self) -> None:
+        while True:
+            await asyncio.sleep(_QUORUM_CHECK_S)
+            if await self._controller.has_lost_quorum():
+                return
+
     async def _keep_session(self, address: str) -> None:
         with closing(await self._controller.transport.open(address, SESSION)) as link:
-            hello = SessionRequest(
-                cluster_id=self._view.image.cluster_id,
-                registration=self._registration,
-                epoch=self._epoch,
-                ready=self._ready,
-            )
+            cluster_id = self._view.image.cluster_id
+            hello = SessionRequest(cluster_id=cluster_id, registration=self._registration, epoch=self._epoch)
             self._epoch = await self._exchange(link, hello)
-            self._registered.set()
             self._controller.prefer(address)
             log.debug("In session with the controller at %s, under epoch %d.", address, self._epoch)
             while True:
@@ -74,9 +101,10 @@ class Membership:
                     async with asyncio.timeout(self._interval_s):
                         await self._beat_now.wait()
                 self._beat_now.clear()
-                await self._exchange(link, SessionRequest(ready=self._ready))
+                await self._exchange(link, SessionRequest())
 
     async def _exchange(self, link: Link[SessionRequest, SessionResponse], request: SessionRequest) -> int:
+        request.MergeFrom(self._heartbeat)
         link.send(request)
         async with asyncio.timeout(max(2 * self._interval_s, _MIN_ANSWER_TIMEOUT_S)):
             response, _ = await link.receive()

@@ -29,6 +29,7 @@ TOPIC_DEFAULTS = {
     "log_segment_bytes": "segment_bytes",
     "message_max_bytes": "max_message_bytes",
     "min_insync_replicas": "min_insync_replicas",
+    "unclean_leader_election_enable": "unclean_leader_election_enable",
 }
 """Each setting that is the default of a topic setting, and that topic setting."""
 
@@ -39,6 +40,14 @@ def _default_of(name: str) -> Any:
     field = Field(topic_field.default, description=f"The default of `{dotted(TOPIC_DEFAULTS[name])}`.")
     field.metadata = list(topic_field.metadata)
     return field
+
+
+def _count_voters(earlier: dict[str, Any]) -> int:
+    return len(earlier["controller_quorum_voters"].split(","))
+
+
+def _from_three_brokers(default: int) -> Callable[[dict[str, Any]], int]:
+    return lambda earlier: default if earlier["cluster_brokers"] >= 3 else 1
 
 
 def parse_voters(text: str) -> dict[int, str]:
@@ -100,6 +109,10 @@ class Settings(DottedModel):
     controller_quorum_voters: Annotated[str, _parsed_by(parse_voters)] = Field(
         "", description="`ID@HOST:PORT` of 1, 3 or 5 controllers, with commas. By default, this process alone."
     )
+    cluster_brokers: _Positive = Field(
+        default_factory=_count_voters,
+        description="How many brokers the cluster is meant to have. By default, as many as there are voters.",
+    )
     cluster_secret: SecretStr = Field(SecretStr(""), description="What the processes of a cluster prove to each other.")
     cluster_secret_file: str = Field("", description="A file that holds `cluster.secret`.")
     record_transport: Literal["lane", "grpc"] = Field("lane", description="What carries records between processes.")
@@ -112,9 +125,18 @@ class Settings(DottedModel):
     num_partitions: Annotated[int, Field(ge=1, le=MAX_PARTITIONS_PER_REQUEST)] = Field(
         1, description="Partitions of a topic that is created without a count."
     )
-    default_replication_factor: Annotated[int, Field(ge=1, le=1)] = Field(
-        1, description="Replicas of a topic that is created without a factor."
+    default_replication_factor: Annotated[int, Field(ge=1, le=32_767)] = Field(
+        default_factory=_from_three_brokers(3),
+        description="Replicas of a topic that is created without a factor: 3 if `cluster.brokers` is 3 or more, or 1.",
     )
+    replica_lag_time_max_ms: Annotated[int, Field(ge=100, le=INT32_MAX)] = Field(
+        30_000, description="A follower leaves the ISR once it is this far behind its leader."
+    )
+    leader_replication_throttled_rate: Annotated[int, Field(ge=1, le=INT64_MAX)] = Field(
+        INT64_MAX, description="Bytes a second that a broker sends to replicas being added, if the move names no rate."
+    )
+    auto_leader_rebalance_enable: bool = Field(True, description="Return each partition to its preferred leader.")
+    leader_imbalance_check_interval_seconds: _Positive = Field(5, description="Time between two such returns.")
 
     socket_request_max_bytes: Annotated[int, Field(ge=1, le=100 * _MIB)] = Field(
         100 * _MIB, description="The largest request. A larger one closes its connection."
@@ -147,7 +169,11 @@ class Settings(DottedModel):
     log_roll_ms: int = _default_of("log_roll_ms")
     log_segment_bytes: int = _default_of("log_segment_bytes")
     message_max_bytes: int = _default_of("message_max_bytes")
-    min_insync_replicas: int = _default_of("min_insync_replicas")
+    min_insync_replicas: _Positive = Field(
+        default_factory=_from_three_brokers(2),
+        description="The default of `min.insync.replicas`: 2 if `cluster.brokers` is 3 or more, or 1.",
+    )
+    unclean_leader_election_enable: bool = _default_of("unclean_leader_election_enable")
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:

@@ -1,10 +1,13 @@
-"""Runs coroutines whose lives are tied together."""
+"""Ways to run work beside other work, none of which leaves a task or a thread behind."""
 
 import asyncio
-from collections.abc import Coroutine
-from typing import Any
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from typing import Any, TypeVar
 
 from headrace_core.errors import Refusal, Unavailable
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 
 
 async def race(*coroutines: Coroutine[Any, Any, object]) -> None:
@@ -25,3 +28,36 @@ async def race(*coroutines: Coroutine[Any, Any, object]) -> None:
                 raise failure  # A bug is never hidden, by another failure or by a cancellation.
     if failures:
         raise failures[0]
+
+
+async def whenever(event: asyncio.Event, work: Callable[[], Awaitable[None]]) -> None:
+    while True:
+        await event.wait()
+        event.clear()
+        await work()
+
+
+async def for_each(items: Iterable[_Item], work: Callable[[_Item], Awaitable[None]], at_once: int) -> None:
+    """Raises the first failure as it is, once the work that had begun has ended."""
+    waiting = list(items)
+
+    async def worker() -> None:
+        try:
+            while waiting:
+                await work(waiting.pop())
+        finally:
+            waiting.clear()
+
+    for outcome in await asyncio.gather(*(worker() for _ in range(at_once)), return_exceptions=True):
+        if outcome is not None:
+            raise outcome
+
+
+async def finish_in_thread(work: Callable[[], _Result]) -> _Result:
+    """A thread cannot be stopped, so a caller that is cancelled waits for it, and holds on to its locks until then."""
+    future = asyncio.get_running_loop().run_in_executor(None, work)
+    try:
+        return await asyncio.shield(future)
+    finally:
+        if not future.done():
+            await asyncio.wait([future])

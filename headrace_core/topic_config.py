@@ -50,6 +50,9 @@ class TopicConfig(DottedModel):
     segment_ms: Annotated[int, Field(ge=1, le=INT64_MAX)] = Field(
         604_800_000, description="Start a new segment once one spans this much time."
     )
+    unclean_leader_election_enable: bool = Field(
+        False, description="Elect a replica that may lack committed records, rather than wait for one that has them."
+    )
 
     def overridden_by(self, overrides: Mapping[str, str]) -> "TopicConfig":
         """These settings with a topic's own on top. Raises a `Refusal` that names the first bad one."""

@@ -1,6 +1,7 @@
 """Makes the leader's decisions one at a time, each on an image that holds all earlier ones."""
 
 import asyncio
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -15,9 +16,15 @@ from metadata_quorum.rules.decision import Decision, Reply
 
 _MAX_WAITING = 256
 
+_logger = logging.getLogger(__name__)
+
 
 def not_controller() -> Refusal:
     return Refusal(ErrorCode.NOT_CONTROLLER, "This controller does not lead the quorum.")
+
+
+def node_caller(node_id: int, address: str = "") -> Caller:
+    return Caller(principal=f"Node:{node_id}", source_address=address)
 
 
 @dataclass(frozen=True)
@@ -76,4 +83,7 @@ class Decider:
             await self._log.commit(question.term, question.envelope, decision.records)
         except NotLeader:
             raise not_controller() from None
+        if changed := sum(record.HasField("partition_changed") for record in decision.records):
+            cause = Cause.Name(question.envelope.cause).removeprefix("CAUSE_").replace("_", " ").lower()
+            _logger.info("Changed partitions (%d): %s, from %s.", changed, cause, question.envelope.caller.principal)
         return decision.reply

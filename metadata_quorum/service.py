@@ -9,17 +9,18 @@ from headrace_core.directory import DataDirectory
 from headrace_core.environment import Environment
 from headrace_core.errors import Refusal
 from headrace_core.generated import controller_pb2 as calls
-from headrace_core.generated.metadata_pb2 import Caller, Cause
+from headrace_core.generated.metadata_pb2 import Cause
 from headrace_core.rpc import methods
 from headrace_core.rpc.transport import Link, Routes, Transport
 from headrace_core.settings import Settings
 from headrace_core.tasks import race
-from metadata_quorum.decider import Decider, not_controller
+from headrace_core.topic_config import TopicConfigs
+from metadata_quorum.decider import Decider, node_caller, not_controller
+from metadata_quorum.elector import Elector
 from metadata_quorum.log import MetadataLog
 from metadata_quorum.peers import Peers
+from metadata_quorum.requests import Requests
 from metadata_quorum.rules.nodes import decide_take_over
-from metadata_quorum.rules.producer_ids import decide_allocate
-from metadata_quorum.rules.topics import decide_create, decide_delete
 from metadata_quorum.sessions import Sessions
 from metadata_quorum.tail import serve_tail
 
@@ -39,6 +40,8 @@ class Controller:
             settings.node_id, list(settings.voters), directory.metadata, environment, self._peers.send
         )
         self._decider = Decider(self._log, environment)
+        self._elector = Elector(self._log, self._decider, transport, settings)
+        self._requests = Requests(self._log, self._decider, self._elector, settings)
         self._sessions: Sessions | None = None
         """Present from the moment that this voter has taken over as leader."""
 
@@ -46,10 +49,7 @@ class Controller:
         routes.add_streaming(methods.DELIVER, partial(self._peers.serve, deliver=self._log.raft.receive))
         routes.add_streaming(methods.TAIL, partial(serve_tail, log=self._log))
         routes.add_streaming(methods.SESSION, self._session)
-        routes.add_unary(methods.LATEST_OFFSET, self._latest_offset)
-        routes.add_unary(methods.CREATE_TOPICS, self._create_topics)
-        routes.add_unary(methods.DELETE_TOPICS, self._delete_topics)
-        routes.add_unary(methods.ALLOCATE_PRODUCER_IDS, self._allocate_producer_ids)
+        self._requests.add_routes(routes, self._require_leadership)
 
     async def until_in_quorum(self) -> None:
         await self._log.until(lambda: self._log.raft.leader_id is not None)
@@ -73,11 +73,11 @@ class Controller:
         log.info("No longer leading the quorum.")
 
     async def _lead(self) -> None:
-        rule = partial(decide_take_over, random_id=self._random.randbytes(16))
-        caller = Caller(principal=f"Node:{self._settings.node_id}")
-        await self._decider.decide(rule, caller, Cause.CAUSE_CONTROLLER_ELECTED)
+        configs = TopicConfigs(self._settings.topic_defaults)
+        rule = partial(decide_take_over, configs=configs, random_id=self._random.randbytes(16))
+        await self._decider.decide(rule, node_caller(self._settings.node_id), Cause.CAUSE_CONTROLLER_ELECTED)
         self._sessions = Sessions(self._log, self._decider, self._transport, self._settings)
-        await self._sessions.watch()
+        await race(self._sessions.watch(), self._elector.run())
 
     def _require_leadership(self) -> Sessions:
         if self._sessions is None or self._log.raft.leading_term is None:
@@ -86,28 +86,3 @@ class Controller:
 
     async def _session(self, link: Link[calls.SessionResponse, calls.SessionRequest]) -> None:
         await self._require_leadership().serve(link)
-
-    async def _latest_offset(self, request: calls.LatestOffsetRequest) -> calls.LatestOffsetResponse:
-        self._require_leadership()
-        return calls.LatestOffsetResponse(metadata_offset=self._log.image.offset)
-
-    async def _create_topics(self, request: calls.CreateTopicsRequest) -> calls.CreateTopicsResponse:
-        self._require_leadership()
-        rule = partial(decide_create, request=request, settings=self._settings)
-        cause = Cause.CAUSE_AUTO_CREATION if request.automatic else Cause.CAUSE_REQUEST
-        results = await self._decider.decide(rule, request.caller, cause)
-        return calls.CreateTopicsResponse(metadata_offset=self._log.image.offset, results=results)
-
-    async def _delete_topics(self, request: calls.DeleteTopicsRequest) -> calls.DeleteTopicsResponse:
-        self._require_leadership()
-        tenant = request.caller.tenant
-        rule = partial(decide_delete, tenant=tenant, topic_ids=request.topic_ids, settings=self._settings)
-        await self._decider.decide(rule, request.caller, Cause.CAUSE_REQUEST)
-        return calls.DeleteTopicsResponse(metadata_offset=self._log.image.offset)
-
-    async def _allocate_producer_ids(
-        self, request: calls.AllocateProducerIdsRequest
-    ) -> calls.AllocateProducerIdsResponse:
-        self._require_leadership()
-        block = await self._decider.decide(decide_allocate, request.caller, Cause.CAUSE_REQUEST)
-        return calls.AllocateProducerIdsResponse(first_id=block.start, count=len(block))

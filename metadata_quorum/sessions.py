@@ -3,19 +3,21 @@
 import asyncio
 import logging
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.generated.controller_pb2 import SessionRequest, SessionResponse
-from headrace_core.generated.metadata_pb2 import Caller, Cause, Registration
-from headrace_core.metadata.image import Node
+from headrace_core.generated.metadata_pb2 import Cause, Registration
+from headrace_core.metadata.image import MetadataImage, Node
 from headrace_core.rpc.transport import Link, Transport
 from headrace_core.settings import Settings
 from headrace_core.tasks import race
-from metadata_quorum.decider import Decider, not_controller
+from headrace_core.topic_config import TopicConfigs
+from metadata_quorum.decider import Decider, node_caller, not_controller
 from metadata_quorum.log import MetadataLog
-from metadata_quorum.rules.nodes import decide_fence, decide_register, decide_unfence
+from metadata_quorum.rules.decision import Decision
+from metadata_quorum.rules.nodes import decide_condition, decide_fence, decide_register
 
 _TICK_MS = 100
 
@@ -27,7 +29,7 @@ class _Pulse:
     """What this leader has seen of one incarnation."""
 
     streams: int = 0
-    ready: bool = False
+    heartbeat: SessionRequest = field(default_factory=SessionRequest)
     # Counted in ticks, not read from a clock: time in which the controller itself stood still is held against nobody.
     silent_ms: int = 0
 
@@ -39,8 +41,9 @@ class Sessions:
         self._metadata = metadata
         self._decider = decider
         self._transport = transport
+        self._configs = TopicConfigs(settings.topic_defaults)
         self._timeout_ms = settings.broker_session_timeout_ms
-        self._controller = Caller(principal=f"Node:{settings.node_id}")
+        self._controller = node_caller(settings.node_id)
         self._term = metadata.raft.leading_term
         self._pulses: defaultdict[int, _Pulse] = defaultdict(_Pulse)  # By epoch, which no two incarnations share.
         self._news = asyncio.Event()
@@ -52,11 +55,11 @@ class Sessions:
         pulse.streams += 1
         try:
             while self._metadata.raft.leading_term == self._term:
-                node = self._metadata.image.nodes[node_id]
-                if node.epoch != epoch:
+                node = self._metadata.image.nodes.get(node_id)
+                if node is None or node.epoch != epoch:
                     return  # The node opens a new stream, and its registration is then refused.
-                pulse.silent_ms, pulse.ready = 0, request.ready
-                if node.fenced and pulse.ready:
+                pulse.silent_ms, pulse.heartbeat = 0, request
+                if node.fenced or _has_new_condition(node, request):
                     self._news.set()
                 link.send(SessionResponse(epoch=epoch))
                 request, _ = await link.receive()
@@ -96,10 +99,9 @@ class Sessions:
         known = image.nodes.get(registration.node_id)
         if known is not None and held_epoch is None and _has_replaced(registration, known):
             await self._fence(known, Cause.CAUSE_NODE_STARTED, "it has started again")
-        rule = partial(decide_register, registration=registration, held_epoch=held_epoch)
-        return await self._decider.decide(
-            rule, _caller(registration.node_id, registration.address), Cause.CAUSE_NODE_STARTED
-        )
+        rule = partial(decide_register, configs=self._configs, registration=registration, held_epoch=held_epoch)
+        caller = node_caller(registration.node_id, registration.address)
+        return await self._decider.decide(rule, caller, Cause.CAUSE_NODE_STARTED)
 
     async def _is_gone(self, node: Node) -> bool:
         pulse = self._pulses[node.epoch]
@@ -109,28 +111,45 @@ class Sessions:
         pulse = self._pulses[node.epoch]
         expired = pulse.silent_ms > self._timeout_ms
         if node.fenced:
-            if pulse.ready and pulse.streams > 0 and not expired:
+            if pulse.heartbeat.ready and not pulse.heartbeat.stopping and pulse.streams > 0 and not expired:
                 await self._unfence(node)
         elif is_gone and pulse.streams == 0:
             await self._fence(node, Cause.CAUSE_PROCESS_GONE, "its process is gone")
         elif expired:
             await self._fence(node, Cause.CAUSE_SESSION_EXPIRED, f"it was silent for {self._timeout_ms} ms")
+        elif pulse.streams > 0 and _has_new_condition(node, pulse.heartbeat):
+            await self._note_condition(node, pulse.heartbeat)
 
     async def _fence(self, node: Node, cause: Cause.ValueType, reason: str) -> None:
-        rule = partial(decide_fence, node_id=node.id, epoch=node.epoch)
+        rule = partial(decide_fence, configs=self._configs, node_id=node.id, epoch=node.epoch, fenced=True)
         if await self._decider.decide(rule, self._controller, cause):
             log.info("Fenced node %d: %s.", node.id, reason)
 
     async def _unfence(self, node: Node) -> None:
-        rule = partial(decide_unfence, node_id=node.id, epoch=node.epoch)
-        if await self._decider.decide(rule, _caller(node.id, node.address), Cause.CAUSE_NODE_READY, node.epoch):
+        rule = partial(decide_fence, configs=self._configs, node_id=node.id, epoch=node.epoch, fenced=False)
+        if await self._decider.decide(rule, node_caller(node.id, node.address), Cause.CAUSE_NODE_READY, node.epoch):
             log.info("Node %d is live, under epoch %d.", node.id, node.epoch)
+
+    async def _note_condition(self, node: Node, heartbeat: SessionRequest) -> None:
+        def rule(image: MetadataImage) -> Decision[bool]:
+            return decide_condition(
+                image, self._configs, node.id, node.epoch, heartbeat.stopping, heartbeat.disk_failed
+            )
+
+        if heartbeat.stopping:
+            cause, event = Cause.CAUSE_NODE_STOPPING, "is stopping"
+        elif heartbeat.disk_failed:
+            cause, event = Cause.CAUSE_DISK_FAILED, "cannot write to its disk"
+        else:
+            cause, event = Cause.CAUSE_DISK_RECOVERED, "can write to its disk again"
+        if await self._decider.decide(rule, node_caller(node.id, node.address), cause):
+            log.info("Node %d %s.", node.id, event)
+
+
+def _has_new_condition(node: Node, heartbeat: SessionRequest) -> bool:
+    return (node.stopping, node.disk_failed) != (heartbeat.stopping, heartbeat.disk_failed)
 
 
 def _has_replaced(registration: Registration, known: Node) -> bool:
     """A process that holds its predecessor's port has outlived it."""
     return registration.incarnation != known.incarnation and registration.address == known.address
-
-
-def _caller(node_id: int, address: str) -> Caller:
-    return Caller(principal=f"Node:{node_id}", source_address=address)

@@ -12,14 +12,20 @@ ROOT = Path(__file__).parent.parent
 TARGET = ROOT / "gateway" / "protocol" / "generated"
 
 APIS = [
+    "alter_partition_reassignments",
     "api_versions",
+    "create_partitions",
     "create_topics",
     "delete_topics",
     "describe_cluster",
+    "describe_log_dirs",
+    "describe_quorum",
+    "elect_leaders",
     "fetch",
     "find_coordinator",
     "init_producer_id",
     "list_offsets",
+    "list_partition_reassignments",
     "metadata",
     "offset_for_leader_epoch",
     "produce",

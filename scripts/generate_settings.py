@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from pydantic import BaseModel, SecretStr
+from pydantic.fields import FieldInfo
 
 from headrace_core.dotted import INT64_MAX, dotted
 from headrace_core.settings import Settings
@@ -14,13 +15,15 @@ PAGE = Path(__file__).parent.parent / "docs" / "settings.md"
 
 def table(model: type[BaseModel]) -> str:
     rows = [
-        f"| `{dotted(name)}` | {_default(field.default)} | {field.description} |"
-        for name, field in model.model_fields.items()
+        f"| `{dotted(name)}` | {_default(field)} | {field.description} |" for name, field in model.model_fields.items()
     ]
     return "\n".join(["| Setting | Default | Meaning |", "|---|---|---|", *rows])
 
 
-def _default(value: object) -> str:
+def _default(field: FieldInfo) -> str:
+    value = field.default
+    if field.default_factory is not None:
+        return "it depends"
     if value == INT64_MAX:
         return "no limit"
     if value == "" or isinstance(value, SecretStr):

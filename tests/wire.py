@@ -28,6 +28,12 @@ VERSIONS = {
     "init_producer_id": 5,
     "offset_for_leader_epoch": 4,
     "describe_cluster": 2,
+    "create_partitions": 3,
+    "elect_leaders": 2,
+    "alter_partition_reassignments": 1,
+    "list_partition_reassignments": 0,
+    "describe_quorum": 2,
+    "describe_log_dirs": 4,
 }
 """The version that a call uses unless it names one: the last that names topics, not their ids."""
 
@@ -74,6 +80,14 @@ def encode(request, correlation_id=0):
     return frame.tell().to_bytes(4) + frame.getvalue()
 
 
+def decode(api, version, frame, correlation_id=0):
+    schema = load_entity_schema(api, version, EntityType.response)
+    header, header_size = entity_reader(schema.__header_schema__)(frame, 0)
+    body, body_size = entity_reader(schema)(frame, header_size)
+    assert (header.correlation_id, header_size + body_size) == (correlation_id, len(frame))
+    return body
+
+
 def request_of(api, version=None, **fields):
     return build(load_entity_schema(api, VERSIONS[api] if version is None else version, EntityType.request), fields)
 
@@ -111,8 +125,7 @@ class Wire:
         self._last_correlation_id += 1
         self.socket.sendall(encode(request, self._last_correlation_id))
         if getattr(request, "acks", None) != 0:
-            schema = load_entity_schema(api, request.__version__, EntityType.response)
-            self._awaited.append((self._last_correlation_id, schema))
+            self._awaited.append((self._last_correlation_id, api, request.__version__))
 
     def read_frame(self):
         """Empty once the server has closed the connection."""
@@ -123,14 +136,11 @@ class Wire:
 
     def receive(self):
         """The next response, which must be that to the oldest unanswered request."""
-        correlation_id, schema = self._awaited.pop(0)
+        correlation_id, api, version = self._awaited.pop(0)
         frame = self.read_frame()
         if not frame:
             raise ConnectionError("the server closed the connection")
-        header, header_size = entity_reader(schema.__header_schema__)(frame, 0)
-        body, body_size = entity_reader(schema)(frame, header_size)
-        assert (header.correlation_id, header_size + body_size) == (correlation_id, len(frame))
-        return body
+        return decode(api, version, frame, correlation_id)
 
     def call(self, api, version=None, **fields):
         self.send(api, version, **fields)

@@ -5,9 +5,9 @@ result that the loop applies. This package imports `headrace_core` and `data_pla
 """
 
 from data_plane.log.partition import PartitionLog
-from data_plane.log.scanner import WouldBlock
+from data_plane.log.scanner import Damage, WouldBlock
 from data_plane.log.store import LogStore
 from data_plane.log.timestamps import TimestampedOffset
 from data_plane.producers import Appended
 
-__all__ = ["Appended", "LogStore", "PartitionLog", "TimestampedOffset", "WouldBlock"]
+__all__ = ["Appended", "Damage", "LogStore", "PartitionLog", "TimestampedOffset", "WouldBlock"]

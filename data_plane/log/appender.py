@@ -22,13 +22,19 @@ _MAX_RELATIVE_OFFSET: Final = 0x7FFF_FFFF
 
 class Appender:
     def __init__(
-        self, state: LogState, environment: Environment, files: OpenFiles, on_roll: Callable[[], None]
+        self,
+        state: LogState,
+        environment: Environment,
+        files: OpenFiles,
+        on_roll: Callable[[], None],
+        on_error: Callable[[OSError], None],
     ) -> None:
         self._state: Final = state
         self._environment: Final = environment
         self._now_ms: Final = environment.now_ms
         self._files: Final = files
         self._on_roll: Final = on_roll
+        self._on_error: Final = on_error
         self._is_failing = False  # Keeps a full disk to one log line.
 
         # Copied out of the topic's settings, which are slow to read.
@@ -63,6 +69,11 @@ class Appender:
         batch.set_leader_epoch(leader_epoch)
         if self._stamps_append_time:
             batch.set_max_timestamp(now_ms, log_append_time=True)
+        return self.store(batch, now_ms)
+
+    def store(self, batch: Batch, now_ms: int) -> Appended:
+        """Writes a batch as it is. It must have the next offset."""
+        state = self._state
         try:
             if not state.segments or self._is_due(state.segments[-1], batch, now_ms):
                 self._roll()
@@ -71,6 +82,7 @@ class Appender:
             if not self._is_failing:
                 _logger.error("Cannot append to %s: %s", state.directory, error)
             self._is_failing = True
+            self._on_error(error)
             raise Refusal(ErrorCode.KAFKA_STORAGE_ERROR, f"The log cannot be written: {error.strerror}.") from None
         self._is_failing = False
         return state.apply(batch, self._index_interval_bytes, now_ms)

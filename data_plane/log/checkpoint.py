@@ -1,7 +1,6 @@
 """Takes a checkpoint, so that recovery need not read the batches that are in the log now."""
 
 import asyncio
-from collections.abc import Callable
 from pathlib import Path
 
 from data_plane.log.checkpoint_format import encode
@@ -11,6 +10,9 @@ from data_plane.log.layout import CHECKPOINT_NAME
 from data_plane.log.state import LogState
 from data_plane.log.syncer import Syncer
 from headrace_core.disk import Disk, replace_file
+from headrace_core.tasks import finish_in_thread
+
+_COMMIT_WAIT_S = 0.1
 
 
 def needs_checkpoint(state: LogState) -> bool:
@@ -18,7 +20,12 @@ def needs_checkpoint(state: LogState) -> bool:
 
 
 async def take_checkpoint(disk: Disk, state: LogState, syncer: Syncer) -> None:
-    """Appends go on meanwhile. The caller keeps others from writing the index files. Raises `OSError` or `Refusal`."""
+    """Appends go on meanwhile. The caller keeps others from writing the index files. Raises `OSError` or `Refusal`.
+
+    It only syncs if the batches are slow to commit. So truncation seldom cuts into a checkpoint, which would leave it
+    the whole log to read.
+    """
+    end_offset = state.end_offset
     segments = [segment for segment in state.segments if segment.size]
     end_offsets = [segment.end_offset for segment in segments]
     extents: list[tuple[Extent, Extent]] = []
@@ -38,17 +45,11 @@ async def take_checkpoint(disk: Disk, state: LogState, syncer: Syncer) -> None:
         replace_file(disk, state.directory / CHECKPOINT_NAME, content)
 
     await syncer.wait()  # A checkpoint vouches for its batches, so they reach the device first.
+    if state.committed_offset < end_offset:
+        await asyncio.sleep(_COMMIT_WAIT_S)
+        if state.committed_offset < end_offset:
+            return
     await finish_in_thread(write)
-    for segment, end_offset, pair in zip(segments, end_offsets, extents, strict=True):
-        segment.checkpointed_end_offset = end_offset
+    for segment, segment_end, pair in zip(segments, end_offsets, extents, strict=True):
+        segment.checkpointed_end_offset = segment_end
         segment.offsets.stored, segment.times.stored = pair
-
-
-async def finish_in_thread(work: Callable[[], None]) -> None:
-    """A thread cannot be stopped, so a caller that is cancelled waits for it, and holds on to its locks until then."""
-    future = asyncio.get_running_loop().run_in_executor(None, work)
-    try:
-        await asyncio.shield(future)
-    finally:
-        if not future.done():
-            await asyncio.wait([future])

@@ -1,7 +1,7 @@
 """Reads that wait for the device in a thread, and check the CRC of every batch that they use."""
 
 import asyncio
-import logging
+import errno
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
@@ -12,7 +12,6 @@ from data_plane.log.segment import Segment
 from headrace_core.disk import Disk
 from headrace_core.errors import BrokenInvariant, ErrorCode, Refusal
 
-_logger = logging.getLogger(__name__)
 _Result = TypeVar("_Result")
 
 _BLOCK_BYTES = 256 << 10
@@ -21,7 +20,8 @@ _BLOCK_BYTES = 256 << 10
 class ColdReader:
     """Serves one log. Its methods raise `OSError`, or a `Refusal` for damage."""
 
-    def __init__(self, disk: Disk, index_files: asyncio.Lock) -> None:
+    def __init__(self, disk: Disk, index_files: asyncio.Lock, on_damage: Callable[[Segment, Damage], None]) -> None:
+        self._on_damage = on_damage
         self._disk = disk
         self._index_files = index_files
         self.index_interval_bytes = 0
@@ -34,7 +34,7 @@ class ColdReader:
             segment, offset, lambda scanner: scanner.copy(offset, limit_offset, max_bytes, at_least_one)
         )
         if damage is not None:
-            _report(segment, damage)
+            self._on_damage(segment, damage)
         return batches or None
 
     async def scan(self, segment: Segment, offset: int, work: Callable[[Scanner], _Result]) -> _Result:
@@ -49,8 +49,12 @@ class ColdReader:
                 None, self._scan_file, segment.path, landmark, segment.size, work
             )
         except Damage as damage:
-            _report(segment, damage)
+            self._on_damage(segment, damage)
             raise Refusal(ErrorCode.CORRUPT_MESSAGE, f"The log is damaged at or after offset {offset}.") from None
+        except OSError as error:
+            if error.errno in (errno.EIO, errno.ENOENT):
+                self._on_damage(segment, Damage(landmark.position, f"cannot be read ({error.strerror})"))
+            raise
 
     def _scan_file(self, path: Path, landmark: Landmark, stop: int, work: Callable[[Scanner], _Result]) -> _Result:
         return work(Scanner(self._disk.open(path), landmark, stop, _BLOCK_BYTES, may_wait=True))
@@ -77,9 +81,3 @@ class ColdReader:
             None, rebuild_indexes, self._disk, segment, segment.size, self.index_interval_bytes
         )
         segment.repair_indexes(rebuilt)
-
-
-def _report(segment: Segment, damage: Damage) -> None:
-    if damage.position not in segment.damaged_positions:
-        segment.damaged_positions.append(damage.position)
-        _logger.error("%s is damaged: %s. That batch is not served.", segment.path, damage)

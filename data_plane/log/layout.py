@@ -9,6 +9,7 @@ from headrace_core.errors import invariant
 
 CHECKPOINT_NAME = "checkpoint"
 DELETED_SUFFIX = ".deleted"
+SET_ASIDE_SUFFIX = ".damaged"
 DIRECTORY_LEVELS = 3
 """From the root down to a partition."""
 
@@ -32,6 +33,16 @@ def partition_directory(topic: Path, topic_name: str, partition: int) -> Path:
 
 def segment_path(partition: Path, base_offset: int) -> Path:
     return partition / f"{base_offset:020d}.log"
+
+
+def discard_segment(disk: Disk, path: Path, *, set_aside: bool) -> None:
+    """One that is set aside stays for an operator, in case no other replica has its records intact."""
+    disk.remove(path.with_suffix(".index"))
+    disk.remove(path.with_suffix(".timeindex"))
+    if set_aside:
+        disk.rename(path, path.with_suffix(SET_ASIDE_SUFFIX))
+    else:
+        disk.remove(path)
 
 
 def tenant_entries(disk: Disk, root: Path) -> Iterator[Path]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from data_plane.log.checkpoint_format import decode
 from data_plane.log.index_files import rebuild_indexes
-from data_plane.log.layout import CHECKPOINT_NAME, base_offsets_in, segment_path
+from data_plane.log.layout import CHECKPOINT_NAME, base_offsets_in, discard_segment, segment_path
 from data_plane.log.scanner import Damage, Landmark, Scanner
 from data_plane.log.segment import Segment
 from data_plane.log.state import LogState
@@ -18,7 +18,8 @@ _logger = logging.getLogger(__name__)
 _BLOCK_BYTES = 1 << 20
 
 
-def recover_log(disk: Disk, directory: Path, index_interval_bytes: int, now_ms: int) -> LogState:
+def recover_log(disk: Disk, directory: Path, index_interval_bytes: int, now_ms: int, is_replicated: bool) -> LogState:
+    """Only a log that `is_replicated` may lose synced records: it gets them back from its leader."""
     base_offsets = base_offsets_in(disk, directory)
     checkpoint_path = directory / CHECKPOINT_NAME
     has_checkpoint = disk.exists(checkpoint_path)
@@ -40,7 +41,8 @@ def recover_log(disk: Disk, directory: Path, index_interval_bytes: int, now_ms: 
             state.producers.highest_forgotten_id = INT64_MAX  # Anyone may have written the segments that are gone.
 
     torn, stranded = _replay_tail(disk, state, base_offsets, index_interval_bytes, now_ms)
-    if stranded and stranded[0] < synced_offset:
+    has_lost_synced = bool(stranded) and stranded[0] < synced_offset
+    if has_lost_synced and not is_replicated:
         raise CannotStart(
             f"{directory} has lost the synced records from offset {state.end_offset} on, so restore them, or move the "
             f"segments from {segment_path(directory, stranded[0]).name} on away to go on without them."
@@ -52,14 +54,15 @@ def recover_log(disk: Disk, directory: Path, index_interval_bytes: int, now_ms: 
         file = disk.open(segment.path)
         file.truncate(segment.size)
         file.sync()
-    obsolete = [checkpoint_path] if has_checkpoint and state is not checkpoint else []
+    is_checkpoint_void = has_checkpoint and state is not checkpoint
+    if is_checkpoint_void:
+        disk.remove(checkpoint_path)
     for base_offset in stranded:
         path = segment_path(directory, base_offset)
-        _logger.warning("%s is removed, because the records before it were lost.", path)
-        obsolete += [path.with_suffix(suffix) for suffix in (".index", ".timeindex", ".log")]
-    for path in obsolete:
-        disk.remove(path)
-    if obsolete:
+        fate = "set aside" if has_lost_synced else "removed"
+        _logger.warning("%s is %s, because the records before it were lost.", path, fate)
+        discard_segment(disk, path, set_aside=has_lost_synced)
+    if is_checkpoint_void or stranded:
         disk.sync_directory(directory)
     return state
 

@@ -7,6 +7,7 @@ from data_plane.log.epochs import LeaderEpochs
 from data_plane.log.layout import segment_path
 from data_plane.log.segment import Segment
 from data_plane.producers import Appended, Producers
+from headrace_core.dotted import INT64_MAX
 from headrace_core.records.batch import Batch
 
 
@@ -18,6 +19,7 @@ class LogState:
         self.epochs: Final = LeaderEpochs()
         self.producers: Final = Producers()
         self.end_offset = 0
+        self.committed_offset: int = INT64_MAX  # All of the log, unless its owner says otherwise.
 
     @property
     def start_offset(self) -> int:

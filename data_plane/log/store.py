@@ -2,25 +2,25 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 from data_plane.log import layout
-from data_plane.log.checkpoint import finish_in_thread
 from data_plane.log.open_files import OpenFiles
 from data_plane.log.partition import PartitionLog
 from data_plane.log.recovery import recover_log
 from data_plane.log.state import LogState
+from data_plane.log.truncation import truncate_log
 from headrace_core.disk import open_file_limit
 from headrace_core.environment import Environment
 from headrace_core.errors import CannotStart, ErrorCode, Refusal
+from headrace_core.metadata.image import PartitionKey
+from headrace_core.tasks import finish_in_thread, for_each, whenever
 from headrace_core.topic_config import TopicConfig
 
 _logger = logging.getLogger(__name__)
-_Item = TypeVar("_Item")
 
 UPKEEP_INTERVAL_SECONDS = 60
 _LOGS_PER_TURN = 200  # Upkeep yields to the loop after this many.
@@ -36,10 +36,17 @@ class _Topic:
 
 class LogStore:
     def __init__(
-        self, root: Path, environment: Environment, *, producer_expiration_ms: int, max_open_files: int | None = None
+        self,
+        root: Path,
+        environment: Environment,
+        *,
+        producer_expiration_ms: int,
+        max_open_files: int | None = None,
+        on_disk_error: Callable[[BaseException], None] = lambda _: None,
     ) -> None:
         """`max_open_files` defaults to a quarter of the process's limit."""
         self._root = root
+        self._on_disk_error = on_disk_error
         self._environment = environment
         self._disk = environment.disk
         self._producer_expiration_ms = producer_expiration_ms
@@ -55,21 +62,28 @@ class LogStore:
         """The topics that were found on disk or asked for since, and are not deleted."""
         return set(self._topics)
 
-    async def recover(self) -> None:
+    def partitions_of(self, topic_id: bytes) -> list[PartitionKey]:
+        return [(topic_id, index) for index in self._topics[topic_id].logs] if topic_id in self._topics else []
+
+    def find(self, key: PartitionKey) -> PartitionLog | None:
+        return self._topics[key[0]].logs.get(key[1]) if key[0] in self._topics else None
+
+    async def recover(self, is_replicated: Callable[[PartitionKey], bool] = lambda _: False) -> None:
         loop = asyncio.get_running_loop()
         config = TopicConfig.model_validate({})  # Until `log` brings the topic's own.
         now_ms = self._environment.now_ms()
 
-        async def recover_one(found: tuple[_Topic, int, Path]) -> None:
-            topic, partition, directory = found
-            arguments = self._disk, directory, config.index_interval_bytes, now_ms
-            log = topic.logs[partition] = self._open(await loop.run_in_executor(None, recover_log, *arguments), config)
+        async def recover_one(found: tuple[bytes, int, Path]) -> None:
+            topic_id, index, directory = found
+            arguments = self._disk, directory, config.index_interval_bytes, now_ms, is_replicated((topic_id, index))
+            state = await loop.run_in_executor(None, recover_log, *arguments)
+            log = self._topics[topic_id].logs[index] = self._open(state, config)
             if log.needs_checkpoint():
                 self._checkpoint_soon(log)
 
         try:
             self._topics, partitions = await loop.run_in_executor(None, self._survey)
-            await _for_each(partitions, recover_one, _RECOVERY_THREADS)
+            await for_each(partitions, recover_one, _RECOVERY_THREADS)
         except OSError as error:
             raise CannotStart(f"The logs in {self._root} cannot be recovered: {error}.") from None
 
@@ -87,6 +101,22 @@ class LogStore:
         log.config = config
         return log
 
+    async def truncate(self, key: PartitionKey, offset: int, *, is_for_damage: bool = False) -> None:
+        """Replaces the log with one that ends at or before `offset`. After an `OSError` it must be repeated."""
+        if (log := self.find(key)) is not None:
+            topic = self._topics[key[0]]
+            arguments = log.cut_at(offset, is_for_damage), log.config.index_interval_bytes, self._environment.now_ms()
+            state = await log.retire(lambda _: truncate_log(self._disk, *arguments))
+            topic.logs[key[1]] = self._open(state, log.config)
+
+    async def remove(self, key: PartitionKey) -> None:
+        """After an `OSError` it must be repeated. A crash leaves the log whole or gone."""
+        if (log := self.find(key)) is not None:
+            topic = self._topics[key[0]]
+            renamed = topic.directory.with_name(f"{topic.directory.name}-{key[1]}{layout.DELETED_SUFFIX}")
+            await log.retire(partial(self._remove_directory, renamed=renamed))
+            del topic.logs[key[1]]
+
     def delete_topic(self, topic_id: bytes) -> None:
         """Closes the topic's logs now; `run` or `close` removes the files. A crash leaves the topic whole or gone."""
         topic = self._topics.pop(topic_id, None)
@@ -102,32 +132,32 @@ class LogStore:
         """Runs until it is cancelled."""
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._keep_up())
-            tasks.create_task(_whenever(self._has_checkpoints_due, self._take_checkpoints))
-            tasks.create_task(_whenever(self._has_deleted, self._remove_deleted))
+            tasks.create_task(whenever(self._has_checkpoints_due, self._take_checkpoints))
+            tasks.create_task(whenever(self._has_deleted, self._remove_deleted))
 
     async def close(self) -> None:
         """Syncs and checkpoints every log, so that the next start reads no segment. `run` must have ended."""
         logs = self._logs()
         for log in logs:
             log.close()
-        await _for_each(logs, PartitionLog.checkpoint, _CLOSING_THREADS)
+        await for_each(logs, PartitionLog.checkpoint, _CLOSING_THREADS)
         await self._remove_deleted()
 
     def _open(self, state: LogState, config: TopicConfig) -> PartitionLog:
-        return PartitionLog(state, config, self._environment, self._files, self._checkpoint_soon)
+        return PartitionLog(state, config, self._environment, self._files, self._checkpoint_soon, self._on_disk_error)
 
     def _logs(self) -> list[PartitionLog]:
         return [log for topic in self._topics.values() for log in topic.logs.values()]
 
-    def _survey(self) -> tuple[dict[bytes, _Topic], list[tuple[_Topic, int, Path]]]:
+    def _survey(self) -> tuple[dict[bytes, _Topic], list[tuple[bytes, int, Path]]]:
         self._disk.make_directory(self._root)
         self._disk.sync_directory(self._root.parent)
         topics = {}
-        partitions: list[tuple[_Topic, int, Path]] = []
+        partitions: list[tuple[bytes, int, Path]] = []
         for path in layout.tenant_entries(self._disk, self._root):
             if topic_id := layout.topic_id_of(path):
-                topic = topics[topic_id] = _Topic(path)
-                partitions.extend((topic, *found) for found in layout.partitions_in(self._disk, path).items())
+                topics[topic_id] = _Topic(path)
+                partitions.extend((topic_id, *found) for found in layout.partitions_in(self._disk, path).items())
             elif path.suffix == layout.DELETED_SUFFIX:
                 self._remove_renamed(path)
         return topics, partitions
@@ -156,45 +186,24 @@ class LogStore:
 
     async def _remove_deleted(self) -> None:
         for topic_id, topic in list(self._deleted.items()):
-            for log in topic.logs.values():
+            for log in list(topic.logs.values()):
                 await log.finish_writing()
+            renamed = topic.directory.with_suffix(layout.DELETED_SUFFIX)
             try:
-                await finish_in_thread(partial(self._remove_topic, topic.directory))
+                await finish_in_thread(partial(self._remove_directory, topic.directory, renamed))
             except OSError as error:
                 _logger.error("Cannot remove %s: %s", topic.directory, error)
             else:
                 del self._deleted[topic_id]
 
-    def _remove_topic(self, directory: Path) -> None:
-        renamed = directory.with_suffix(layout.DELETED_SUFFIX)
+    def _remove_directory(self, directory: Path, renamed: Path) -> None:
         if self._disk.exists(directory):
             self._disk.rename(directory, renamed)
+            if directory.parent != renamed.parent:
+                self._disk.sync_directory(directory.parent)
         if self._disk.exists(renamed):
             self._remove_renamed(renamed)
 
     def _remove_renamed(self, renamed: Path) -> None:
         self._disk.sync_directory(renamed.parent)  # Or a power cut could bring back the old name, with files missing.
         self._disk.remove(renamed)
-
-
-async def _whenever(event: asyncio.Event, work: Callable[[], Awaitable[None]]) -> None:
-    while True:
-        await event.wait()
-        event.clear()
-        await work()
-
-
-async def _for_each(items: Iterable[_Item], work: Callable[[_Item], Awaitable[None]], at_once: int) -> None:
-    """Raises the first failure as it is, once the work that had begun has ended."""
-    waiting = list(items)
-
-    async def worker() -> None:
-        try:
-            while waiting:
-                await work(waiting.pop())
-        finally:
-            waiting.clear()
-
-    for outcome in await asyncio.gather(*(worker() for _ in range(at_once)), return_exceptions=True):
-        if outcome is not None:
-            raise outcome

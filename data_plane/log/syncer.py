@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Callable
 from pathlib import Path
 from typing import Final
 
@@ -25,7 +26,8 @@ class _Round:
 
 
 class Syncer:
-    def __init__(self, disk: Disk, state: LogState) -> None:
+    def __init__(self, disk: Disk, state: LogState, on_lost_writes: Callable[[BaseException], None]) -> None:
+        self._on_lost_writes: Final = on_lost_writes
         self._disk: Final = disk
         self._state: Final = state
         # Recovery cannot know whether what it found past the checkpoint is on the device or only in the page cache.
@@ -96,8 +98,9 @@ class Syncer:
             self.synced_offset = current.end_offset
             self._named_segments = current.segment_count
         elif current.lost_writes:
-            _logger.error("Cannot sync %s, which takes no writes until a restart: %s", self._state.directory, error)
+            _logger.error("Cannot sync %s, which takes no more writes: %s", self._state.directory, error)
             self.has_failed = True
+            self._on_lost_writes(error)
             if self._next is not None:
                 current.waiters.extend(self._next.waiters)
                 self._next = None

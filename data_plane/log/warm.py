@@ -12,40 +12,48 @@ _SURELY_CACHED_BYTES: Final = 16 << 20  # Of recent batches, counted from the en
 _PROBE_INTERVAL_BYTES: Final = 512 << 10
 
 
+class LogRange(FileRange):
+    """Whole batches, and the offset that follows them."""
+
+    def __init__(self, file: File, position: int, size: int, end_offset: int) -> None:
+        super().__init__(file, position, size)
+        self.end_offset: Final = end_offset
+
+
 def find_range(
     segment: Segment, file: File, offset: int, limit_offset: int, max_bytes: int, at_least_one: bool
-) -> FileRange | None:
+) -> LogRange | None:
     """`offset` must be in the segment. Raises `WouldBlock` if anything needed is not in memory, or looks damaged."""
     is_recent = offset >= segment.recent_offsets[0]
     if is_recent:
-        start, stop = _among_recent(segment, offset, limit_offset, max_bytes, at_least_one)
+        start, stop, end_offset = _among_recent(segment, offset, limit_offset, max_bytes, at_least_one)
     else:
         try:
-            start, stop = _through_index(segment, file, offset, limit_offset, max_bytes, at_least_one)
+            start, stop, end_offset = _through_index(segment, file, offset, limit_offset, max_bytes, at_least_one)
         except Damage:
             raise WouldBlock from None
     if stop <= start:
         return None
     if not is_recent or segment.size - start > _SURELY_CACHED_BYTES:
         _probe(file, start, stop)
-    return FileRange(file, start, stop - start)
+    return LogRange(file, start, stop - start, end_offset)
 
 
 def _among_recent(
     segment: Segment, offset: int, limit_offset: int, max_bytes: int, at_least_one: bool
-) -> tuple[int, int]:
+) -> tuple[int, int, int]:
     positions = segment.recent_positions
     first = last_up_to(segment.recent_offsets, offset)
     start = positions[first]
     last = last_up_to(segment.recent_offsets, limit_offset)
     if last > first and positions[last] - start > max_bytes:
         last = max(last_up_to(positions, start + max_bytes), first + 1 if at_least_one else first)
-    return start, positions[last]
+    return start, positions[last], segment.recent_offsets[last]
 
 
 def _through_index(
     segment: Segment, file: File, offset: int, limit_offset: int, max_bytes: int, at_least_one: bool
-) -> tuple[int, int]:
+) -> tuple[int, int, int]:
     landmark = segment.landmark(offset)
     if landmark is None:
         raise WouldBlock
@@ -54,7 +62,7 @@ def _through_index(
     start = scanner.position
     max_stop = start + (max(max_bytes, first.size) if at_least_one else max_bytes)
     if max_stop >= segment.size and limit_offset >= segment.end_offset:
-        return start, segment.size
+        return start, segment.size, segment.end_offset
 
     index = segment.offsets
     number = min(index.last_with_value_up_to(max_stop), index.last_with_key_up_to(limit_offset - segment.base_offset))
@@ -63,7 +71,7 @@ def _through_index(
     while True:
         header = scanner.header()
         if header is None or header.last_offset >= limit_offset or scanner.position + header.size > max_stop:
-            return start, scanner.position
+            return start, scanner.position, segment.end_offset if header is None else header.base_offset
         scanner.step_over(header)
 
 

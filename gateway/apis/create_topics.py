@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from gateway import topic_admin
+from gateway import topic_creation
 from gateway.exchange import Api, Exchange
 from gateway.protocol.generated import create_topics as wire
 from gateway.protocol.message import ZERO_UUID
@@ -28,7 +28,7 @@ async def create_topics(request: wire.CreateTopicsRequest, exchange: Exchange) -
             results[topic.name] = _refused(topic.name, ErrorCode.INVALID_CONFIG, f"The setting {unset[0]!r} is null.")
         else:
             wishes.append(_wish(topic, exchange))
-    outcomes = await topic_admin.create_topics(
+    outcomes = await topic_creation.create_topics(
         wishes, exchange, request.timeout_ms, validate_only=request.validate_only
     )
     for wish, outcome in zip(wishes, outcomes, strict=True):
@@ -39,7 +39,7 @@ async def create_topics(request: wire.CreateTopicsRequest, exchange: Exchange) -
 
 
 def _wish(topic: wire.CreatableTopic, exchange: Exchange) -> NewTopic:
-    wish = topic_admin.new_topic(topic.name, exchange, topic.num_partitions, topic.replication_factor)
+    wish = topic_creation.new_topic(topic.name, exchange, topic.num_partitions, topic.replication_factor)
     for assignment in topic.assignments:
         wish.assignments.add(partition=assignment.partition_index, replicas=assignment.broker_ids)
     wish.configs.update({config.name: config.value or "" for config in topic.configs})
@@ -57,7 +57,7 @@ def _result(wish: NewTopic, outcome: NewTopicResult, settings: Settings) -> wire
     for setting, topic_setting in sorted(TOPIC_DEFAULTS.items(), key=lambda pair: pair[1]):
         name = dotted(topic_setting)
         inherited_from = _FROM_PROCESS if setting in settings.model_fields_set else _FROM_DEFAULT
-        value = wish.configs.get(name, str(getattr(settings, setting)))
+        value = wish.configs.get(name, _as_text(getattr(settings, setting)))
         source = _FROM_TOPIC if name in wish.configs else inherited_from
         configs.append(wire.CreatableTopicConfigs(name=name, value=value, config_source=source))
     return wire.CreatableTopicResult(
@@ -68,6 +68,10 @@ def _result(wish: NewTopic, outcome: NewTopicResult, settings: Settings) -> wire
         replication_factor=outcome.replication_factor,
         configs=configs,
     )
+
+
+def _as_text(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 API: Api = Api(wire.API_KEY, wire.VERSIONS, wire.FLEXIBLE_FROM, wire.CreateTopicsRequest.read, create_topics)

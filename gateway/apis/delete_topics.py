@@ -2,12 +2,14 @@
 
 from collections import Counter
 
-from gateway import topic_admin
+from gateway import admin
 from gateway.exchange import Api, Exchange
 from gateway.lookup import Lookup
 from gateway.protocol.generated import delete_topics as wire
 from gateway.protocol.message import ZERO_UUID
 from headrace_core.errors import ErrorCode, Refusal
+from headrace_core.generated.controller_pb2 import DeleteTopicsRequest
+from headrace_core.rpc.methods import DELETE_TOPICS
 
 
 async def delete_topics(request: wire.DeleteTopicsRequest, exchange: Exchange) -> wire.DeleteTopicsResponse:
@@ -15,16 +17,14 @@ async def delete_topics(request: wire.DeleteTopicsRequest, exchange: Exchange) -
     mentions.update((topic.name, topic.topic_id) for topic in request.topics)
     results = [wire.DeletableTopicResult(name=name, topic_id=topic_id) for name, topic_id in mentions]
     try:
-        await topic_admin.delete_topics([], exchange, request.timeout_ms)
-        lookup = Lookup(exchange.session)
+        lookup = await admin.fresh_lookup(exchange, request.timeout_ms)
         for result, count in zip(results, mentions.values(), strict=True):
             _resolve(result, count, lookup)
         found = [result.topic_id for result in results if not result.error_code]
-        await topic_admin.delete_topics(found, exchange, request.timeout_ms)
+        deletion = DeleteTopicsRequest(caller=exchange.caller(), topic_ids=found)
+        await admin.ask(exchange, DELETE_TOPICS, deletion, request.timeout_ms)
     except Refusal as refusal:
-        for result in results:
-            if not result.error_code:
-                result.error_code, result.error_message = refusal.code, refusal.message
+        admin.report_refusal(results, refusal)
     return wire.DeleteTopicsResponse(responses=results)
 
 

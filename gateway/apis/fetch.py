@@ -3,8 +3,10 @@
 import asyncio
 from typing import Final
 
+from gateway.broker_view import NO_BROKER
 from gateway.exchange import Api, Exchange
 from gateway.fetch_sessions import FetchSession, Position
+from gateway.leader_hints import LeaderHints
 from gateway.lookup import Lookup
 from gateway.protocol.generated.fetch import (
     API_KEY,
@@ -13,6 +15,8 @@ from gateway.protocol.generated.fetch import (
     FetchableTopicResponse,
     FetchRequest,
     FetchResponse,
+    LeaderIdAndEpoch,
+    NodeEndpoint,
     PartitionData,
 )
 from headrace_core.broker.interface import Read
@@ -20,6 +24,15 @@ from headrace_core.errors import ErrorCode, Refusal, Unavailable
 from headrace_core.metadata.image import Topic
 
 _READ_COMMITTED: Final = 1
+_FROM_FOLLOWERS_FROM_VERSION: Final = 11
+
+
+class _Redirect(Read):
+    """The leader only checks the offset, which a follower cannot call out of range."""
+
+    def __init__(self, topic_id: bytes, partition: int, leader_epoch: int, offset: int, follower_id: int) -> None:
+        super().__init__(topic_id, partition, leader_epoch, offset, 0)
+        self.follower_id: Final = follower_id
 
 
 async def fetch(request: FetchRequest, exchange: Exchange) -> FetchResponse:
@@ -31,14 +44,15 @@ async def fetch(request: FetchRequest, exchange: Exchange) -> FetchResponse:
         return FetchResponse(error_code=refusal.code)
     positions = list(session.positions.values())
     lookup = Lookup(exchange.session)
-    reads = _plan(positions, lookup)
+    reads = _plan(positions, lookup, exchange.version, request.rack_id)
     if lookup.in_doubt:
         await lookup.settle_doubt()
-        reads = _plan(positions, lookup)
+        reads = _plan(positions, lookup, exchange.version, request.rack_id)
 
     served = [read for read in reads if read.error_code == 0]
     if served:
-        max_wait_ms = request.max_wait_ms if len(served) == len(reads) else 0  # An error is reported at once.
+        has_news = len(served) < len(reads) or (request.rack_id != "" and _has_redirects(served))
+        max_wait_ms = 0 if has_news else request.max_wait_ms
         max_bytes = min(request.max_bytes, cluster.fetch_max_bytes)
         try:
             await cluster.brokers[lookup.broker_id].read(
@@ -47,10 +61,15 @@ async def fetch(request: FetchRequest, exchange: Exchange) -> FetchResponse:
         except Unavailable:
             for read in served:
                 read.error_code = ErrorCode.NOT_LEADER_OR_FOLLOWER
-    return _respond(request, session, positions, reads)
+    response = _respond(request, session, positions, reads)
+    for read in reads:
+        if read.error_code != 0:
+            _add_leader_hints(response, LeaderHints(exchange.session))
+            break
+    return response
 
 
-def _plan(positions: list[Position], lookup: Lookup) -> list[Read]:
+def _plan(positions: list[Position], lookup: Lookup, version: int, rack: str) -> list[Read]:
     reads: list[Read] = []
     previous: Position | None = None
     topic: Topic | None = None
@@ -59,14 +78,22 @@ def _plan(positions: list[Position], lookup: Lookup) -> list[Read]:
             topic = lookup.topic(position.topic, position.topic_id)
         previous = position
         index = position.partition
-        error = lookup.error(topic, index, position.leader_epoch)
+        error = lookup.error(topic, index, position.leader_epoch, version >= _FROM_FOLLOWERS_FROM_VERSION)
         if error is not None:
             reads.append(Read(b"", index, -1, position.offset, 0))
             reads[-1].error_code = error
         elif topic is not None:
-            leader_epoch = topic.partitions[index].leader_epoch
-            reads.append(Read(topic.id, index, leader_epoch, position.offset, position.max_bytes))
+            partition = topic.partitions[index]
+            follower_id = lookup.nearer_replica(partition, rack) if rack else NO_BROKER
+            if follower_id == NO_BROKER:
+                reads.append(Read(topic.id, index, partition.leader_epoch, position.offset, position.max_bytes))
+            else:
+                reads.append(_Redirect(topic.id, index, partition.leader_epoch, position.offset, follower_id))
     return reads
+
+
+def _has_redirects(reads: list[Read]) -> bool:
+    return any(isinstance(read, _Redirect) for read in reads)
 
 
 def _respond(
@@ -76,10 +103,14 @@ def _respond(
     response = FetchResponse(session_id=session.id)
     previous: Position | None = None
     for position, read in zip(positions, reads):  # noqa: B905 - mypyc compiles only the plain form to a loop.
+        follower_id: int = NO_BROKER
+        if isinstance(read, _Redirect) and read.error_code == 0:
+            follower_id, read.records = read.follower_id, b""
         has_records = len(read.records) > 0
         if has_records:
             session.send_to_back(position)
-        if not position.tell(read.high_watermark, read.log_start_offset, read.error_code != 0) and not has_records:
+        is_unserved = read.error_code != 0 or follower_id != NO_BROKER
+        if not position.tell(read.high_watermark, read.log_start_offset, is_unserved) and not has_records:
             continue
         if previous is None or not _of_one_topic(position, previous):
             response.responses.append(FetchableTopicResponse(topic=position.topic, topic_id=position.topic_id))
@@ -92,10 +123,22 @@ def _respond(
                 last_stable_offset=read.high_watermark,
                 log_start_offset=read.log_start_offset,
                 aborted_transactions=[] if request.isolation_level == _READ_COMMITTED else None,
+                preferred_read_replica=follower_id,
                 records=read.records,
             )
         )
     return response
+
+
+def _add_leader_hints(response: FetchResponse, hints: LeaderHints) -> None:
+    for topic in response.responses:
+        for result in topic.partitions:
+            if (now := hints.find(topic.topic, topic.topic_id, result.partition_index, result.error_code)) is not None:
+                result.current_leader = LeaderIdAndEpoch(leader_id=now.leader, leader_epoch=now.leader_epoch)
+    response.node_endpoints = [
+        NodeEndpoint(node_id=each.broker.id, host=each.host, port=each.port, rack=each.broker.rack or None)
+        for each in hints.endpoints.values()
+    ]
 
 
 def _of_one_topic(first: Position, second: Position) -> bool:

@@ -18,6 +18,8 @@ _SPECIAL_TIMESTAMPS = {
     -6: (11, None),
 }
 
+_OFFSET_NOT_AVAILABLE_FROM = 5
+
 _Pending = list[tuple[OffsetQuery, wire.ListOffsetsPartitionResponse]]
 
 
@@ -36,6 +38,8 @@ async def list_offsets(request: wire.ListOffsetsRequest, exchange: Exchange) -> 
         found = [away] * len(pending)
     for (_, result), each in zip(pending, found, strict=True):
         result.error_code, result.leader_epoch = each.error_code, each.leader_epoch
+        if each.error_code == ErrorCode.OFFSET_NOT_AVAILABLE and exchange.version < _OFFSET_NOT_AVAILABLE_FROM:
+            result.error_code = ErrorCode.LEADER_NOT_AVAILABLE
         result.offset, result.timestamp = each.offset, each.timestamp_ms
     return response
 

@@ -6,7 +6,7 @@ from gateway.lookup import Lookup
 from gateway.operations import CLUSTER_OPERATIONS, TOPIC_OPERATIONS
 from gateway.protocol.generated import metadata as wire
 from gateway.protocol.message import ZERO_UUID
-from gateway.topic_admin import create_topics, new_topic
+from gateway.topic_creation import create_topics, new_topic
 from headrace_core.errors import ErrorCode
 from headrace_core.metadata.image import NO_LEADER, Partition, Topic
 from headrace_core.metadata.names import is_legal_topic_name
@@ -47,7 +47,7 @@ async def metadata(request: wire.MetadataRequest, exchange: Exchange) -> wire.Me
         controller_id=controller_id(listed, session.broker_id),
     )
     if lists_all:
-        response.topics = [_describe(topic, live) for topic in image.sorted_topics() if topic.tenant == session.tenant]
+        response.topics = [_describe(topic, live) for topic in lookup.all_topics()]
     for name, topic_id in wanted:
         topic = lookup.topic(name, topic_id)
         response.topics.append(_absent(name, topic_id, lookup, failures) if topic is None else _describe(topic, live))

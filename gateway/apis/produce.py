@@ -5,11 +5,14 @@ from collections.abc import Coroutine
 from typing import Any, Final
 
 from gateway.exchange import Api, Exchange
+from gateway.leader_hints import LeaderHints
 from gateway.lookup import Lookup
 from gateway.protocol.generated.produce import (
     API_KEY,
     FLEXIBLE_FROM,
     VERSIONS,
+    LeaderIdAndEpoch,
+    NodeEndpoint,
     PartitionProduceResponse,
     ProduceRequest,
     ProduceResponse,
@@ -132,6 +135,8 @@ class _Production:
         if self._unsettled > 0:
             return
         if self._request.acks != 0:
+            if self._first_error is not None:
+                _add_leader_hints(self._response, LeaderHints(self._exchange.session))
             self._exchange.answer(self._response)
         elif self._first_error is None:
             self._exchange.stay_silent()
@@ -151,6 +156,17 @@ class _Production:
             return
         self._is_cheap = self._is_cheap and is_cheap_to_check(batch)
         self._writes.append(_Write(self, self._request, topic, batch, config, result))
+
+
+def _add_leader_hints(response: ProduceResponse, hints: LeaderHints) -> None:
+    for topic in response.responses:
+        for result in topic.partition_responses:
+            if (now := hints.find(topic.name, topic.topic_id, result.index, result.error_code)) is not None:
+                result.current_leader = LeaderIdAndEpoch(leader_id=now.leader, leader_epoch=now.leader_epoch)
+    response.node_endpoints = [
+        NodeEndpoint(node_id=each.broker.id, host=each.host, port=each.port, rack=each.broker.rack or None)
+        for each in hints.endpoints.values()
+    ]
 
 
 class _Write(Append):

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from headrace_core.broker.interface import Broker
 from headrace_core.broker.remote import RemoteBroker
-from headrace_core.metadata.image import Delta, MetadataImage
+from headrace_core.metadata.image import Delta, MetadataImage, Node
 from headrace_core.metadata.view import MetadataView
 from headrace_core.rpc.transport import Transport
 
@@ -21,19 +21,24 @@ class Brokers:
         self._transport = transport
         self._local = local
         self._tasks = tasks
-        self._running: dict[int, asyncio.Task[None]] = {}
+        self._running: dict[int, tuple[int, asyncio.Task[None]]] = {}  # With the broker's epoch.
         view.subscribe(self._follow)
 
     def close(self) -> None:
         self._view.unsubscribe(self._follow)
 
     def _follow(self, image: MetadataImage, delta: Delta) -> None:
-        """A node changes only when it registers, is fenced or is unfenced, and each of these ends its old calls."""
         for node_id in sorted(set(delta.nodes) - set(self._local)):
-            if node_id in self._running:
-                self._running.pop(node_id).cancel()
+            node = image.nodes.get(node_id)
+            live = node if node is not None and node.is_broker and not node.fenced else None
+            if node_id in self._running and (live is None or live.epoch != self._running[node_id][0]):
+                self._running.pop(node_id)[1].cancel()
                 del self.by_id[node_id]
-            node = image.nodes[node_id]
-            if node.is_broker and not node.fenced:
-                broker = self.by_id[node_id] = RemoteBroker(node.address, self._transport, self._view)
-                self._running[node_id] = self._tasks.create_task(broker.run())
+            if live is not None and node_id not in self._running:
+                self._connect(live)
+
+    def _connect(self, node: Node) -> None:
+        broker = self.by_id[node.id] = RemoteBroker(node.address, self._transport, self._view)
+        task = self._tasks.create_task(broker.run())
+        task.add_done_callback(lambda _: broker.close())  # A task that is cancelled before it starts runs no code.
+        self._running[node.id] = node.epoch, task

@@ -10,7 +10,13 @@ from mypy_extensions import mypyc_attr
 
 from headrace_core.buffers import Chunk
 from headrace_core.errors import ErrorCode, Refusal
-from headrace_core.generated.data_plane_pb2 import EpochEnd, EpochQuery, OffsetQuery, OffsetResult
+from headrace_core.generated.data_plane_pb2 import (
+    DescribeReplicasResponse,
+    EpochEnd,
+    EpochQuery,
+    OffsetQuery,
+    OffsetResult,
+)
 from headrace_core.records.batch import Batch
 
 PASSING_REFUSALS: Final = frozenset(
@@ -71,4 +77,7 @@ class Broker(Protocol):
         """Raises `Unavailable`."""
 
     async def find_epoch_ends(self, queries: list[EpochQuery]) -> list[EpochEnd]:
+        """Raises `Unavailable`."""
+
+    async def describe_replicas(self) -> DescribeReplicasResponse:
         """Raises `Unavailable`."""

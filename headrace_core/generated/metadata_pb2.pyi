@@ -36,6 +36,19 @@ class _CauseEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Cause.ValueType
     CAUSE_SESSION_EXPIRED: _Cause.ValueType  # 6
     CAUSE_PROCESS_GONE: _Cause.ValueType  # 7
     """The node had no session and its port refused a connection."""
+    CAUSE_NODE_STOPPING: _Cause.ValueType  # 8
+    CAUSE_DISK_FAILED: _Cause.ValueType  # 9
+    CAUSE_DISK_RECOVERED: _Cause.ValueType  # 10
+    CAUSE_REPLICA_LAGGING: _Cause.ValueType  # 11
+    CAUSE_REPLICA_CAUGHT_UP: _Cause.ValueType  # 12
+    CAUSE_REPLICA_DAMAGED: _Cause.ValueType  # 13
+    CAUSE_PREFERRED_ELECTION: _Cause.ValueType  # 14
+    CAUSE_BEST_LOG_ELECTION: _Cause.ValueType  # 15
+    """Every replica that was in sync or eligible had restarted uncleanly, and the one with the best log was elected."""
+    CAUSE_UNCLEAN_ELECTION: _Cause.ValueType  # 16
+    """A replica was elected that may lack committed records."""
+    CAUSE_REASSIGNMENT: _Cause.ValueType  # 17
+    CAUSE_DRAIN: _Cause.ValueType  # 18
 
 class Cause(_Cause, metaclass=_CauseEnumTypeWrapper): ...
 
@@ -50,6 +63,19 @@ CAUSE_NODE_READY: Cause.ValueType  # 5
 CAUSE_SESSION_EXPIRED: Cause.ValueType  # 6
 CAUSE_PROCESS_GONE: Cause.ValueType  # 7
 """The node had no session and its port refused a connection."""
+CAUSE_NODE_STOPPING: Cause.ValueType  # 8
+CAUSE_DISK_FAILED: Cause.ValueType  # 9
+CAUSE_DISK_RECOVERED: Cause.ValueType  # 10
+CAUSE_REPLICA_LAGGING: Cause.ValueType  # 11
+CAUSE_REPLICA_CAUGHT_UP: Cause.ValueType  # 12
+CAUSE_REPLICA_DAMAGED: Cause.ValueType  # 13
+CAUSE_PREFERRED_ELECTION: Cause.ValueType  # 14
+CAUSE_BEST_LOG_ELECTION: Cause.ValueType  # 15
+"""Every replica that was in sync or eligible had restarted uncleanly, and the one with the best log was elected."""
+CAUSE_UNCLEAN_ELECTION: Cause.ValueType  # 16
+"""A replica was elected that may lack committed records."""
+CAUSE_REASSIGNMENT: Cause.ValueType  # 17
+CAUSE_DRAIN: Cause.ValueType  # 18
 Global___Cause: _TypeAlias = Cause  # noqa: Y015
 
 @_typing.final
@@ -157,7 +183,7 @@ class Caller(_message.Message):
     SOURCE_ADDRESS_FIELD_NUMBER: _builtins.int
     TRACE_ID_FIELD_NUMBER: _builtins.int
     principal: _builtins.str
-    """`User:NAME` for a client, `Node:ID` for a process of the cluster."""
+    """`User:NAME` for a client, `Node:ID` for a process of the cluster, `Operator` for `headrace cluster`."""
     tenant: _builtins.str
     client_id: _builtins.str
     source_address: _builtins.str
@@ -191,6 +217,9 @@ class MetadataRecord(_message.Message):
     TOPIC_DELETED_FIELD_NUMBER: _builtins.int
     PARTITION_CHANGED_FIELD_NUMBER: _builtins.int
     PRODUCER_IDS_ALLOCATED_FIELD_NUMBER: _builtins.int
+    NODE_CONDITION_CHANGED_FIELD_NUMBER: _builtins.int
+    NODE_FORGOTTEN_FIELD_NUMBER: _builtins.int
+    PARTITIONS_ADDED_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def cluster_formed(self) -> Global___ClusterFormed: ...
     @_builtins.property
@@ -207,6 +236,12 @@ class MetadataRecord(_message.Message):
     def partition_changed(self) -> Global___PartitionChanged: ...
     @_builtins.property
     def producer_ids_allocated(self) -> Global___ProducerIdsAllocated: ...
+    @_builtins.property
+    def node_condition_changed(self) -> Global___NodeConditionChanged: ...
+    @_builtins.property
+    def node_forgotten(self) -> Global___NodeForgotten: ...
+    @_builtins.property
+    def partitions_added(self) -> Global___PartitionsAdded: ...
     def __init__(
         self,
         *,
@@ -218,12 +253,15 @@ class MetadataRecord(_message.Message):
         topic_deleted: Global___TopicDeleted | None = ...,
         partition_changed: Global___PartitionChanged | None = ...,
         producer_ids_allocated: Global___ProducerIdsAllocated | None = ...,
+        node_condition_changed: Global___NodeConditionChanged | None = ...,
+        node_forgotten: Global___NodeForgotten | None = ...,
+        partitions_added: Global___PartitionsAdded | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["change", b"change", "cluster_formed", b"cluster_formed", "node_fenced", b"node_fenced", "node_registered", b"node_registered", "node_unfenced", b"node_unfenced", "partition_changed", b"partition_changed", "producer_ids_allocated", b"producer_ids_allocated", "topic_created", b"topic_created", "topic_deleted", b"topic_deleted"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["change", b"change", "cluster_formed", b"cluster_formed", "node_condition_changed", b"node_condition_changed", "node_fenced", b"node_fenced", "node_forgotten", b"node_forgotten", "node_registered", b"node_registered", "node_unfenced", b"node_unfenced", "partition_changed", b"partition_changed", "partitions_added", b"partitions_added", "producer_ids_allocated", b"producer_ids_allocated", "topic_created", b"topic_created", "topic_deleted", b"topic_deleted"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["change", b"change", "cluster_formed", b"cluster_formed", "node_fenced", b"node_fenced", "node_registered", b"node_registered", "node_unfenced", b"node_unfenced", "partition_changed", b"partition_changed", "producer_ids_allocated", b"producer_ids_allocated", "topic_created", b"topic_created", "topic_deleted", b"topic_deleted"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["change", b"change", "cluster_formed", b"cluster_formed", "node_condition_changed", b"node_condition_changed", "node_fenced", b"node_fenced", "node_forgotten", b"node_forgotten", "node_registered", b"node_registered", "node_unfenced", b"node_unfenced", "partition_changed", b"partition_changed", "partitions_added", b"partitions_added", "producer_ids_allocated", b"producer_ids_allocated", "topic_created", b"topic_created", "topic_deleted", b"topic_deleted"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_change: _TypeAlias = _typing.Literal["cluster_formed", "node_registered", "node_fenced", "node_unfenced", "topic_created", "topic_deleted", "partition_changed", "producer_ids_allocated"]  # noqa: Y015
+    _WhichOneofReturnType_change: _TypeAlias = _typing.Literal["cluster_formed", "node_registered", "node_fenced", "node_unfenced", "topic_created", "topic_deleted", "partition_changed", "producer_ids_allocated", "node_condition_changed", "node_forgotten", "partitions_added"]  # noqa: Y015
     _WhichOneofArgType_change: _TypeAlias = _typing.Literal["change", b"change"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_change) -> _WhichOneofReturnType_change | None: ...
 
@@ -260,6 +298,7 @@ class Registration(_message.Message):
     ADDRESS_FIELD_NUMBER: _builtins.int
     RACK_FIELD_NUMBER: _builtins.int
     LISTENERS_FIELD_NUMBER: _builtins.int
+    CLEAN_STOP_EPOCH_FIELD_NUMBER: _builtins.int
     node_id: _builtins.int
     incarnation: _builtins.bytes
     """Random, and new at each start of the process."""
@@ -267,6 +306,8 @@ class Registration(_message.Message):
     """Where other services call it, as `host:port`."""
     rack: _builtins.str
     """Empty if it has none."""
+    clean_stop_epoch: _builtins.int
+    """The epoch under which the broker last stopped with every log synced, if its logs are still as it left them."""
     @_builtins.property
     def roles(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
@@ -280,12 +321,15 @@ class Registration(_message.Message):
         address: _builtins.str = ...,
         rack: _builtins.str = ...,
         listeners: _abc.Iterable[Global___AdvertisedListener] | None = ...,
+        clean_stop_epoch: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_clean_stop_epoch", b"_clean_stop_epoch", "clean_stop_epoch", b"clean_stop_epoch"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "incarnation", b"incarnation", "listeners", b"listeners", "node_id", b"node_id", "rack", b"rack", "roles", b"roles"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_clean_stop_epoch", b"_clean_stop_epoch", "address", b"address", "clean_stop_epoch", b"clean_stop_epoch", "incarnation", b"incarnation", "listeners", b"listeners", "node_id", b"node_id", "rack", b"rack", "roles", b"roles"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__clean_stop_epoch: _TypeAlias = _typing.Literal["clean_stop_epoch"]  # noqa: Y015
+    _WhichOneofArgType__clean_stop_epoch: _TypeAlias = _typing.Literal["_clean_stop_epoch", b"_clean_stop_epoch"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__clean_stop_epoch) -> _WhichOneofReturnType__clean_stop_epoch | None: ...
 
 Global___Registration: _TypeAlias = Registration  # noqa: Y015
 
@@ -329,7 +373,7 @@ class NodeRegistered(_message.Message):
     EPOCH_FIELD_NUMBER: _builtins.int
     SLOT_FIELD_NUMBER: _builtins.int
     epoch: _builtins.int
-    """The offset of the entry that registered this incarnation."""
+    """The first offset of the decision that registered this incarnation."""
     slot: _builtins.int
     """A broker is served at `first_port + slot` of every listener. It is 0 for a node that has never been a broker."""
     @_builtins.property
@@ -388,6 +432,54 @@ class NodeUnfenced(_message.Message):
 Global___NodeUnfenced: _TypeAlias = NodeUnfenced  # noqa: Y015
 
 @_typing.final
+class NodeConditionChanged(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NODE_ID_FIELD_NUMBER: _builtins.int
+    STOPPING_FIELD_NUMBER: _builtins.int
+    DISK_FAILED_FIELD_NUMBER: _builtins.int
+    DRAINING_FIELD_NUMBER: _builtins.int
+    node_id: _builtins.int
+    stopping: _builtins.bool
+    disk_failed: _builtins.bool
+    draining: _builtins.bool
+    """It gets no new replicas. Unlike the others, this outlasts a restart."""
+    def __init__(
+        self,
+        *,
+        node_id: _builtins.int = ...,
+        stopping: _builtins.bool = ...,
+        disk_failed: _builtins.bool = ...,
+        draining: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["disk_failed", b"disk_failed", "draining", b"draining", "node_id", b"node_id", "stopping", b"stopping"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___NodeConditionChanged: _TypeAlias = NodeConditionChanged  # noqa: Y015
+
+@_typing.final
+class NodeForgotten(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NODE_ID_FIELD_NUMBER: _builtins.int
+    node_id: _builtins.int
+    def __init__(
+        self,
+        *,
+        node_id: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["node_id", b"node_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___NodeForgotten: _TypeAlias = NodeForgotten  # noqa: Y015
+
+@_typing.final
 class PartitionState(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -396,17 +488,41 @@ class PartitionState(_message.Message):
     LEADER_FIELD_NUMBER: _builtins.int
     LEADER_EPOCH_FIELD_NUMBER: _builtins.int
     PARTITION_EPOCH_FIELD_NUMBER: _builtins.int
+    MIN_ISR_FIELD_NUMBER: _builtins.int
+    ELIGIBLE_FIELD_NUMBER: _builtins.int
+    LAST_KNOWN_FIELD_NUMBER: _builtins.int
+    ADDING_FIELD_NUMBER: _builtins.int
+    REMOVING_FIELD_NUMBER: _builtins.int
+    THROTTLE_BYTES_PER_S_FIELD_NUMBER: _builtins.int
     leader: _builtins.int
     """-1 if it has none."""
     leader_epoch: _builtins.int
     partition_epoch: _builtins.int
     """Rises with every change of this state."""
+    min_isr: _builtins.int
+    """The smaller of `min.insync.replicas` and the replication factor. With fewer in sync, nothing is committed."""
+    throttle_bytes_per_s: _builtins.int
+    """The rate for replicas that are being added, or 0 for the leader's own setting."""
     @_builtins.property
     def replicas(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """The preferred leader comes first."""
 
     @_builtins.property
     def isr(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
+    @_builtins.property
+    def eligible(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """They left an ISR that was then too small to commit, so they hold all that is committed."""
+
+    @_builtins.property
+    def last_known(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """They were eligible until an unclean restart, in which they may have lost records."""
+
+    @_builtins.property
+    def adding(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """During a reassignment: the replicas that were not there before it, and those that will not be there after it."""
+
+    @_builtins.property
+    def removing(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
     def __init__(
         self,
         *,
@@ -415,10 +531,16 @@ class PartitionState(_message.Message):
         leader: _builtins.int = ...,
         leader_epoch: _builtins.int = ...,
         partition_epoch: _builtins.int = ...,
+        min_isr: _builtins.int = ...,
+        eligible: _abc.Iterable[_builtins.int] | None = ...,
+        last_known: _abc.Iterable[_builtins.int] | None = ...,
+        adding: _abc.Iterable[_builtins.int] | None = ...,
+        removing: _abc.Iterable[_builtins.int] | None = ...,
+        throttle_bytes_per_s: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["isr", b"isr", "leader", b"leader", "leader_epoch", b"leader_epoch", "partition_epoch", b"partition_epoch", "replicas", b"replicas"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["adding", b"adding", "eligible", b"eligible", "isr", b"isr", "last_known", b"last_known", "leader", b"leader", "leader_epoch", b"leader_epoch", "min_isr", b"min_isr", "partition_epoch", b"partition_epoch", "removing", b"removing", "replicas", b"replicas", "throttle_bytes_per_s", b"throttle_bytes_per_s"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -509,6 +631,29 @@ class TopicDeleted(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___TopicDeleted: _TypeAlias = TopicDeleted  # noqa: Y015
+
+@_typing.final
+class PartitionsAdded(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TOPIC_ID_FIELD_NUMBER: _builtins.int
+    PARTITIONS_FIELD_NUMBER: _builtins.int
+    topic_id: _builtins.bytes
+    @_builtins.property
+    def partitions(self) -> _containers.RepeatedCompositeFieldContainer[Global___PartitionState]: ...
+    def __init__(
+        self,
+        *,
+        topic_id: _builtins.bytes = ...,
+        partitions: _abc.Iterable[Global___PartitionState] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["partitions", b"partitions", "topic_id", b"topic_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PartitionsAdded: _TypeAlias = PartitionsAdded  # noqa: Y015
 
 @_typing.final
 class PartitionChanged(_message.Message):

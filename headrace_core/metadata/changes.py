@@ -28,11 +28,29 @@ def partition_state(partition: Partition) -> records.PartitionState:
         leader=partition.leader,
         leader_epoch=partition.leader_epoch,
         partition_epoch=partition.partition_epoch,
+        min_isr=partition.min_isr,
+        eligible=partition.eligible,
+        last_known=partition.last_known,
+        adding=partition.adding,
+        removing=partition.removing,
+        throttle_bytes_per_s=partition.throttle_bytes_per_s,
     )
 
 
 def _partition(state: records.PartitionState) -> Partition:
-    return Partition(tuple(state.replicas), tuple(state.isr), state.leader, state.leader_epoch, state.partition_epoch)
+    return Partition(
+        tuple(state.replicas[:]),  # Slicing a repeated field is several times faster than iterating over it.
+        tuple(state.isr[:]),
+        state.leader,
+        state.leader_epoch,
+        state.partition_epoch,
+        state.min_isr,
+        tuple(state.eligible[:]),
+        tuple(state.last_known[:]),
+        tuple(state.adding[:]),
+        tuple(state.removing[:]),
+        state.throttle_bytes_per_s,
+    )
 
 
 class _Draft:
@@ -58,6 +76,12 @@ class _Draft:
                 self._put_node(replace(self._nodes[record.node_fenced.node_id], fenced=True))
             case "node_unfenced":
                 self._put_node(replace(self._nodes[record.node_unfenced.node_id], fenced=False))
+            case "node_condition_changed":
+                self._change_condition(record.node_condition_changed)
+            case "node_forgotten":
+                self._forget_node(record.node_forgotten.node_id)
+            case "partitions_added":
+                self._add_partitions(record.partitions_added)
             case "topic_created":
                 self._create_topic(record.topic_created)
             case "topic_deleted":
@@ -98,8 +122,19 @@ class _Draft:
                 listeners=tuple(listeners),
                 slot=record.slot,
                 fenced=True,
+                draining=given.node_id in self._nodes and self._nodes[given.node_id].draining,
             )
         )
+
+    def _change_condition(self, record: records.NodeConditionChanged) -> None:
+        node = self._nodes[record.node_id]
+        self._put_node(
+            replace(node, stopping=record.stopping, disk_failed=record.disk_failed, draining=record.draining)
+        )
+
+    def _forget_node(self, node_id: int) -> None:
+        self._nodes = {each: node for each, node in self._nodes.items() if each != node_id}
+        self.delta.nodes.append(node_id)
 
     def _put_node(self, node: Node) -> None:
         self._nodes = {**self._nodes, node.id: node}
@@ -130,11 +165,20 @@ class _Draft:
         self._edited_partitions.pop(topic.id, None)
         self.delta.deleted_topics.append(topic.id)
 
-    def _change_partition(self, record: records.PartitionChanged) -> None:
-        topic_id, index, changed = record.topic_id, record.partition, _partition(record.state)
+    def _partitions_to_edit(self, topic_id: bytes) -> list[Partition]:
         if topic_id not in self._edited_partitions:
             self._edited_partitions[topic_id] = list(self._topics[topic_id].partitions)
-        partitions = self._edited_partitions[topic_id]
+        return self._edited_partitions[topic_id]
+
+    def _add_partitions(self, record: records.PartitionsAdded) -> None:
+        partitions = self._partitions_to_edit(record.topic_id)
+        for state in record.partitions:
+            self.delta.partitions.append((record.topic_id, len(partitions)))
+            partitions.append(_partition(state))
+
+    def _change_partition(self, record: records.PartitionChanged) -> None:
+        topic_id, index, changed = record.topic_id, record.partition, _partition(record.state)
+        partitions = self._partitions_to_edit(topic_id)
         invariant(changed.partition_epoch == partitions[index].partition_epoch + 1, "a change builds on the last one")
         partitions[index] = changed
         self.delta.partitions.append((topic_id, index))

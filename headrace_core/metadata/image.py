@@ -1,6 +1,6 @@
 """The cluster's metadata at one offset of the metadata log. Nothing here ever changes, so an image is safe to keep."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from rpds import HashTrieMap
@@ -28,19 +28,53 @@ class Node:
     listeners: tuple[Listener, ...]
     slot: int
     fenced: bool
+    stopping: bool = False
+    disk_failed: bool = False
+    draining: bool = False
 
     @property
     def is_broker(self) -> bool:
         return Role.DATA_PLANE in self.roles
 
+    @property
+    def is_active(self) -> bool:
+        """Whether it may be elected, or be in an ISR."""
+        return self.is_broker and not (self.fenced or self.stopping or self.disk_failed)
+
 
 @dataclass(frozen=True, slots=True)
 class Partition:
+    """`PartitionState` in `proto/headrace/v1/metadata.proto` explains the fields."""
+
     replicas: tuple[int, ...]
     isr: tuple[int, ...]
     leader: int
     leader_epoch: int = 0
     partition_epoch: int = 0
+    min_isr: int = 1
+    eligible: tuple[int, ...] = ()
+    last_known: tuple[int, ...] = ()
+    adding: tuple[int, ...] = ()
+    removing: tuple[int, ...] = ()
+    throttle_bytes_per_s: int = 0
+
+    @property
+    def is_moving(self) -> bool:
+        return bool(self.adding or self.removing)
+
+    @property
+    def target(self) -> tuple[int, ...]:
+        """The replicas once any reassignment has ended."""
+        return tuple(broker for broker in self.replicas if broker not in self.removing)
+
+    @property
+    def replication_factor(self) -> int:
+        """It changes only when a reassignment ends."""
+        return len(self.replicas) - len(self.adding)
+
+    def relies_on(self, broker_id: int) -> bool:
+        """Whether that replica may be elected for what it holds."""
+        return broker_id in self.isr or broker_id in self.eligible or broker_id in self.last_known
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,6 +108,18 @@ class MetadataImage:
         """In the order of their ids."""
         return [node for _, node in sorted(self.nodes.items()) if node.is_broker and not node.fenced]
 
+    def active_brokers(self) -> frozenset[int]:
+        return frozenset(node.id for node in self.nodes.values() if node.is_active)
+
+    def is_active_under(self, broker_id: int, broker_epoch: int) -> bool:
+        node = self.nodes.get(broker_id)
+        return node is not None and node.is_active and node.epoch == broker_epoch
+
+    def all_partitions(self) -> Iterator[tuple[Topic, int, Partition]]:
+        for topic in self.sorted_topics():
+            for index, partition in enumerate(topic.partitions):
+                yield topic, index, partition
+
     def sorted_topics(self) -> list[Topic]:
         return sorted(self.topics.values(), key=lambda topic: (topic.tenant, topic.name))
 
@@ -102,5 +148,5 @@ def compare(old: MetadataImage, new: MetadataImage) -> Delta:
             for index in range(len(topic.partitions))
         ],
         deleted_topics=[topic.id for topic in old.sorted_topics() if topic.id not in new.topics],
-        nodes=[node.id for node in new.nodes.values() if node != old.nodes.get(node.id)],
+        nodes=[each for each in sorted({*old.nodes, *new.nodes}) if new.nodes.get(each) != old.nodes.get(each)],
     )

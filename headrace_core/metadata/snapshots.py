@@ -46,6 +46,13 @@ def topic_created(topic: Topic) -> records.MetadataRecord:
     return records.MetadataRecord(topic_created=created)
 
 
+def node_condition(node: Node) -> records.MetadataRecord:
+    condition = records.NodeConditionChanged(
+        node_id=node.id, stopping=node.stopping, disk_failed=node.disk_failed, draining=node.draining
+    )
+    return records.MetadataRecord(node_condition_changed=condition)
+
+
 def advertised(listener: Listener) -> records.AdvertisedListener:
     return records.AdvertisedListener(
         name=listener.name, host=listener.host, first_port=listener.first_port, last_port=listener.last_port
@@ -59,6 +66,7 @@ def _records_of(image: MetadataImage) -> Iterator[records.MetadataRecord]:
         yield records.MetadataRecord(producer_ids_allocated=allocated)
     for node in image.nodes.values():
         yield _node_registered(node)
+        yield node_condition(node)
         if not node.fenced:
             yield records.MetadataRecord(node_unfenced=records.NodeUnfenced(node_id=node.id))
     for tenant, name in image.deleted_names:

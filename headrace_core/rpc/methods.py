@@ -16,6 +16,15 @@ DELETE_TOPICS = Unary(_CONTROLLER + "DeleteTopics", controller.DeleteTopicsReque
 ALLOCATE_PRODUCER_IDS = Unary(
     _CONTROLLER + "AllocateProducerIds", controller.AllocateProducerIdsRequest, controller.AllocateProducerIdsResponse
 )
+ADD_PARTITIONS = Unary(_CONTROLLER + "AddPartitions", controller.AddPartitionsRequest, controller.AddPartitionsResponse)
+ALTER_ISR = Unary(_CONTROLLER + "AlterIsr", controller.AlterIsrRequest, controller.AlterIsrResponse)
+REPORT_DAMAGE = Unary(_CONTROLLER + "ReportDamage", controller.ReportDamageRequest, controller.ReportDamageResponse)
+ELECT_LEADERS = Unary(_CONTROLLER + "ElectLeaders", controller.ElectLeadersRequest, controller.ElectLeadersResponse)
+REASSIGN = Unary(_CONTROLLER + "Reassign", controller.ReassignRequest, controller.ReassignResponse)
+DRAIN = Unary(_CONTROLLER + "Drain", controller.DrainRequest, controller.DrainResponse)
+DESCRIBE_QUORUM = Unary(
+    _CONTROLLER + "DescribeQuorum", controller.DescribeQuorumRequest, controller.DescribeQuorumResponse
+)
 
 _DATA_PLANE = "/headrace.v1.DataPlaneService/"
 APPEND = Streaming(_DATA_PLANE + "Append", data_plane.AppendRequest, data_plane.AppendResponse, carries_records=True)
@@ -23,4 +32,10 @@ READ = Streaming(_DATA_PLANE + "Read", data_plane.ReadRequest, data_plane.ReadRe
 LIST_OFFSETS = Unary(_DATA_PLANE + "ListOffsets", data_plane.ListOffsetsRequest, data_plane.ListOffsetsResponse)
 FIND_EPOCH_ENDS = Unary(
     _DATA_PLANE + "FindEpochEnds", data_plane.FindEpochEndsRequest, data_plane.FindEpochEndsResponse
+)
+REPLICATE = Streaming(
+    _DATA_PLANE + "Replicate", data_plane.ReplicateRequest, data_plane.ReplicateResponse, carries_records=True
+)
+DESCRIBE_REPLICAS = Unary(
+    _DATA_PLANE + "DescribeReplicas", data_plane.DescribeReplicasRequest, data_plane.DescribeReplicasResponse
 )

@@ -79,6 +79,11 @@ class Library:
         raft = self._raft
         return float(raft._SyncObj__newAppendEntriesTime if self.leads else raft._SyncObj__raftElectionDeadline)
 
+    def progress_of(self, peer_id: int) -> tuple[int, float]:
+        """At a leader: the last index that the peer is known to hold, and when it last answered."""
+        peer = self._peers[peer_id]
+        return self._raft._SyncObj__raftMatchIndex[peer], self._raft._SyncObj__lastResponseTime[peer]
+
     def set_clock(self, now: float) -> None:
         _now.set(now)
 

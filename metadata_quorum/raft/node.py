@@ -1,6 +1,7 @@
 """The pump: it feeds a replica from the event loop, and lets nothing out before the journal is synced."""
 
 import asyncio
+import logging
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -21,6 +22,9 @@ from metadata_quorum.raft.proposals import NotLeader, Proposals
 from metadata_quorum.raft.replica import Outgoing, Replica
 
 _MESSAGE_OVERHEAD_BYTES = 1024  # About what a parsed message occupies beside its content.
+_WRITE_RETRY_S = 0.5
+
+log = logging.getLogger(__name__)
 
 
 class RaftNode:
@@ -75,6 +79,14 @@ class RaftNode:
         """The term that this voter leads, once it has applied every command of earlier terms."""
         return self._leading_term
 
+    @property
+    def commit_index(self) -> int:
+        return self._journal.commit_index
+
+    def progress_of(self, voter_id: int) -> tuple[int, float]:
+        """While leading: the last index that the voter is known to hold, and the seconds since it last answered."""
+        return self._replica.progress_of(voter_id)
+
     def receive(self, message: RaftMessage) -> None:
         """Takes a peer's message. It is dropped if it is nonsense or too much is waiting; the peer sends again."""
         if self._inbox_bytes < INBOX_BYTES:
@@ -109,7 +121,7 @@ class RaftNode:
         return commands
 
     async def run(self) -> None:
-        """Runs until it is cancelled. It raises if the disk fails, and the process must then stop."""
+        """Runs until it is cancelled. It raises if a sync fails, and the process must then stop."""
         loop = asyncio.get_running_loop()
         clock, last_turn_at = 0.0, loop.time()
         try:
@@ -151,7 +163,7 @@ class RaftNode:
 
     async def _persist(self) -> None:
         loop = asyncio.get_running_loop()
-        self._journal.write()
+        await self._write()
         sync = loop.run_in_executor(None, self._journal.sync)
         patient_until = loop.time() + MAX_SYNC_PATIENCE_S
         while not sync.done() and loop.time() < patient_until:
@@ -165,6 +177,22 @@ class RaftNode:
         self._publish(None, None)
         await sync
         self._replica.resign()
+
+    async def _write(self) -> None:
+        """While its disk is full a voter takes no part, so that the other roles of its process can go on."""
+        has_failed = False
+        while True:
+            try:
+                self._journal.write()
+                return
+            except OSError as error:
+                if not has_failed:
+                    log.error("The Raft journal cannot be written, so this voter waits: %s.", error.strerror)
+                has_failed = True
+            if not self._is_sole_voter:
+                self._publish(None, None)
+                self._replica.resign()
+            await asyncio.sleep(_WRITE_RETRY_S)
 
     def _release(self, outgoing: Outgoing) -> None:
         for peer_id, message in outgoing:

@@ -66,6 +66,13 @@ class Replica:
         remaining_s = self._library.deadline - self._now
         return HEARTBEAT_S if remaining_s < 0 else min(remaining_s + 0.001, HEARTBEAT_S + 0.001)
 
+    def progress_of(self, voter_id: int) -> tuple[int, float]:
+        """At a leader: the last index that the voter is known to hold, and the seconds since it last answered."""
+        if voter_id == self._voter_id:
+            return self._journal.last_index, 0.0
+        last_index, answered_at = self._library.progress_of(voter_id)
+        return last_index, self._now - answered_at
+
     def begin_turn(self, now: float, incoming: Iterable[RaftMessage]) -> None:
         self._now = now
         self._library.set_clock(now)

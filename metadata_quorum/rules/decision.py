@@ -1,11 +1,15 @@
 """The outcome of a rule."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
+from headrace_core.errors import Refusal
+from headrace_core.generated.controller_pb2 import Outcome
 from headrace_core.generated.metadata_pb2 import MetadataRecord
 
 Reply = TypeVar("Reply")
+_Item = TypeVar("_Item")
 
 MAX_RECORD_BYTES = 512 * 1024
 
@@ -16,3 +20,15 @@ class Decision(Generic[Reply]):
 
     records: list[MetadataRecord]
     reply: Reply
+
+
+def attempt_each(items: Iterable[_Item], attempt: Callable[[_Item], None]) -> list[Outcome]:
+    """One item's `Refusal` does not hold up the others."""
+    outcomes = []
+    for item in items:
+        try:
+            attempt(item)
+            outcomes.append(Outcome())
+        except Refusal as refusal:
+            outcomes.append(Outcome(error_code=refusal.code, error_message=refusal.message))
+    return outcomes

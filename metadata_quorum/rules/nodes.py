@@ -1,26 +1,35 @@
-"""Forms the cluster, and registers, fences and unfences its nodes. No fenced broker ever leads a partition."""
+"""Forms the cluster, and follows its nodes as they come and go. No fenced broker ever leads or is in an ISR."""
 
 from base64 import urlsafe_b64encode
+from dataclasses import replace
+from functools import partial
 from itertools import count
 
 from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.generated import metadata_pb2 as records
 from headrace_core.generated.metadata_pb2 import MetadataRecord, Registration
-from headrace_core.metadata.image import MetadataImage
+from headrace_core.metadata.image import MetadataImage, Node
+from headrace_core.metadata.snapshots import node_condition
 from headrace_core.roles import Role
+from headrace_core.topic_config import TopicConfigs
 from metadata_quorum.rules.decision import Decision
-from metadata_quorum.rules.elections import elect_leaders
+from metadata_quorum.rules.draft import Draft
+from metadata_quorum.rules.partitions import after_unclean_restart
 
 
-def decide_take_over(image: MetadataImage, random_id: bytes) -> Decision[None]:
-    """A new leader forms the cluster, or else holds the elections that an unfinished decision may have left out."""
+def decide_take_over(image: MetadataImage, configs: TopicConfigs, random_id: bytes) -> Decision[None]:
+    """A new leader forms the cluster, or else does what an unfinished decision or a new setting leaves to do."""
     if image.cluster_id:
-        return Decision(elect_leaders(image, _live_brokers(image)), None)
+        draft = Draft(image, configs)
+        draft.change_all()
+        return Decision(draft.records, None)
     formed = records.ClusterFormed(cluster_id=urlsafe_b64encode(random_id).decode().rstrip("="))
     return Decision([MetadataRecord(cluster_formed=formed)], None)
 
 
-def decide_register(image: MetadataImage, registration: Registration, held_epoch: int | None) -> Decision[int]:
+def decide_register(
+    image: MetadataImage, configs: TopicConfigs, registration: Registration, held_epoch: int | None
+) -> Decision[int]:
     """Replies with the node's epoch. An earlier incarnation must have been fenced."""
     node_id = registration.node_id
     known = image.nodes.get(node_id)
@@ -38,26 +47,44 @@ def decide_register(image: MetadataImage, registration: Registration, held_epoch
         taken = {node.slot for node in image.nodes.values()}
         slot = next(free for free in count(1) if free not in taken)
     registered = records.NodeRegistered(registration=registration, epoch=image.offset + 1, slot=slot)
-    return Decision([MetadataRecord(node_registered=registered)], registered.epoch)
+    draft = Draft(image, configs)
+    if known is not None and not stopped_cleanly(known, registration):
+        draft.change_all(partial(after_unclean_restart, broker=node_id))
+    return Decision([*draft.records, MetadataRecord(node_registered=registered)], registered.epoch)
 
 
-def decide_fence(image: MetadataImage, node_id: int, epoch: int) -> Decision[bool]:
-    """Replies whether it fenced the node."""
-    node = image.nodes[node_id]
-    if node.epoch != epoch or node.fenced:
+def stopped_cleanly(known: Node, registration: Registration) -> bool:
+    return registration.HasField("clean_stop_epoch") and registration.clean_stop_epoch == known.epoch
+
+
+def decide_fence(image: MetadataImage, configs: TopicConfigs, node_id: int, epoch: int, fenced: bool) -> Decision[bool]:
+    """Fences or unfences. Replies whether that was a change."""
+    node = image.nodes.get(node_id)
+    if node is None or node.epoch != epoch or node.fenced == fenced:
         return Decision([], False)
-    elections = elect_leaders(image, _live_brokers(image) - {node_id})
-    return Decision([*elections, MetadataRecord(node_fenced=records.NodeFenced(node_id=node_id))], True)
+    if fenced:
+        record = MetadataRecord(node_fenced=records.NodeFenced(node_id=node_id))
+    else:
+        record = MetadataRecord(node_unfenced=records.NodeUnfenced(node_id=node_id))
+    return Decision(_with_consequences(image, configs, replace(node, fenced=fenced), record), True)
 
 
-def decide_unfence(image: MetadataImage, node_id: int, epoch: int) -> Decision[bool]:
-    """Replies whether it unfenced the node."""
-    node = image.nodes[node_id]
-    if node.epoch != epoch or not node.fenced:
+def decide_condition(
+    image: MetadataImage, configs: TopicConfigs, node_id: int, epoch: int, stopping: bool, disk_failed: bool
+) -> Decision[bool]:
+    """Replies whether that was a change."""
+    node = image.nodes.get(node_id)
+    if node is None or node.epoch != epoch or (node.stopping, node.disk_failed) == (stopping, disk_failed):
         return Decision([], False)
-    elections = elect_leaders(image, _live_brokers(image) | {node_id}) if node.is_broker else []
-    return Decision([MetadataRecord(node_unfenced=records.NodeUnfenced(node_id=node_id)), *elections], True)
+    changed = replace(node, stopping=stopping, disk_failed=disk_failed)
+    return Decision(_with_consequences(image, configs, changed, node_condition(changed)), True)
 
 
-def _live_brokers(image: MetadataImage) -> set[int]:
-    return {broker.id for broker in image.live_brokers()}
+def _with_consequences(
+    image: MetadataImage, configs: TopicConfigs, changed: Node, record: MetadataRecord
+) -> list[MetadataRecord]:
+    """A broker is relieved before it is marked, and marked before it is elected."""
+    draft = Draft(image, configs, [changed])
+    if changed.is_broker:
+        draft.change_all()
+    return [record, *draft.records] if changed.is_active else [*draft.records, record]

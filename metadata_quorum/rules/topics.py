@@ -1,18 +1,28 @@
-"""Creates and deletes topics."""
+"""Creates, grows and deletes topics."""
 
 from collections.abc import Iterable, Sequence
 
 from headrace_core.errors import ErrorCode, Refusal
-from headrace_core.generated.controller_pb2 import Assignment, CreateTopicsRequest, NewTopic, NewTopicResult
-from headrace_core.generated.metadata_pb2 import MetadataRecord, TopicDeleted
-from headrace_core.metadata.image import MetadataImage, Partition, Topic
+from headrace_core.generated.controller_pb2 import (
+    AddPartitionsRequest,
+    Assignment,
+    CreateTopicsRequest,
+    NewTopic,
+    NewTopicResult,
+    Outcome,
+    TopicGrowth,
+)
+from headrace_core.generated.metadata_pb2 import MetadataRecord, PartitionsAdded, TopicDeleted
+from headrace_core.metadata.changes import partition_state
+from headrace_core.metadata.image import MetadataImage, Topic
 from headrace_core.metadata.names import TOPIC_NAME_RULE, is_legal_topic_name
 from headrace_core.metadata.snapshots import topic_created
 from headrace_core.settings import MAX_PARTITIONS_PER_REQUEST, Settings
-from metadata_quorum.rules.decision import MAX_RECORD_BYTES, Decision
-from metadata_quorum.rules.placement import Placement
+from headrace_core.topic_config import TopicConfigs
+from metadata_quorum.rules.decision import MAX_RECORD_BYTES, Decision, attempt_each
+from metadata_quorum.rules.partitions import new_partition
+from metadata_quorum.rules.placement import Load, Placement, check_replicas
 
-MAX_REPLICATION_FACTOR = 1
 _UNSET = -1
 
 
@@ -20,10 +30,7 @@ def decide_create(
     image: MetadataImage, request: CreateTopicsRequest, settings: Settings
 ) -> Decision[list[NewTopicResult]]:
     """Each topic is created or refused by itself."""
-    if sum(max(1, _partition_count(wish, settings)) for wish in request.topics) > MAX_PARTITIONS_PER_REQUEST:
-        raise Refusal(
-            ErrorCode.POLICY_VIOLATION, f"One request creates at most {MAX_PARTITIONS_PER_REQUEST} partitions."
-        )
+    _check_count(sum(max(1, _partition_count(wish, settings)) for wish in request.topics))
     creation = _Creation(image, request.caller.tenant, settings)
     results = []
     for wish in request.topics:
@@ -35,6 +42,28 @@ def decide_create(
         except Refusal as refusal:
             results.append(NewTopicResult(error_code=refusal.code, error_message=refusal.message))
     return Decision([] if request.validate_only else creation.records, results)
+
+
+def decide_add_partitions(
+    image: MetadataImage, configs: TopicConfigs, request: AddPartitionsRequest
+) -> Decision[list[Outcome]]:
+    """The request names no topic twice."""
+    _check_count(sum(max(0, growth.new_count - growth.old_count) for growth in request.topics))
+    placement, active, records = Placement(image), image.active_brokers(), []
+
+    def grow(growth: TopicGrowth) -> None:
+        topic = image.topics.get(growth.topic_id)
+        if topic is None:
+            raise Refusal(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, "There is no such topic.")
+        if growth.old_count < growth.new_count == len(topic.partitions):
+            return
+        min_isr = configs.with_overrides(topic.overrides).min_insync_replicas
+        added = [new_partition(each, active, min_isr) for each in _added_replicas(image, topic, growth, placement)]
+        record = PartitionsAdded(topic_id=topic.id, partitions=map(partition_state, added))
+        records.append(_checked_size(MetadataRecord(partitions_added=record)))
+
+    outcomes = attempt_each(request.topics, grow)
+    return Decision([] if request.validate_only else records, outcomes)
 
 
 def decide_delete(image: MetadataImage, tenant: str, topic_ids: Iterable[bytes], settings: Settings) -> Decision[None]:
@@ -57,21 +86,19 @@ class _Creation:
         self._tenant = tenant
         self._settings = settings
         self._placement = Placement(image)
+        self._active = image.active_brokers()
         self._names = {_folded(topic.name): topic.name for topic in image.topics.values() if topic.tenant == tenant}
 
     def add(self, wish: NewTopic) -> Topic:
         if (repeated := self._image.topics.get(wish.topic_id)) is not None:
             return repeated
         self._check_name(wish.name)
-        self._settings.topic_defaults.overridden_by(wish.configs)
-        partitions = tuple(Partition(replicas, isr=replicas, leader=replicas[0]) for replicas in self._replicas(wish))
+        min_isr = self._settings.topic_defaults.overridden_by(wish.configs).min_insync_replicas
+        partitions = tuple(new_partition(replicas, self._active, min_isr) for replicas in self._replicas(wish))
         unseen_from = self._image.next_producer_id if (self._tenant, wish.name) in self._image.deleted_names else 0
         overrides = tuple(sorted(wish.configs.items()))
         topic = Topic(self._tenant, wish.topic_id, wish.name, overrides, partitions, unseen_from)
-        record = topic_created(topic)
-        if record.ByteSize() > MAX_RECORD_BYTES:
-            raise Refusal(ErrorCode.POLICY_VIOLATION, f"A topic's metadata takes at most {MAX_RECORD_BYTES} bytes.")
-        self.records.append(record)
+        self.records.append(_checked_size(topic_created(topic)))
         self._names[_folded(topic.name)] = topic.name
         return topic
 
@@ -92,41 +119,60 @@ class _Creation:
                 raise Refusal(
                     ErrorCode.INVALID_REQUEST, "Give either assignments, or a partition count and a replication factor."
                 )
-            return self._assigned_replicas(wish.assignments)
+            return _assigned_replicas(self._image, wish.assignments, 0)
         unset = wish.replication_factor == _UNSET
-        _check_factor(self._settings.default_replication_factor if unset else wish.replication_factor)
+        factor = self._settings.default_replication_factor if unset else wish.replication_factor
         partition_count = _partition_count(wish, self._settings)
         if partition_count < 1:
             raise Refusal(ErrorCode.INVALID_PARTITIONS, "A topic has at least one partition.")
-        return self._placement.place(partition_count)
+        return self._placement.place(partition_count, factor, Load())
 
-    def _assigned_replicas(self, assignments: Sequence[Assignment]) -> list[tuple[int, ...]]:
-        by_partition = {assignment.partition: tuple(assignment.replicas) for assignment in assignments}
-        if sorted(by_partition) != list(range(len(assignments))):
-            raise Refusal(ErrorCode.INVALID_REPLICA_ASSIGNMENT, "Assign each partition once, counting from 0.")
-        live = {broker.id for broker in self._image.live_brokers()}
-        for partition, replicas in by_partition.items():
-            if not replicas or len(set(replicas)) < len(replicas) or not live.issuperset(replicas):
-                raise Refusal(
-                    ErrorCode.INVALID_REPLICA_ASSIGNMENT,
-                    f"Partition {partition} needs distinct replicas among the live brokers {sorted(live)}.",
-                )
-            _check_factor(len(replicas))
-        return [by_partition[partition] for partition in range(len(assignments))]
+
+def _assigned_replicas(image: MetadataImage, assignments: Sequence[Assignment], first: int) -> list[tuple[int, ...]]:
+    by_partition = {assignment.partition: tuple(assignment.replicas) for assignment in assignments}
+    if sorted(by_partition) != list(range(first, first + len(assignments))):
+        raise Refusal(ErrorCode.INVALID_REPLICA_ASSIGNMENT, f"Assign each partition once, counting from {first}.")
+    if len({len(replicas) for replicas in by_partition.values()}) > 1:
+        raise Refusal(ErrorCode.INVALID_REPLICA_ASSIGNMENT, "Give every partition the same number of replicas.")
+    active = image.active_brokers()
+    for partition, replicas in by_partition.items():
+        check_replicas(image, replicas)
+        if active.isdisjoint(replicas):
+            raise Refusal(ErrorCode.INVALID_REPLICA_ASSIGNMENT, f"No replica of partition {partition} is live.")
+    return [replicas for _, replicas in sorted(by_partition.items())]
+
+
+def _added_replicas(
+    image: MetadataImage, topic: Topic, growth: TopicGrowth, placement: Placement
+) -> list[tuple[int, ...]]:
+    count, factor = len(topic.partitions), len(topic.partitions[0].target)
+    if growth.new_count <= count:
+        raise Refusal(ErrorCode.INVALID_PARTITIONS, f"The topic's partitions number {count}, and can only be added to.")
+    if not growth.assignments:
+        return placement.place(growth.new_count - count, factor, Load(topic.partitions))
+    assigned = _assigned_replicas(image, growth.assignments, count)
+    if (len(assigned), len(assigned[0])) != (growth.new_count - count, factor):
+        raise Refusal(ErrorCode.INVALID_REPLICA_ASSIGNMENT, f"Assign each new partition as many replicas as {factor}.")
+    return assigned
+
+
+def _check_count(partition_count: int) -> None:
+    if partition_count > MAX_PARTITIONS_PER_REQUEST:
+        raise Refusal(
+            ErrorCode.POLICY_VIOLATION, f"One request creates at most {MAX_PARTITIONS_PER_REQUEST} partitions."
+        )
+
+
+def _checked_size(record: MetadataRecord) -> MetadataRecord:
+    if record.ByteSize() > MAX_RECORD_BYTES:
+        raise Refusal(ErrorCode.POLICY_VIOLATION, f"A topic's new metadata takes at most {MAX_RECORD_BYTES} bytes.")
+    return record
 
 
 def _partition_count(wish: NewTopic, settings: Settings) -> int:
     if wish.assignments:
         return len(wish.assignments)
     return settings.num_partitions if wish.partition_count == _UNSET else wish.partition_count
-
-
-def _check_factor(replication_factor: int) -> None:
-    if not 1 <= replication_factor <= MAX_REPLICATION_FACTOR:
-        raise Refusal(
-            ErrorCode.INVALID_REPLICATION_FACTOR,
-            f"The replication factor cannot be {replication_factor}: Headrace keeps one replica of each partition.",
-        )
 
 
 def _folded(name: str) -> str:

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 import pytest
 
 from benchmarks.testbed import Headrace, wait_until
-from headrace.layout import pick_ports
+from headrace.ports import pick_ports
 from headrace_core.roles import Role
 from tests.commands import refusal_of
 from tests.wire import Wire, error_of

@@ -1,5 +1,6 @@
 """A disk in memory that forgets, at a power cut, what was not synced."""
 
+import copy
 import errno
 import os
 from pathlib import Path
@@ -96,6 +97,10 @@ class SimulatedDisk:
         survivor._root = self._root.after_power_cut(random)
         return survivor
 
+    def after_kill(self):
+        """The same, out of reach of whatever still holds this one."""
+        return copy.deepcopy(self)
+
     def _find(self, path):
         node = self._root
         for name in Path(path).parts:
@@ -137,3 +142,6 @@ class SimulatedDisk:
     def sync_directory(self, path):
         directory = self._find(path)
         directory.synced = dict(directory.entries)
+
+    def space(self, path):
+        return 1 << 40, 0 if self.full else 1 << 39

@@ -46,13 +46,6 @@ def before_each_change(callback):
         yield
 
 
-def after_kill(disk):
-    """kill -9 leaves the page cache, synced or not."""
-    survivor = SimulatedDisk()
-    survivor._root = copy.deepcopy(disk._root)
-    return survivor
-
-
 def value_at(offset, life):
     """A life writes other bytes than the one before, so that a tail that comes back from the dead is noticed."""
     return b"%d:%d" % (life, offset) + bytes(offset * 37 % 90)
@@ -68,7 +61,7 @@ async def live(disk, random, life):
         if random.random() < 0.1:
             crashes.append((disk.after_power_cut(random), durable))
         if random.random() < 0.03:
-            crashes.append((after_kill(disk), len(written)))
+            crashes.append((disk.after_kill(), len(written)))
 
     with before_each_change(crash):
         async with running(await open_store(disk)) as store:
@@ -126,7 +119,7 @@ async def test_a_crash_during_deletion_leaves_the_topic_whole_or_gone(disk):
     crashes = []
 
     def crash():
-        crashes.extend([after_kill(disk), *(disk.after_power_cut(random) for _ in range(4))])
+        crashes.extend([disk.after_kill(), *(disk.after_power_cut(random) for _ in range(4))])
 
     def remove_piecemeal(directory):
         for name in disk.names(directory):

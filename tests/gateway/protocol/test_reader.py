@@ -99,14 +99,14 @@ def test_the_limit_on_elements_covers_all_arrays_and_tagged_fields_together():
     request = reader(half + half + b"\x01" + bytes(MAX_ELEMENTS))
 
     assert request.array_length(False) + request.array_length(False) == MAX_ELEMENTS
-    with pytest.raises(MalformedRequest, match="more than 1000000"):
+    with pytest.raises(MalformedRequest, match="more than 200000"):
         request.skip_tagged_fields()
 
 
 def test_an_array_over_the_limit_is_refused_though_its_bytes_are_there():
     count = MAX_ELEMENTS + 1
 
-    with pytest.raises(MalformedRequest, match="more than 1000000"):
+    with pytest.raises(MalformedRequest, match="more than 200000"):
         MetadataRequest.read(reader(count.to_bytes(4) + bytes(2 * count)), 1)
 
 

@@ -5,7 +5,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, closing
 
 import pytest
 
-from headrace.layout import pick_ports
+from headrace.ports import pick_ports
 from headrace_core.errors import ErrorCode, Refusal, Unavailable
 from headrace_core.generated import controller_pb2, data_plane_pb2, raft_pb2
 from headrace_core.generated.controller_pb2 import LatestOffsetRequest, LatestOffsetResponse

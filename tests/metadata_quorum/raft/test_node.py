@@ -140,17 +140,32 @@ def test_restart_applies_only_what_follows_the_checkpoint_and_reads_everything()
     simulate(story, size=1)
 
 
-@pytest.mark.parametrize(("fault", "reason"), [("failing_syncs", "Input/output"), ("full", "No space")])
-def test_disk_failure_stops_the_voter_before_anything_leaves_it(fault, reason):
+def test_a_voter_with_a_full_disk_stands_aside_and_returns():
+    async def story(cluster):
+        leader = await cluster.leader()
+        leader.disk.full = True
+
+        assert not await is_acknowledged(leader.propose(b"unwritten"))
+        assert await is_acknowledged((await cluster.leader()).propose(b"meanwhile"))
+        assert not any(b"unwritten" in message.SerializeToString() for _, message in cluster.sent)
+
+        leader.disk.full = False
+        await asyncio.sleep(2)
+        assert leader.commands == [b"meanwhile"]
+
+    simulate(story)
+
+
+def test_a_failed_sync_stops_the_voter_before_anything_leaves_it():
     clusters = []
 
     async def story(cluster):
         leader = await cluster.leader()
         clusters.append(cluster)
-        setattr(leader.disk, fault, True)
+        leader.disk.failing_syncs = True
         await is_acknowledged(leader.propose(b"unsynced"))
 
-    with pytest.raises(OSError, match=reason):
+    with pytest.raises(OSError, match="Input/output"):
         simulate(story)
     assert clusters[0].history == []
     assert not any(b"unsynced" in message.SerializeToString() for _, message in clusters[0].sent)

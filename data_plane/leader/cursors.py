@@ -1,0 +1,94 @@
+"""How far one follower has been sent each partition, and which of them have news for it."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable
+from typing import Final
+
+from data_plane.leader.isr import UNKNOWN, Follower
+from data_plane.leader.leadership import Leadership, Subscriber
+from data_plane.leader.throttle import Booking
+
+_WATERMARK_DELAY_S: Final = 0.005
+
+
+class Agenda:
+    """Batches leave in the next turn of the loop. A high watermark waits a little, for batches that it can ride on."""
+
+    def __init__(self, send_batches: Callable[[], None], send_watermarks: Callable[[], None]) -> None:
+        self.with_batches: Final[deque[Cursor]] = deque()
+        self.with_watermarks: list[Cursor] = []
+        self._send_batches: Final = send_batches
+        self._send_watermarks: Final = send_watermarks
+        self._loop: Final = asyncio.get_running_loop()
+        self._are_batches_due = False
+        self._are_watermarks_due = False
+
+    def add_batches(self, cursor: "Cursor") -> None:
+        self.with_batches.append(cursor)
+        if not self._are_batches_due:
+            self._are_batches_due = True
+            self._loop.call_soon(self._on_batches_due)
+
+    def add_watermark(self, cursor: "Cursor") -> None:
+        self.with_watermarks.append(cursor)
+        if not self._are_watermarks_due:
+            self._are_watermarks_due = True
+            self._loop.call_later(_WATERMARK_DELAY_S, self._on_watermarks_due)
+
+    def _on_batches_due(self) -> None:
+        self._send_batches()
+        self._are_batches_due = False
+
+    def _on_watermarks_due(self) -> None:
+        self._are_watermarks_due = False
+        self._send_watermarks()
+
+
+class Cursor(Subscriber):
+    def __init__(self, handle: int, leadership: Leadership, follower: Follower, offset: int, agenda: Agenda) -> None:
+        self.handle: Final = handle
+        self.leadership: Final = leadership
+        self.follower: Final = follower
+        self.next_offset = offset
+        self.is_open = True
+        self.must_check = offset < leadership.replica.log.end_offset
+        """A follower that meets a bad batch subscribes again, and so makes the leader look at that batch itself."""
+        self.booking: Booking | None = None
+        self._agenda: Final = agenda
+        self._told_watermark = 0
+        self._is_being_served = False
+        self._has_watermark_queued = False
+
+    def note_batches(self) -> None:
+        if not self._is_being_served and self.next_offset < self.leadership.replica.log.end_offset:
+            self._is_being_served = True
+            self._agenda.add_batches(self)
+
+    def note_commit(self) -> None:
+        if not self._has_watermark_queued and self._watermark() > self._told_watermark:
+            self._has_watermark_queued = True
+            self._agenda.add_watermark(self)
+
+    def end(self) -> None:
+        self.is_open = False
+        self.follower.broker_epoch = UNKNOWN
+
+    def advance(self, next_offset: int) -> int:
+        """Notes a delivery, and returns the high watermark to send with it."""
+        self.next_offset, self.must_check, self._is_being_served = next_offset, False, False
+        self.note_batches()
+        self._told_watermark = self._watermark()
+        return self._told_watermark
+
+    def take_watermark(self) -> int:
+        """The high watermark if it is still news, or else 0."""
+        self._has_watermark_queued = False
+        watermark = self._watermark()
+        if not self.is_open or watermark <= self._told_watermark:
+            return 0
+        self._told_watermark = watermark
+        return watermark
+
+    def _watermark(self) -> int:
+        return min(self.leadership.replica.high_watermark, self.next_offset)

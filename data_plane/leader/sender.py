@@ -1,0 +1,130 @@
+"""Turns one follower's agenda into messages, as far as its credit and the throttle allow."""
+
+import asyncio
+from collections import deque
+from typing import Final
+
+from data_plane.leader.cursors import Agenda, Cursor
+from data_plane.leader.throttle import Throttle
+from data_plane.log import WouldBlock
+from headrace_core.buffers import Chunk
+from headrace_core.errors import Refusal
+from headrace_core.generated.data_plane_pb2 import ReplicateRequest, ReplicateResponse
+from headrace_core.rpc.transport import Link
+
+_MAX_DELIVERY_BYTES: Final = 1024 * 1024
+_FULL_MESSAGE_BYTES: Final = 512 * 1024
+_RETRY_S: Final = 1.0
+
+
+class Sender:
+    def __init__(self, link: Link[ReplicateResponse, ReplicateRequest], throttle: Throttle) -> None:
+        self._link: Final = link
+        self._throttle: Final = throttle
+        self._loop: Final = asyncio.get_running_loop()
+        self._credit_bytes = 0
+        self._cold: Final[deque[Cursor]] = deque()
+        self._has_cold: Final = asyncio.Event()
+        # The next message.
+        self._deliveries: list[int] = []
+        self._records: list[Chunk] = []
+        self._message_bytes = 0
+        self.agenda: Final = Agenda(self._send_batches, self._send)
+
+    def grant(self, credit_bytes: int) -> None:
+        was_exhausted = self._credit_bytes <= 0
+        self._credit_bytes += credit_bytes
+        if was_exhausted:
+            self._send_batches()
+
+    async def send_cold_batches(self) -> None:
+        """Runs until it is cancelled. One read at a time, which leaves the other threads to clients."""
+        while True:
+            await self._has_cold.wait()
+            self._has_cold.clear()
+            while self._cold:
+                cursor = self._cold.popleft()
+                if self._credit_bytes <= 0:
+                    self.agenda.add_batches(cursor)
+                elif cursor.is_open:
+                    await self._deliver_cold(cursor)
+
+    def _send_batches(self) -> None:
+        due = self.agenda.with_batches
+        while len(due) > 0 and self._credit_bytes > 0:
+            cursor = due.popleft()
+            if cursor.is_open and self._may_go(cursor):
+                self._deliver_warm(cursor)
+            if self._message_bytes >= _FULL_MESSAGE_BYTES:
+                self._send()
+        if self._message_bytes > 0:
+            self._send()
+
+    def _may_go(self, cursor: Cursor) -> bool:
+        follower = cursor.follower
+        rate = (
+            0 if follower.is_in_sync else self._throttle.rate_for(cursor.leadership.isr.partition, follower.broker_id)
+        )
+        if rate == 0:
+            cursor.booking = None
+            return True
+        now = self._loop.time()
+        if cursor.booking is None or cursor.booking.rate != rate:
+            log = cursor.leadership.replica.log
+            wanted_bytes = min(log.bytes_after(cursor.next_offset, log.end_offset), _MAX_DELIVERY_BYTES)
+            cursor.booking = self._throttle.book(rate, wanted_bytes, now)
+        wait_s = cursor.booking.starts_at - now
+        if wait_s > 0.001:  # Timers have a resolution of a millisecond. The rate may be changed meanwhile.
+            self._loop.call_later(min(wait_s, _RETRY_S), self.agenda.add_batches, cursor)
+        return wait_s <= 0.001
+
+    def _deliver_warm(self, cursor: Cursor) -> None:
+        log = cursor.leadership.replica.log
+        epoch = log.epoch_at(cursor.next_offset)
+        try:
+            if cursor.must_check:
+                raise WouldBlock
+            batches = log.read(cursor.next_offset, log.end_of_epoch(epoch)[1], _max_bytes(cursor), True)
+        except WouldBlock:
+            batches = None
+        if batches is None:
+            self._cold.append(cursor)
+            self._has_cold.set()
+        else:
+            self._add(cursor, batches, epoch, batches.end_offset)
+
+    async def _deliver_cold(self, cursor: Cursor) -> None:
+        log = cursor.leadership.replica.log
+        epoch = log.epoch_at(cursor.next_offset)
+        try:
+            found = await log.read_for_follower(cursor.next_offset, log.end_of_epoch(epoch)[1], _max_bytes(cursor))
+        except Refusal:  # The log has reported it.
+            self._loop.call_later(_RETRY_S, self.agenda.add_batches, cursor)
+            return
+        if cursor.is_open:
+            self._add(cursor, found[0], epoch, found[1])
+            self._send()
+
+    def _add(self, cursor: Cursor, batches: Chunk, epoch: int, end_offset: int) -> None:
+        size = len(batches)
+        if cursor.booking is not None:
+            self._throttle.settle(cursor.booking, size)
+            cursor.booking = None
+        self._deliveries += [cursor.handle, cursor.advance(end_offset), size, epoch]
+        self._records.append(batches)
+        self._message_bytes += size
+        self._credit_bytes -= size
+
+    def _send(self) -> None:
+        if self.agenda.with_watermarks:
+            for cursor in self.agenda.with_watermarks:
+                if (watermark := cursor.take_watermark()) > 0:
+                    self._deliveries += [cursor.handle, watermark, 0, 0]
+            self.agenda.with_watermarks = []
+        if self._deliveries:
+            self._link.send(ReplicateResponse(deliveries=self._deliveries), self._records)
+            self._deliveries, self._records, self._message_bytes = [], [], 0
+
+
+def _max_bytes(cursor: Cursor) -> int:
+    return _MAX_DELIVERY_BYTES if cursor.booking is None else cursor.booking.size

@@ -1,0 +1,43 @@
+"""CreatePartitions."""
+
+from collections import Counter
+
+from gateway import admin
+from gateway.exchange import Api, Exchange
+from gateway.protocol.generated import create_partitions as wire
+from headrace_core.errors import ErrorCode, Refusal
+from headrace_core.generated.controller_pb2 import AddPartitionsRequest, TopicGrowth
+from headrace_core.metadata.image import Topic
+from headrace_core.rpc.methods import ADD_PARTITIONS
+
+
+async def create_partitions(request: wire.CreatePartitionsRequest, exchange: Exchange) -> wire.CreatePartitionsResponse:
+    mentions = Counter(wanted.name for wanted in request.topics)
+    results = {name: wire.CreatePartitionsTopicResult(name=name) for name in mentions}
+    addition = AddPartitionsRequest(caller=exchange.caller(), validate_only=request.validate_only)
+    pending = []
+    try:
+        lookup = await admin.fresh_lookup(exchange, request.timeout_ms)
+        for wanted in request.topics:
+            result = results[wanted.name]
+            if mentions[wanted.name] > 1:
+                result.error_code, result.error_message = ErrorCode.INVALID_REQUEST, "The request names it twice."
+            elif (topic := lookup.topic(wanted.name)) is None:
+                admin.report_unknown_topic(result)
+            else:
+                addition.topics.append(_growth(topic, wanted))
+                pending.append(result)
+        admin.report(pending, (await admin.ask(exchange, ADD_PARTITIONS, addition, request.timeout_ms)).outcomes)
+    except Refusal as refusal:
+        admin.report_refusal(list(results.values()), refusal)
+    return wire.CreatePartitionsResponse(results=list(results.values()))
+
+
+def _growth(topic: Topic, wanted: wire.CreatePartitionsTopic) -> TopicGrowth:
+    growth = TopicGrowth(topic_id=topic.id, old_count=len(topic.partitions), new_count=wanted.count)
+    for index, assignment in enumerate(wanted.assignments or [], start=len(topic.partitions)):
+        growth.assignments.add(partition=index, replicas=assignment.broker_ids)
+    return growth
+
+
+API: Api = Api(wire.API_KEY, wire.VERSIONS, wire.FLEXIBLE_FROM, wire.CreatePartitionsRequest.read, create_partitions)

@@ -1,0 +1,26 @@
+"""Asks the controller to create topics, for CreateTopics and for Metadata."""
+
+from gateway import admin
+from gateway.exchange import Exchange
+from headrace_core.errors import Refusal
+from headrace_core.generated.controller_pb2 import CreateTopicsRequest, NewTopic, NewTopicResult
+from headrace_core.rpc.methods import CREATE_TOPICS
+
+
+def new_topic(name: str, exchange: Exchange, partition_count: int = -1, replication_factor: int = -1) -> NewTopic:
+    topic_id = exchange.session.cluster.environment.random.randbytes(16)
+    return NewTopic(
+        topic_id=topic_id, name=name, partition_count=partition_count, replication_factor=replication_factor
+    )
+
+
+async def create_topics(
+    topics: list[NewTopic], exchange: Exchange, timeout_ms: int, *, validate_only: bool = False, automatic: bool = False
+) -> list[NewTopicResult]:
+    request = CreateTopicsRequest(
+        caller=exchange.caller(), topics=topics, validate_only=validate_only, automatic=automatic
+    )
+    try:
+        return list((await admin.ask(exchange, CREATE_TOPICS, request, timeout_ms)).results)
+    except Refusal as refusal:
+        return [NewTopicResult(error_code=refusal.code, error_message=refusal.message)] * len(topics)

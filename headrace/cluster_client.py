@@ -1,0 +1,90 @@
+"""Works on a cluster as its operator: through the controller, with the cluster secret."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+from headrace.options import CommandFailed
+from headrace.sources import read_secret
+from headrace_core.controller_client import ControllerClient
+from headrace_core.errors import Refusal, Unavailable
+from headrace_core.generated.controller_pb2 import LatestOffsetRequest
+from headrace_core.generated.data_plane_pb2 import DescribeReplicasRequest, DescribeReplicasResponse
+from headrace_core.generated.metadata_pb2 import Caller
+from headrace_core.metadata.image import DEFAULT_TENANT, MetadataImage, Node, Topic
+from headrace_core.metadata.view import MetadataView
+from headrace_core.rpc.grpc_client import GrpcTransport
+from headrace_core.rpc.methods import DESCRIBE_REPLICAS, LATEST_OFFSET
+from headrace_core.rpc.secret import ClusterSecret
+from headrace_core.rpc.transport import Request, Response, Unary
+from headrace_core.settings import Settings
+from headrace_core.tasks import race
+
+_TIMEOUT_MS = 5000
+_BROKER_TIMEOUT_MS = 2000
+
+
+class ClusterClient:
+    def __init__(self, controller: ControllerClient) -> None:
+        self.view = MetadataView()
+        self.caller = Caller(principal="Operator", tenant=DEFAULT_TENANT, client_id="headrace")
+        self._controller = controller
+
+    @property
+    def image(self) -> MetadataImage:
+        return self.view.image
+
+    async def call(self, method: Unary[Request, Response], request: Request) -> Response:
+        """Returns once `image` shows what was decided."""
+        try:
+            response = await self._controller.call(method, request, _TIMEOUT_MS)
+            if not await self.view.reach(getattr(response, "metadata_offset", -1), _TIMEOUT_MS):
+                raise Unavailable
+        except Unavailable:
+            raise CommandFailed(f"No leading controller answers at {', '.join(self._controller.voters)}.") from None
+        except Refusal as refusal:
+            raise CommandFailed(refusal.message) from None
+        return response
+
+    def topic(self, name: str) -> Topic:
+        topic = self.image.topics_by_name.get((DEFAULT_TENANT, name))
+        if topic is None:
+            raise CommandFailed(f"There is no topic {name!r}.")
+        return topic
+
+    async def describe_brokers(self) -> dict[int, DescribeReplicasResponse]:
+        """Of those that are live and answer."""
+        described = {}
+
+        async def describe(broker: Node) -> None:
+            with suppress(Unavailable):
+                described[broker.id] = await self._controller.transport.call(
+                    broker.address, DESCRIBE_REPLICAS, DescribeReplicasRequest(), _BROKER_TIMEOUT_MS
+                )
+
+        await asyncio.gather(*map(describe, self.image.live_brokers()))
+        return described
+
+
+def with_client(settings: Settings, work: Callable[[ClusterClient], Awaitable[None]]) -> None:
+    """Runs `work` with a current image. Raises `CommandFailed` or `CannotStart`."""
+    secret = ClusterSecret(read_secret(settings))
+    voters = [voter.strip().partition("@")[2] for voter in settings.controller_quorum_voters.split(",")]
+
+    async def begin(client: ClusterClient) -> None:
+        await client.call(LATEST_OFFSET, LatestOffsetRequest())
+        await work(client)
+
+    async def run() -> None:
+        async with asyncio.TaskGroup() as tasks:
+            transport = GrpcTransport(secret, tasks)
+            client = ClusterClient(ControllerClient(transport, voters))
+            try:
+                await race(client.view.follow(transport, voters), begin(client))
+            finally:
+                await transport.close()
+
+    try:
+        asyncio.run(run())
+    except ExceptionGroup as failures:
+        raise failures.exceptions[0] from None

@@ -1,0 +1,127 @@
+"""`headrace cluster`: its arguments. `cluster_reports` and `cluster_changes` do the work."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from headrace.options import Assignments, CommandFailed, ConfigFile, Directory, find_quorum
+
+if TYPE_CHECKING:
+    from headrace.cluster_client import ClusterClient
+
+_INT32_MAX = 2**31 - 1
+
+app = typer.Typer(help="Inspect a cluster, and move its replicas and leaders.", no_args_is_help=True)
+
+Partitions = Annotated[
+    list[int] | None, typer.Option("--partition", min=0, max=_INT32_MAX, help="Only this one. Repeatable.")
+]
+Throttle = Annotated[
+    int | None, typer.Option(min=1, max=2**62, metavar="BYTES", help="The most that each leader copies in a second.")
+]
+Wait = Annotated[bool, typer.Option(help="Return only when the moves have ended.")]
+
+
+@app.command()
+def status(directory: Directory = None, config: ConfigFile = None, assignments: Assignments = None) -> None:
+    """Show the voters, the nodes, and every partition that is moving or not fully in sync."""
+    from headrace.cluster_reports import print_status
+
+    _run(print_status, directory, config, assignments)
+
+
+@app.command()
+def health(directory: Directory = None, config: ConfigFile = None, assignments: Assignments = None) -> None:
+    """Name whatever is wrong, and exit with status 1 if anything is."""
+    from headrace.cluster_reports import check_health
+
+    _run(check_health, directory, config, assignments)
+
+
+@app.command()
+def drain(
+    broker: Annotated[int, typer.Argument(min=0, max=_INT32_MAX, help="The broker's id.")],
+    undo: Annotated[bool, typer.Option("--undo", help="Let it take new replicas again.")] = False,
+    forget: Annotated[bool, typer.Option("--forget", help="Remove a stopped node that has no replicas.")] = False,
+    throttle: Throttle = None,
+    wait: Wait = True,
+    directory: Directory = None,
+    config: ConfigFile = None,
+    assignments: Assignments = None,
+) -> None:
+    """Move all replicas off a broker, and give it no new ones."""
+    from headrace import cluster_changes
+
+    if undo and forget:
+        raise CommandFailed("Give either --undo or --forget, not both.")
+    work = partial(cluster_changes.drain, broker_id=broker, throttle=throttle or 0, wait=wait)
+    if undo:
+        work = partial(cluster_changes.undo_drain, broker_id=broker)
+    if forget:
+        work = partial(cluster_changes.forget, node_id=broker)
+    _run(work, directory, config, assignments)
+
+
+@app.command()
+def reassign(
+    topic: Annotated[str, typer.Argument(help="The topic.")],
+    partitions: Partitions = None,
+    replicas: Annotated[str | None, typer.Option(metavar="ID,ID...", help="The preferred leader comes first.")] = None,
+    replication_factor: Annotated[int | None, typer.Option(min=1, max=32767, help="Add or drop replicas.")] = None,
+    cancel: Annotated[bool, typer.Option("--cancel", help="Return to the replicas from before the move.")] = False,
+    throttle: Throttle = None,
+    wait: Wait = True,
+    directory: Directory = None,
+    config: ConfigFile = None,
+    assignments: Assignments = None,
+) -> None:
+    """Move a topic's replicas, or change how many it has."""
+    from headrace import cluster_changes
+    from headrace_core.generated.controller_pb2 import Move, Replicas
+
+    if (replicas is not None) + (replication_factor is not None) + cancel != 1:
+        raise CommandFailed("Give one of --replicas, --replication-factor and --cancel.")
+    move = Move(cancel=True) if replication_factor is None else Move(replication_factor=replication_factor)
+    if replicas is not None:
+        try:
+            move = Move(replicas=Replicas(broker_ids=map(int, replicas.split(","))))
+        except ValueError:
+            raise CommandFailed(f"--replicas takes broker ids with commas, not {replicas!r}.") from None
+    selection = cluster_changes.Selection(topic, partitions or [])
+    work = partial(cluster_changes.reassign, selection=selection, move=move, throttle=throttle or 0, wait=wait)
+    _run(work, directory, config, assignments)
+
+
+@app.command()
+def elect(
+    topic: Annotated[str | None, typer.Argument(help="The topic.", show_default="all")] = None,
+    partitions: Partitions = None,
+    unclean: Annotated[
+        bool, typer.Option("--unclean", help="Where there is no leader, elect the best live replica. It may lose data.")
+    ] = False,
+    directory: Directory = None,
+    config: ConfigFile = None,
+    assignments: Assignments = None,
+) -> None:
+    """Return partitions to their preferred leaders."""
+    from headrace import cluster_changes
+
+    if topic is None and (partitions or unclean):
+        raise CommandFailed("--partition and --unclean need a topic.")
+    selection = cluster_changes.Selection(topic, partitions or [])
+    _run(partial(cluster_changes.elect, selection=selection, unclean=unclean), directory, config, assignments)
+
+
+def _run(
+    work: "Callable[[ClusterClient], Awaitable[None]]",
+    directory: Path | None,
+    config: Path | None,
+    assignments: list[str] | None,
+) -> None:
+    from headrace import sources
+    from headrace.cluster_client import with_client
+
+    with_client(sources.validate(find_quorum(directory, sources.gather(config, assignments or []))), work)

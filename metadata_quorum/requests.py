@@ -1,0 +1,116 @@
+"""The controller's unary calls. Each names its rule and the cause under which the decision is logged."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+from headrace_core.generated import controller_pb2 as calls
+from headrace_core.generated.metadata_pb2 import Cause
+from headrace_core.rpc import methods
+from headrace_core.rpc.transport import Request, Response, Routes, Unary
+from headrace_core.settings import Settings
+from headrace_core.topic_config import TopicConfigs
+from metadata_quorum.decider import Decider, node_caller
+from metadata_quorum.elector import Elector
+from metadata_quorum.log import MetadataLog
+from metadata_quorum.rules.isr import decide_alter_isr, decide_drop_damaged
+from metadata_quorum.rules.producer_ids import decide_allocate
+from metadata_quorum.rules.reassignments import decide_drain, decide_reassign
+from metadata_quorum.rules.topics import decide_add_partitions, decide_create, decide_delete
+
+
+class Requests:
+    def __init__(self, log: MetadataLog, decider: Decider, elector: Elector, settings: Settings) -> None:
+        self._log = log
+        self._decide = decider.decide
+        self._elector = elector
+        self._settings = settings
+        self._configs = TopicConfigs(settings.topic_defaults)
+
+    def add_routes(self, routes: Routes, require_leadership: Callable[[], object]) -> None:
+        def add(method: Unary[Request, Response], handle: Callable[[Request], Awaitable[Response]]) -> None:
+            async def handle_as_leader(request: Request) -> Response:
+                require_leadership()
+                return await handle(request)
+
+            routes.add_unary(method, handle_as_leader)
+
+        add(methods.LATEST_OFFSET, self._latest_offset)
+        add(methods.CREATE_TOPICS, self._create_topics)
+        add(methods.ADD_PARTITIONS, self._add_partitions)
+        add(methods.DELETE_TOPICS, self._delete_topics)
+        add(methods.ALLOCATE_PRODUCER_IDS, self._allocate_producer_ids)
+        add(methods.ALTER_ISR, self._alter_isr)
+        add(methods.REPORT_DAMAGE, self._report_damage)
+        add(methods.ELECT_LEADERS, self._elect_leaders)
+        add(methods.REASSIGN, self._reassign)
+        add(methods.DRAIN, self._drain)
+        add(methods.DESCRIBE_QUORUM, self._describe_quorum)
+
+    async def _latest_offset(self, request: calls.LatestOffsetRequest) -> calls.LatestOffsetResponse:
+        return calls.LatestOffsetResponse(metadata_offset=self._log.image.offset)
+
+    async def _create_topics(self, request: calls.CreateTopicsRequest) -> calls.CreateTopicsResponse:
+        rule = partial(decide_create, request=request, settings=self._settings)
+        cause = Cause.CAUSE_AUTO_CREATION if request.automatic else Cause.CAUSE_REQUEST
+        results = await self._decide(rule, request.caller, cause)
+        return calls.CreateTopicsResponse(metadata_offset=self._log.image.offset, results=results)
+
+    async def _add_partitions(self, request: calls.AddPartitionsRequest) -> calls.AddPartitionsResponse:
+        rule = partial(decide_add_partitions, configs=self._configs, request=request)
+        outcomes = await self._decide(rule, request.caller, Cause.CAUSE_REQUEST)
+        return calls.AddPartitionsResponse(metadata_offset=self._log.image.offset, outcomes=outcomes)
+
+    async def _delete_topics(self, request: calls.DeleteTopicsRequest) -> calls.DeleteTopicsResponse:
+        tenant = request.caller.tenant
+        rule = partial(decide_delete, tenant=tenant, topic_ids=request.topic_ids, settings=self._settings)
+        await self._decide(rule, request.caller, Cause.CAUSE_REQUEST)
+        return calls.DeleteTopicsResponse(metadata_offset=self._log.image.offset)
+
+    async def _allocate_producer_ids(
+        self, request: calls.AllocateProducerIdsRequest
+    ) -> calls.AllocateProducerIdsResponse:
+        block = await self._decide(decide_allocate, request.caller, Cause.CAUSE_REQUEST)
+        return calls.AllocateProducerIdsResponse(first_id=block.start, count=len(block))
+
+    async def _alter_isr(self, request: calls.AlterIsrRequest) -> calls.AlterIsrResponse:
+        rule = partial(
+            decide_alter_isr, configs=self._configs, leader_id=request.broker_id, broker_epoch=request.broker_epoch
+        )
+        for cause, changes in (
+            (Cause.CAUSE_REPLICA_LAGGING, [change for change in request.changes if change.leaving]),
+            (Cause.CAUSE_REPLICA_CAUGHT_UP, [change for change in request.changes if change.joining]),
+        ):
+            await self._decide(partial(rule, changes=changes), node_caller(request.broker_id), cause)
+        return calls.AlterIsrResponse()
+
+    async def _report_damage(self, request: calls.ReportDamageRequest) -> calls.ReportDamageResponse:
+        rule = partial(decide_drop_damaged, configs=self._configs, report=request)
+        await self._decide(rule, node_caller(request.broker_id), Cause.CAUSE_REPLICA_DAMAGED)
+        return calls.ReportDamageResponse()
+
+    async def _elect_leaders(self, request: calls.ElectLeadersRequest) -> calls.ElectLeadersResponse:
+        if request.unclean:
+            outcomes = await self._elector.elect_best_log(request.partitions, request.caller, unclean=True)
+        else:
+            outcomes = await self._elector.elect_preferred(request.partitions, request.caller)
+        return calls.ElectLeadersResponse(metadata_offset=self._log.image.offset, outcomes=outcomes)
+
+    async def _reassign(self, request: calls.ReassignRequest) -> calls.ReassignResponse:
+        rule = partial(decide_reassign, configs=self._configs, request=request)
+        outcomes = await self._decide(rule, request.caller, Cause.CAUSE_REASSIGNMENT)
+        return calls.ReassignResponse(metadata_offset=self._log.image.offset, outcomes=outcomes)
+
+    async def _drain(self, request: calls.DrainRequest) -> calls.DrainResponse:
+        rule = partial(decide_drain, configs=self._configs, request=request)
+        await self._decide(rule, request.caller, Cause.CAUSE_DRAIN)
+        return calls.DrainResponse(metadata_offset=self._log.image.offset)
+
+    async def _describe_quorum(self, request: calls.DescribeQuorumRequest) -> calls.DescribeQuorumResponse:
+        raft = self._log.raft
+        response = calls.DescribeQuorumResponse(
+            leader_id=self._settings.node_id, term=raft.leading_term or 0, commit_index=raft.commit_index
+        )
+        for voter_id, address in sorted(self._settings.voters.items()):
+            last_index, silent_s = raft.progress_of(voter_id)
+            response.voters.add(id=voter_id, address=address, last_index=last_index, silent_ms=round(silent_s * 1000))
+        return response

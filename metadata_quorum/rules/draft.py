@@ -1,0 +1,53 @@
+"""The partition changes of one decision."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+from headrace_core.errors import ErrorCode, Refusal
+from headrace_core.generated.metadata_pb2 import MetadataRecord, PartitionChanged
+from headrace_core.metadata.changes import partition_state
+from headrace_core.metadata.image import MetadataImage, Node, Partition, PartitionKey, Topic
+from headrace_core.topic_config import TopicConfigs
+from metadata_quorum.rules.partitions import settle
+
+
+class Draft:
+    """It settles each partition that it is given, and raises the epochs. `changed_nodes` are seen as they will be."""
+
+    def __init__(self, image: MetadataImage, configs: TopicConfigs, changed_nodes: Iterable[Node] = ()) -> None:
+        self.records: list[MetadataRecord] = []
+        nodes = {**image.nodes, **{node.id: node for node in changed_nodes}}.values()
+        self.active = frozenset(node.id for node in nodes if node.is_active)
+        self._live = frozenset(node.id for node in nodes if not node.fenced)
+        self._image = image
+        self._configs = configs
+        self._changed: dict[PartitionKey, Partition] = {}
+
+    def get(self, topic_id: bytes, index: int) -> Partition | None:
+        return self._changed.get((topic_id, index)) or self._image.partition(topic_id, index)
+
+    def require(self, topic_id: bytes, index: int) -> Partition:
+        partition = self.get(topic_id, index)
+        if partition is None:
+            raise Refusal(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, "There is no such partition.")
+        return partition
+
+    def put(self, topic_id: bytes, index: int, partition: Partition) -> None:
+        """A partition that differs only in a raised epoch is a change too."""
+        self._put(self._image.topics[topic_id], index, self.require(topic_id, index), partition)
+
+    def change_all(self, change: Callable[[Partition], Partition] = lambda partition: partition) -> None:
+        for topic, index, partition in self._image.all_partitions():
+            self._put(topic, index, partition, change(partition))
+
+    def _put(self, topic: Topic, index: int, old: Partition, new: Partition) -> None:
+        new = settle(new, self.active, self._live, self._configs.with_overrides(topic.overrides).min_insync_replicas)
+        if new is old or new == old:
+            return
+        # A replica that is removed and added again must not be taken for its former self.
+        has_new_leadership = new.leader != old.leader or len(new.replicas) < len(old.replicas)
+        leader_epoch = old.leader_epoch + 1 if has_new_leadership else new.leader_epoch
+        new = replace(new, leader_epoch=leader_epoch, partition_epoch=old.partition_epoch + 1)
+        self._changed[topic.id, index] = new
+        changed = PartitionChanged(topic_id=topic.id, partition=index, state=partition_state(new))
+        self.records.append(MetadataRecord(partition_changed=changed))
