@@ -1,0 +1,159 @@
+"""Kafka clients, as small as they can be. They speak to the gateways through kio, and record all in the history."""
+
+import asyncio
+import itertools
+
+from tests.batches import build_batch, read_records
+from tests.history import Anomaly
+from tests.simulation.sockets import connect
+from tests.wire import LATEST, decode, encode, error_of, request_of
+
+_TIMEOUT_MS = 1500
+_BACKOFF_S = 0.1
+_FETCH_BYTES = 4096  # A simulated socket has no descriptor for `sendfile`.
+
+
+class Client:
+    """Of one partition. Like Java's, it never goes back to an older leader epoch."""
+
+    def __init__(self, cluster, name, topic, index):
+        self.name, self.partition = name, (topic, index)
+        self.leader_id, self.leader_epoch = None, -1
+        self._cluster = cluster
+        self._topic, self._index = topic, index
+        self._addresses = {}
+        self._sockets = {}
+
+    async def exchange(self, address, api, requests):
+        """Pipelines the requests, and returns the responses that came."""
+        responses = []
+        try:
+            async with asyncio.timeout(2 * _TIMEOUT_MS / 1000):
+                if address not in self._sockets:
+                    self._sockets[address] = connect(self._cluster.gateway_at(address[0]), address[1])
+                socket = self._sockets[address]
+                socket.send(b"".join(map(encode, requests)))
+                for request in requests:
+                    frame = await socket.read(int.from_bytes(await socket.read(4)))
+                    responses.append(decode(api, request.__version__, frame))
+        except (ConnectionError, TimeoutError):
+            if address in self._sockets:
+                self._sockets.pop(address).close()
+        return responses
+
+    async def ask_any(self, api, **fields):
+        while True:
+            for response in await self.exchange(self._cluster.any_gateway(), api, [request_of(api, **fields)]):
+                return response
+            await asyncio.sleep(_BACKOFF_S)
+
+    async def ask_broker(self, broker_id, api, requests):
+        address = self._addresses.get(broker_id)
+        return [] if address is None else await self.exchange(address, api, requests)
+
+    async def find_leader(self):
+        while self.leader_id is None:
+            response = await self.ask_any("metadata", topics=[{"name": self._topic}], allow_auto_topic_creation=False)
+            self._addresses = {each.node_id: (each.host, each.port) for each in response.brokers}
+            for each in response.topics[0].partitions:
+                if each.partition_index == self._index and each.leader_epoch >= self.leader_epoch:
+                    self.leader_epoch = each.leader_epoch
+                    self.leader_id = each.leader_id if each.leader_id >= 0 else None
+            if self.leader_id is None:
+                await asyncio.sleep(_BACKOFF_S)
+        return self.leader_id
+
+    async def back_off(self):
+        self.leader_id = None
+        await asyncio.sleep(_BACKOFF_S)
+
+
+class Producer(Client):
+    """With acks=1 no outcome is certain, but its records leave tails that have to be truncated."""
+
+    def __init__(self, *place, idempotent=True, acks=-1):
+        super().__init__(*place)
+        self._idempotent, self._acks = idempotent, acks
+        self._producer_id = None
+        self._numbers = itertools.count()
+        self._sequence = 0
+
+    async def send(self, *batch_sizes):
+        """An idempotent producer tries until all is acknowledged, and any other once. Returns the last error."""
+        while self._idempotent and self._producer_id is None:
+            response = await self.ask_any("init_producer_id", transactional_id=None)
+            self._producer_id = response.producer_id if error_of(response) == "NONE" else None
+        pending = [self._new_batch(size) for size in batch_sizes]
+        while True:
+            errors = await self._attempt(pending)
+            pending = pending[len(list(itertools.takewhile(lambda error: error == "NONE", errors))) :]
+            if pending:
+                await self.back_off()
+            if not pending or not self._idempotent:
+                return errors[-1] if errors else "DISCONNECTED"
+
+    def _new_batch(self, size):
+        values = [f"{self.name}-{next(self._numbers)}".encode() for _ in range(size)]
+        header = {"producer_id": self._producer_id, "producer_epoch": 0, "base_sequence": self._sequence}
+        self._sequence += size
+        sends = [self._cluster.history.begin_send(self.name, self.partition, value) for value in values]
+        parts = [{"index": self._index, "records": build_batch(values, **(header if self._idempotent else {}))}]
+        data = [{"name": self._topic, "partition_data": parts}]
+        return sends, request_of("produce", acks=self._acks, timeout=_TIMEOUT_MS, topic_data=data)
+
+    async def _attempt(self, pending):
+        responses = await self.ask_broker(await self.find_leader(), "produce", [request for _, request in pending])
+        outcomes = [response.responses[0].partition_responses[0] for response in responses]
+        for (sends, _), outcome in zip(pending, outcomes, strict=False):
+            for number, send in enumerate(sends):
+                if error_of(outcome) == "NONE" and self._acks == -1:
+                    send.succeed(outcome.base_offset + number)
+                elif error_of(outcome) not in ("NONE", "REQUEST_TIMED_OUT") and not self._idempotent:
+                    send.fail()
+        return [error_of(outcome) for outcome in outcomes]
+
+
+class Consumer(Client):
+    def __init__(self, *place, rack=""):
+        super().__init__(*place)
+        self.records = self._cluster.history.reads[self.name, self.partition]
+        self._cluster.consumers.append(self)
+        self._rack = rack
+        self._follower_id = None
+
+    async def poll(self):
+        """Returns the high watermark, or None after an error."""
+        leader_id = await self.find_leader()
+        wanted = {"partition": self._index, "fetch_offset": len(self.records), "partition_max_bytes": _FETCH_BYTES}
+        topics = [{"topic": self._topic, "partitions": [wanted | {"current_leader_epoch": self.leader_epoch}]}]
+        request = request_of("fetch", replica_id=-1, max_wait=500, min_bytes=1, topics=topics, rack_id=self._rack)
+        responses = await self.ask_broker(self._follower_id or leader_id, "fetch", [request])
+        fetched = responses[0].responses[0].partitions[0] if responses else None
+        if fetched is not None and error_of(fetched) in ("OFFSET_OUT_OF_RANGE", "CORRUPT_MESSAGE"):
+            raise Anomaly("failed read", f"{self.name} got {error_of(fetched)} at {len(self.records)}")
+        if fetched is None or error_of(fetched) != "NONE":
+            self._follower_id = None
+            await self.back_off()
+            return None
+        if fetched.preferred_read_replica >= 0:
+            self._follower_id = fetched.preferred_read_replica
+        self.records += [(record.offset, record.value) for record in read_records(fetched.records)]
+        return fetched.high_watermark
+
+    async def read_up_to(self, offset):
+        while len(self.records) < offset:
+            await self.poll()
+
+
+class OffsetWatcher(Client):
+    async def ask(self):
+        """Returns the latest offset, or None after an error."""
+        leader_id = await self.find_leader()
+        wanted = {"partition_index": self._index, "timestamp": LATEST, "current_leader_epoch": self.leader_epoch}
+        request = request_of("list_offsets", replica_id=-1, topics=[{"name": self._topic, "partitions": [wanted]}])
+        for response in await self.ask_broker(leader_id, "list_offsets", [request]):
+            if error_of(found := response.topics[0].partitions[0]) == "NONE":
+                self._cluster.history.latest_offsets[self.partition].append(found.offset)
+                return found.offset
+        await self.back_off()
+        return None

@@ -1,0 +1,234 @@
+"""A whole simulated cluster: its machines, its network, and what judges it."""
+
+import asyncio
+from contextlib import closing, suppress
+from random import Random
+from types import SimpleNamespace
+
+from headrace_core.controller_client import ControllerClient
+from headrace_core.errors import Unavailable
+from headrace_core.generated import controller_pb2 as calls
+from headrace_core.generated.data_plane_pb2 import AppendRequest
+from headrace_core.generated.metadata_pb2 import Caller
+from headrace_core.roles import Role
+from headrace_core.rpc import methods
+from headrace_core.tasks import race
+from tests.batches import build_batch
+from tests.history import Anomaly, History, check_replicas
+from tests.simulation import loop
+from tests.simulation.clients import Consumer, OffsetWatcher
+from tests.simulation.machines import FIRST_PORT, Machine, address_of
+from tests.simulation.network import Network, SimulatedTransport
+from tests.simulation.oracle import Oracle
+
+PATIENCE_S = 60
+_CHECK_INTERVAL_S = 0.02
+_CALLER = Caller(principal="Operator", tenant="default")
+
+
+def combined(brokers):
+    return {n: list(Role) if n <= 3 else [Role.DATA_PLANE, Role.GATEWAY] for n in range(1, brokers + 1)}
+
+
+def separate(brokers, controllers=3, gateways=2):
+    return (
+        {1 + n: [Role.DATA_PLANE] for n in range(brokers)}
+        | {101 + n: [Role.CONTROLLER] for n in range(controllers)}
+        | {201 + n: [Role.GATEWAY] for n in range(gateways)}
+    )
+
+
+def simulate(story, shape, seed=0, settings=None):
+    """Returns what `story(cluster)` does. Raises the first `Anomaly`, or whatever stopped a process."""
+    random = Random(seed)
+    threads = Random(random.random())
+
+    async def run():
+        return await Cluster(random, shape, settings or {}).run(story)
+
+    return loop.run(run(), thread_delay=lambda: threads.expovariate(1 / 0.002))
+
+
+class Cluster:
+    def __init__(self, random, shape, settings):
+        self.random = random
+        self.history = History()
+        self.consumers = []
+        self.oracle = Oracle(self)
+        self.network = Network(Random(random.random()))
+        voters = [node_id for node_id, roles in shape.items() if Role.CONTROLLER in roles]
+        shared = {
+            "controller.quorum.voters": ",".join(f"{voter}@{address_of(voter)}" for voter in voters),
+            "cluster.brokers": 3,
+            "replica.lag.time.max.ms": 1000,
+        }
+        self.machines = {node_id: Machine(self, node_id, roles, shared | settings) for node_id, roles in shape.items()}
+        self.network.machines = {address_of(node_id): machine for node_id, machine in self.machines.items()}
+        self.brokers = [machine for machine in self.machines.values() if machine.is_broker]
+        outsider = SimpleNamespace(is_alive=True, machine=SimpleNamespace(id=0, is_powered=True))
+        self._controller = ControllerClient(SimulatedTransport(self.network, outsider), list(map(address_of, voters)))
+        self._failure = asyncio.get_running_loop().create_future()
+
+    def __getitem__(self, node_id):
+        return self.machines[node_id]
+
+    @property
+    def image(self):
+        return self.oracle.image
+
+    def topic(self, name):
+        return self.image.topics_by_name["default", name]
+
+    def partition(self, name="orders", index=0):
+        return self.topic(name).partitions[index]
+
+    def replica(self, broker_id, name="orders", index=0):
+        return self[broker_id].replica((self.topic(name).id, index))
+
+    def gateway_at(self, host):
+        machine = self[int(host.removeprefix("host-"))]
+        if not machine.is_listening:
+            raise ConnectionRefusedError
+        return machine.process
+
+    def any_gateway(self):
+        return self.random.choice(
+            [each.host for each in self.machines.values() if Role.GATEWAY in each.roles]
+        ), FIRST_PORT
+
+    def fail(self, failure):
+        if not self._failure.done():
+            self._failure.set_result(failure)
+
+    async def run(self, story):
+        results = []
+
+        async def tell():
+            for machine in self.machines.values():
+                machine.start()
+            await self.until(lambda: all(each.is_serving for each in self.machines.values()), "the cluster to start")
+            results.append(await story(self))
+
+        asyncio.get_running_loop().set_exception_handler(self._note_exception)
+        try:
+            await race(tell(), self._keep_checking(), asyncio.wait([self._failure]))
+        finally:
+            self.oracle.is_on = False
+            for machine in self.machines.values():
+                machine.kill()
+        if self._failure.done():
+            raise self._failure.result()
+        return results[0]
+
+    async def until(self, condition, what):
+        async def poll():
+            while not condition():  # noqa: ASYNC110 - time is virtual.
+                await asyncio.sleep(0.01)
+
+        await self.expect(poll(), what)
+
+    async def expect(self, work, what):
+        try:
+            async with asyncio.timeout(PATIENCE_S):
+                return await work
+        except TimeoutError:
+            partitions = [partition for _, _, partition in self.image.all_partitions()]
+            raise Anomaly("stuck", f"waited in vain for {what}, with {partitions}") from None
+
+    async def ask_controller(self, method, request, timeout_ms=PATIENCE_S * 1000):
+        request.caller.CopyFrom(_CALLER)
+        response = await self._controller.call(method, request, timeout_ms)
+        await self.until(lambda: self.image.offset >= response.metadata_offset, "the decision")
+        return response
+
+    async def create(self, name, assignments, configs=None):
+        """`assignments` has the replicas of each partition."""
+        wish = calls.NewTopic(
+            topic_id=self.random.randbytes(16), name=name, partition_count=-1, replication_factor=-1, configs=configs
+        )
+        for index, replicas in enumerate(assignments):
+            wish.assignments.add(partition=index, replicas=replicas)
+        (result,) = (await self.ask_controller(methods.CREATE_TOPICS, calls.CreateTopicsRequest(topics=[wish]))).results
+        assert result.error_code == 0, result
+
+    async def reassign(self, replicas, name="orders", index=0, throttle=0, timeout_ms=PATIENCE_S * 1000):
+        move = calls.Move(topic_id=self.topic(name).id, partition=index, replicas=calls.Replicas(broker_ids=replicas))
+        request = calls.ReassignRequest(moves=[move], throttle_bytes_per_s=throttle)
+        await self.ask_controller(methods.REASSIGN, request, timeout_ms)
+
+    async def elect(self, name="orders", index=0, unclean=False):
+        wanted = [calls.PartitionId(topic_id=self.topic(name).id, partition=index)]
+        await self.ask_controller(methods.ELECT_LEADERS, calls.ElectLeadersRequest(partitions=wanted, unclean=unclean))
+
+    async def append_at_old_epoch(self, name="orders", index=0):
+        """As a gateway's message that was long delayed. No client sent this value, so it must never be read."""
+        partition, batch = self.partition(name, index), build_batch([b"from an old epoch"])
+        if partition.leader < 0 or partition.leader_epoch == 0:
+            return
+        request = AppendRequest(metadata_offset=self.image.offset)
+        request.batches.add(
+            topic_id=self.topic(name).id, partition=index, leader_epoch=partition.leader_epoch - 1, size=len(batch)
+        )
+        with (
+            suppress(Unavailable),
+            closing(await self._controller.transport.open(address_of(partition.leader), methods.APPEND)) as link,
+        ):
+            link.send(request, [batch])
+
+    async def heal(self):
+        self.network.heal()
+        for machine in self.machines.values():
+            machine.disk.full, machine.disk.cached = False, True
+            machine.resume()
+            if machine.process is not None and machine.process.stop_requested.is_set():
+                await machine.stop()
+            machine.start()
+        await self.until(self.is_whole, "every replica to be in sync")
+
+    def is_whole(self):
+        return all(each.is_serving for each in self.machines.values()) and all(
+            len(partition.isr) == len(partition.replicas) and not partition.is_moving
+            for _, _, partition in self.image.all_partitions()
+        )
+
+    async def judge(self):
+        """Ends a run in which nobody writes any more."""
+        await self.heal()
+        await self.until(self._is_level, "every replica to hold and commit all records")
+        final, copies = {}, {}
+        for topic, index, partition in self.image.all_partitions():
+            place = topic.name, index
+            watcher, reader = OffsetWatcher(self, "judge", *place), Consumer(self, "judge", *place)
+            end_offset = await self.expect(_ask_until_answered(watcher), f"the latest offset of {place}")
+            for consumer in [each for each in self.consumers if each.partition == place]:
+                await self.expect(consumer.read_up_to(end_offset), f"{consumer.name} to read {place}")
+            final[place] = reader.records
+            copies[place] = {broker: self[broker].log_bytes(topic, index) for broker in partition.replicas}
+        self.history.check(final)
+        check_replicas(copies)
+        return final
+
+    def _is_level(self):
+        for topic, index, partition in self.image.all_partitions():
+            replicas = [self[broker].replica((topic.id, index)) for broker in partition.replicas]
+            if not all(replicas) or len({n for r in replicas for n in (r.high_watermark, r.log.end_offset)}) > 1:
+                return False
+        return True
+
+    async def _keep_checking(self):
+        while True:
+            await asyncio.sleep(_CHECK_INTERVAL_S)
+            self.oracle.check()
+
+    def _note_exception(self, _, context):
+        """As in production, a callback that raises stops its process, and a failure that nobody awaited does not."""
+        if "handle" in context:
+            process = context["handle"]._context.get(loop.PROCESS)
+            if process is None or process.is_alive:
+                self.fail(context["exception"])
+
+
+async def _ask_until_answered(watcher):
+    while (offset := await watcher.ask()) is None:
+        pass
+    return offset
