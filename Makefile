@@ -5,7 +5,7 @@ BIN := .venv/bin
 unexport PYTHONDONTWRITEBYTECODE
 GENERATED := headrace_core/generated gateway/protocol/generated docs/settings.md
 
-.PHONY: up test test-package bench lint format generate check-generated native pins
+.PHONY: up test test-package simulate faults bench bench-recovery bench-scale lint format generate check-generated native pins
 
 up: native
 	$(BIN)/headrace up $(ARGS)
@@ -18,8 +18,23 @@ test: native
 test-package: .venv/installed
 	$(BIN)/pytest -m package $(ARGS)
 
+# ARGS="--seeds 1000", or ARGS="--replay SEED".
+simulate: native
+	$(BIN)/python -m tests.simulation $(ARGS)
+
+# ARGS="--minutes 30 --separate".
+faults: native
+	$(BIN)/python -m tests.faults $(ARGS)
+
 bench: native
 	$(BIN)/python -m benchmarks $(ARGS)
+
+bench-recovery: native
+	$(BIN)/python -m benchmarks.recovery $(ARGS)
+
+bench-scale: native
+	$(BIN)/python -m benchmarks.scale
+	$(BIN)/python -m benchmarks.saturation $(ARGS)
 
 lint: .venv/installed
 	$(BIN)/ruff check

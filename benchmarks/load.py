@@ -1,12 +1,13 @@
 """Applies a workload to a server, one round at a time."""
 
 import contextlib
+import time
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from confluent_kafka import KafkaException
 
@@ -15,9 +16,10 @@ from benchmarks.samples import Sample
 from benchmarks.testbed import JavaProgram, TestbedError, Topics, wait_until
 from benchmarks.testbed.processes import cpu_seconds
 from benchmarks.variants import Replication
-from benchmarks.workloads import PARTITIONS, Pattern, Workload
+from benchmarks.workloads import PARTITIONS, PROBE, Pattern, Workload
 
 _JVM_OPTIONS = ("-Xms1G", "-Xmx1G", "-XX:+UseG1GC", "-Dlog4j2.level=WARN")
+_PROBE_AFTER_DAMAGE_S = 1
 
 
 @dataclass(frozen=True)
@@ -81,11 +83,24 @@ class Load:
             raise TestbedError(f"{server.name} holds {stored} records in {topic}, not {workload.records}.")
         return Sample(workload.records, elapsed_s, server_cpu_s, latencies_ms)
 
+    def longest_wait_s(self, server: Server, damage: Callable[[], object]) -> float:
+        """For an acknowledgement, while writing to every partition. Fails if a send does."""
+        topic = f"probe-{uuid.uuid4().hex[:8]}"
+        server.topics.create(topic, PARTITIONS, server.replication.factor, server.replication.topic_config)
+        self._call("begin_probe", PROBE, server, topic)
+        damage()
+        time.sleep(_PROBE_AFTER_DAMAGE_S)
+        return float(self._java.call("end_probe")["longest_wait_ns"]) / 1e9
+
     def _drive_java(
         self, pattern: Pattern, workload: Workload, server: Server, topic: str
     ) -> tuple[float, list[float]]:
-        reply = self._java.call(
-            pattern.name.lower(),
+        reply = self._call(pattern.name.lower(), workload, server, topic)
+        return reply["elapsed_ns"] / 1e9, [latency_ns / 1e6 for latency_ns in reply.get("latencies_ns", ())]
+
+    def _call(self, method: str, workload: Workload, server: Server, topic: str) -> Mapping[str, Any]:
+        return self._java.call(
+            method,
             bootstrap=server.bootstrap,
             topic=topic,
             partitions=PARTITIONS,
@@ -95,7 +110,6 @@ class Load:
             producers=workload.producers,
             records_per_s=workload.records_per_s,
         )
-        return reply["elapsed_ns"] / 1e9, [latency_ns / 1e6 for latency_ns in reply.get("latencies_ns", ())]
 
 
 def _has_partitions(directory: Path, topic: str) -> bool:

@@ -35,11 +35,15 @@ class Variant:
         return " ".join([*words, *(f"--set {key}={value}" for key, value in self.settings.items())])
 
 
+THREE_COPIES = Replication(factor=3, min_insync_replicas=2)
+
 VARIANTS = {
     variant.name: variant
     for variant in (
         Variant("up"),
         Variant("separate", brokers=3, separate=True),
         Variant("grpc", brokers=3, separate=True, settings={"record.transport": "grpc"}),
+        Variant("replicated", brokers=3, replication=THREE_COPIES),
+        Variant("replicated-separate", brokers=3, separate=True, replication=THREE_COPIES),
     )
 }

@@ -48,6 +48,9 @@ _BULK = Workload(
     producer_config={"batch.size": "1000000", "linger.ms": "10"},
 )
 
+PROBE = Workload("probe", Pattern.PACED, Unit.LATENCY_MS, records=0, value_bytes=100, records_per_s=500)
+"""It runs for as long as a fault takes."""
+
 WORKLOADS = {
     workload.name: workload
     for workload in (

@@ -33,6 +33,17 @@ final class CheckedProducer implements AutoCloseable {
 
     /** With a null partition, the client's partitioner chooses. */
     Future<RecordMetadata> send(Integer partition, byte[] value) throws Exception {
+        return submit(partition, value, callback);
+    }
+
+    void send(Integer partition, byte[] value, Runnable onDone) throws Exception {
+        submit(partition, value, (metadata, exception) -> {
+            onDone.run();
+            completed(metadata, exception);
+        });
+    }
+
+    private Future<RecordMetadata> submit(Integer partition, byte[] value, Callback callback) throws Exception {
         if (failure != null) {
             throw failure;
         }

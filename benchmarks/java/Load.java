@@ -12,6 +12,7 @@ import java.util.stream.LongStream;
 /** The Java client's patterns of load. Each method runs one round; `Pattern`, in workloads.py, describes them. */
 public final class Load {
     private static final ExecutorService THREADS = Executors.newCachedThreadPool();
+    private static Probe probe;
 
     private Load() {}
 
@@ -20,7 +21,14 @@ public final class Load {
                 "stream", request -> stream(Round.of(request)),
                 "lockstep", request -> lockstep(Round.of(request)),
                 "backlog", request -> backlog(Round.of(request)),
-                "paced", request -> paced(Round.of(request))));
+                "paced", request -> paced(Round.of(request)),
+                "begin_probe", request -> beginProbe(Round.of(request)),
+                "end_probe", request -> probe.end()));
+    }
+
+    private static Map<String, ?> beginProbe(Round round) throws Exception {
+        probe = new Probe(round, THREADS);
+        return Map.of();
     }
 
     private static Map<String, ?> stream(Round round) throws Exception {

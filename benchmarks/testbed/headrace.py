@@ -87,6 +87,10 @@ class Headrace:
         node_id, _ = max(terms, key=lambda pair: int(pair[1]))
         return next(process for process in self.processes if process.setting("node.id") == node_id)
 
+    def is_healthy(self) -> bool:
+        command = [sys.executable, "-m", "headrace", "cluster", "health", "--dir", str(self.directory)]
+        return subprocess.run(command, capture_output=True).returncode == 0
+
     def start(self) -> None:
         """Returns once clients can be served."""
         if self._children:
@@ -125,6 +129,10 @@ class Headrace:
         """Sends SIGKILL to one process, and returns once its ports and locks are free."""
         end([self._handles[self._listed[name].pid]], signal.SIGKILL)
 
+    def terminate(self, name: str) -> None:
+        """Sends SIGTERM to one process, and returns once it has ended."""
+        end([self._handles[self._listed[name].pid]], signal.SIGTERM)
+
     def pause(self, name: str) -> None:
         """Sends SIGSTOP."""
         self._handles[self._listed[name].pid].suspend()
@@ -132,9 +140,10 @@ class Headrace:
     def resume(self, name: str) -> None:
         self._handles[self._listed[name].pid].resume()
 
-    def restart(self, name: str) -> None:
-        """Runs a dead process's command again. It returns at once, before the process serves."""
+    def restart(self, name: str, settings: Mapping[str, object] | None = None) -> None:
+        """Runs a dead process's command again, from now on with `settings` too. It returns before that serves."""
         process = self._listed[name]
+        process = replace(process, command=(*process.command, *_as_options(settings or {})))
         if process.pid in self.pids:
             raise TestbedError(f"{name} is still running.")
         self._listed[name] = replace(process, pid=self._spawn(process.command).pid)
@@ -157,9 +166,7 @@ class Headrace:
             command += ["--brokers", str(self.brokers)]
         if self.separate:
             command.append("--separate")
-        for key, value in self.settings.items():
-            command += ["--set", f"{key}={str(value).lower() if isinstance(value, bool) else value}"]
-        return command
+        return command + _as_options(self.settings)
 
     def _spawn(self, command: Sequence[str]) -> subprocess.Popen[bytes]:
         if self._open_files is not None:
@@ -185,3 +192,8 @@ class Headrace:
             for entry in cluster["processes"]
         }
         self._handles.update({process.pid: psutil.Process(process.pid) for process in self.processes})
+
+
+def _as_options(settings: Mapping[str, object]) -> list[str]:
+    texts = {key: str(value).lower() if isinstance(value, bool) else value for key, value in settings.items()}
+    return [word for key, text in texts.items() for word in ("--set", f"{key}={text}")]

@@ -34,7 +34,7 @@ class Topics:
         """Returns once every partition is served. Apache Kafka can name a leader that does not have the log yet."""
         request = NewTopic(topic, partitions, replication_factor, config=dict(config or {}))
         self._admin.create_topics([request], request_timeout=_TIMEOUT_S)[topic].result()
-        wait_until(lambda: self._is_served(topic, partitions), f"every partition of {topic} to answer ListOffsets")
+        wait_until(lambda: self.is_served(topic, partitions), f"every partition of {topic} to answer ListOffsets")
 
     def delete(self, topic: str) -> None:
         self._admin.delete_topics([topic], request_timeout=_TIMEOUT_S)[topic].result()
@@ -45,10 +45,14 @@ class Topics:
         answers = self._admin.list_offsets(request, request_timeout=_TIMEOUT_S)
         return [answers[partition].result().offset for partition in request]
 
-    def _is_served(self, topic: str, partitions: int) -> bool:
+    def leaders(self, topic: str) -> list[int]:
+        """Of each partition; -1 where there is none."""
+        listed = self._admin.list_topics(topic, timeout=_TIMEOUT_S).topics[topic].partitions
+        return [partition.leader for _, partition in sorted(listed.items())]
+
+    def is_served(self, topic: str, partitions: int) -> bool:
         # Asked for a topic that its broker does not know yet, list_offsets waits a second before it looks again.
-        listed = self._admin.list_topics(topic, timeout=_TIMEOUT_S).topics[topic].partitions.values()
-        if sum(partition.leader >= 0 for partition in listed) < partitions:
+        if sum(leader >= 0 for leader in self.leaders(topic)) < partitions:
             return False
         try:
             return min(self.end_offsets(topic, partitions)) >= 0
