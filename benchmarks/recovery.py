@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchmarks.load import Load, Server
 from benchmarks.samples import Spread
-from benchmarks.testbed import Headrace, Topics, wait_until
+from benchmarks.testbed import Headrace, Topics
 from benchmarks.variants import THREE_COPIES
 
 _Measure = Callable[[Headrace, Load], float]
@@ -45,7 +45,7 @@ def _restart_in_turn(cluster: Headrace) -> None:
     for process in cluster.processes:
         cluster.terminate(process.name)
         cluster.restart(process.name)
-        wait_until(cluster.is_healthy, f"{process.name} to be back in sync")
+        cluster.wait_until_healthy()
 
 
 SCENARIOS = {

@@ -77,7 +77,8 @@ class Decider:
     async def _settle(self, question: _Question) -> Any:
         if question.term != self._log.raft.leading_term:
             raise not_controller()
-        decision = question.rule(self._log.image)
+        # Placing thousands of partitions takes long enough to cost the leadership. An image is safe in a thread.
+        decision = await asyncio.get_running_loop().run_in_executor(None, question.rule, self._log.image)
         question.envelope.time_ms = self._now_ms()
         try:
             await self._log.commit(question.term, question.envelope, decision.records)

@@ -83,7 +83,8 @@ class Sessions:
 
     async def _count_silence(self) -> None:
         while True:
-            self._news.set()
+            if any(map(self._is_suspect, self._metadata.image.nodes.values())):
+                self._news.set()
             await asyncio.sleep(_TICK_MS / 1000)
             for node in self._metadata.image.nodes.values():
                 self._pulses[node.epoch].silent_ms += _TICK_MS
@@ -102,6 +103,10 @@ class Sessions:
         rule = partial(decide_register, configs=self._configs, registration=registration, held_epoch=held_epoch)
         caller = node_caller(registration.node_id, registration.address)
         return await self._decider.decide(rule, caller, Cause.CAUSE_NODE_STARTED)
+
+    def _is_suspect(self, node: Node) -> bool:
+        pulse = self._pulses[node.epoch]
+        return not node.fenced and (pulse.streams == 0 or pulse.silent_ms > self._timeout_ms)
 
     async def _is_gone(self, node: Node) -> bool:
         pulse = self._pulses[node.epoch]

@@ -15,6 +15,7 @@ import psutil
 
 from benchmarks.testbed.errors import TestbedError
 from benchmarks.testbed.processes import end, is_alive
+from benchmarks.testbed.topics import Topics
 from benchmarks.testbed.waiting import wait_until
 
 
@@ -87,9 +88,11 @@ class Headrace:
         node_id, _ = max(terms, key=lambda pair: int(pair[1]))
         return next(process for process in self.processes if process.setting("node.id") == node_id)
 
-    def is_healthy(self) -> bool:
+    def wait_until_healthy(self) -> None:
+        topics = Topics(self.bootstrap)
+        wait_until(lambda: topics.are_in_sync(self.brokers), "every replica to be in sync")  # Far cheaper to repeat.
         command = [sys.executable, "-m", "headrace", "cluster", "health", "--dir", str(self.directory)]
-        return subprocess.run(command, capture_output=True).returncode == 0
+        wait_until(lambda: subprocess.run(command, capture_output=True).returncode == 0, "the cluster to be healthy")
 
     def start(self) -> None:
         """Returns once clients can be served."""

@@ -24,9 +24,8 @@ _NOT_SERVED_YET = {
 class Topics:
     def __init__(self, bootstrap: str) -> None:
         # A failure reaches the caller as an exception, so the client's log would only repeat it.
-        self._admin = AdminClient(
-            {"bootstrap.servers": bootstrap, "allow.auto.create.topics": False}, logger=logging.getLogger(__name__)
-        )
+        config = {"bootstrap.servers": bootstrap, "allow.auto.create.topics": False, "reconnect.backoff.max.ms": 200}
+        self._admin = AdminClient(config, logger=logging.getLogger(__name__))
 
     def create(
         self, topic: str, partitions: int = 1, replication_factor: int = 1, config: Mapping[str, str] | None = None
@@ -49,6 +48,12 @@ class Topics:
         """Of each partition; -1 where there is none."""
         listed = self._admin.list_topics(topic, timeout=_TIMEOUT_S).topics[topic].partitions
         return [partition.leader for _, partition in sorted(listed.items())]
+
+    def are_in_sync(self, brokers: int) -> bool:
+        """Whether that many brokers are live, and no replica is out of its ISR."""
+        listed = self._admin.list_topics(timeout=_TIMEOUT_S)
+        partitions = [each for topic in listed.topics.values() for each in topic.partitions.values()]
+        return len(listed.brokers) == brokers and all(len(each.isrs) == len(each.replicas) for each in partitions)
 
     def is_served(self, topic: str, partitions: int) -> bool:
         # Asked for a topic that its broker does not know yet, list_offsets waits a second before it looks again.

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import lru_cache
 
 from headrace_core.errors import BrokenInvariant, invariant
 from headrace_core.generated import metadata_pb2 as records
@@ -9,6 +10,7 @@ from headrace_core.listeners import Listener
 from headrace_core.metadata.image import Delta, MetadataImage, Node, Partition, Topic
 
 _REMEMBERED_DELETIONS = 1000
+_SHARED_STATES = 1024  # Partitions on the same brokers change together, so even thousands have few distinct states.
 
 
 def apply_records(
@@ -21,7 +23,9 @@ def apply_records(
     return draft.finish(offset, entry_hash), draft.delta
 
 
+@lru_cache(_SHARED_STATES)
 def partition_state(partition: Partition) -> records.PartitionState:
+    """The result is shared. A message that is given it takes a copy."""
     return records.PartitionState(
         replicas=partition.replicas,
         isr=partition.isr,
@@ -38,6 +42,12 @@ def partition_state(partition: Partition) -> records.PartitionState:
 
 
 def _partition(state: records.PartitionState) -> Partition:
+    return _decode_partition(state.SerializeToString())
+
+
+@lru_cache(_SHARED_STATES)
+def _decode_partition(encoded: bytes) -> Partition:
+    state = records.PartitionState.FromString(encoded)
     return Partition(
         tuple(state.replicas[:]),  # Slicing a repeated field is several times faster than iterating over it.
         tuple(state.isr[:]),

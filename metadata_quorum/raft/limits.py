@@ -1,9 +1,10 @@
 """The quorum's timing and sizes."""
 
-HEARTBEAT_S = 0.05
-MIN_ELECTION_TIMEOUT_S = 0.3
-MAX_ELECTION_TIMEOUT_S = 0.6
-LEADER_FALLBACK_S = 0.6
+HEARTBEAT_S = 0.1
+"""Heartbeats are most of what an idle cluster costs: at twice this rate, a leader takes over 5% of a core."""
+MIN_ELECTION_TIMEOUT_S = 0.4
+MAX_ELECTION_TIMEOUT_S = 0.7
+LEADER_FALLBACK_S = 0.7
 """A leader that has heard from no majority for this long steps down."""
 LEADER_ALIVE_S = MIN_ELECTION_TIMEOUT_S - HEARTBEAT_S
 """A voter backs no candidacy for this long after an append or a new term. Another may have had one heartbeat less."""

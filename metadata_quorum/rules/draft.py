@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import cache
 
 from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.generated.metadata_pb2 import MetadataRecord, PartitionChanged
@@ -34,20 +35,30 @@ class Draft:
 
     def put(self, topic_id: bytes, index: int, partition: Partition) -> None:
         """A partition that differs only in a raised epoch is a change too."""
-        self._put(self._image.topics[topic_id], index, self.require(topic_id, index), partition)
+        old = self.require(topic_id, index)
+        self._record(topic_id, index, self._successor(old, partition, self._min_isr(self._image.topics[topic_id])))
 
     def change_all(self, change: Callable[[Partition], Partition] = lambda partition: partition) -> None:
-        for topic, index, partition in self._image.all_partitions():
-            self._put(topic, index, partition, change(partition))
+        successor = cache(lambda old, min_isr: self._successor(old, change(old), min_isr))
+        for topic in self._image.sorted_topics():
+            min_isr = self._min_isr(topic)
+            for index, partition in enumerate(topic.partitions):
+                self._record(topic.id, index, successor(partition, min_isr))
 
-    def _put(self, topic: Topic, index: int, old: Partition, new: Partition) -> None:
-        new = settle(new, self.active, self._live, self._configs.with_overrides(topic.overrides).min_insync_replicas)
-        if new is old or new == old:
-            return
+    def _min_isr(self, topic: Topic) -> int:
+        return self._configs.with_overrides(topic.overrides).min_insync_replicas
+
+    def _successor(self, old: Partition, new: Partition, min_isr_setting: int) -> Partition | None:
+        new = settle(new, self.active, self._live, min_isr_setting)
+        if new == old:
+            return None
         # A replica that is removed and added again must not be taken for its former self.
         has_new_leadership = new.leader != old.leader or len(new.replicas) < len(old.replicas)
         leader_epoch = old.leader_epoch + 1 if has_new_leadership else new.leader_epoch
-        new = replace(new, leader_epoch=leader_epoch, partition_epoch=old.partition_epoch + 1)
-        self._changed[topic.id, index] = new
-        changed = PartitionChanged(topic_id=topic.id, partition=index, state=partition_state(new))
-        self.records.append(MetadataRecord(partition_changed=changed))
+        return replace(new, leader_epoch=leader_epoch, partition_epoch=old.partition_epoch + 1)
+
+    def _record(self, topic_id: bytes, index: int, new: Partition | None) -> None:
+        if new is not None:
+            self._changed[topic_id, index] = new
+            changed = PartitionChanged(topic_id=topic_id, partition=index, state=partition_state(new))
+            self.records.append(MetadataRecord(partition_changed=changed))

@@ -6,7 +6,7 @@ import time
 from collections import Counter
 from random import Random
 
-from benchmarks.testbed import Headrace, Topics, wait_until
+from benchmarks.testbed import Headrace, Topics
 from tests.faults.proxies import Proxies
 from tests.faults.traffic import Traffic, assert_replicas_are_identical
 
@@ -17,10 +17,10 @@ _SETTINGS = {"replica.lag.time.max.ms": 2000}
 def run(directory, seconds, *, separate=False, seed=0, report=lambda line: None):
     """Each kind of fault comes once before any comes twice. Returns the history and a count of the faults."""
     with Headrace(directory, 3, separate, _SETTINGS) as cluster, Proxies(cluster) as proxies:
-        wait_until(cluster.is_healthy, "the cluster to form behind the proxies")
+        cluster.wait_until_healthy()
         Topics(cluster.bootstrap).create("orders", _PARTITIONS, 3, {"min.insync.replicas": "2", "segment.ms": "20000"})
         faults = _Faults(cluster, proxies, Random(seed), report)
-        with Traffic(cluster, "orders", _PARTITIONS, pause_s=0.02) as traffic:
+        with Traffic(cluster, "orders", _PARTITIONS) as traffic:
             deadline = time.monotonic() + seconds
             while time.monotonic() < deadline or len(faults.done) < len(faults.kinds):
                 faults.strike()

@@ -71,7 +71,7 @@ def test_a_rolling_restart_hands_over_first_fails_no_send_and_returns_the_leader
             cluster.terminate(process.name)
             traffic.flows()
             cluster.restart(process.name)
-            wait_until(cluster.is_healthy, "the broker to be back in sync")
+            cluster.wait_until_healthy()
         wait_until(lambda: topics.leaders("orders") == preferred, "the leaders to return")
 
     assert set(causes(cluster)) == {"NODE_STOPPING", "REPLICA_CAUGHT_UP", "PREFERRED_ELECTION"}

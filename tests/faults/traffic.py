@@ -12,18 +12,19 @@ from benchmarks.testbed import Topics, wait_until
 from tests.history import History, Outcome, check_replicas
 
 QUICK_TO_RETURN = {"reconnect.backoff.max.ms": 200, "retry.backoff.max.ms": 200, "log_level": 0}
+_PAUSE_S = 0.02
 _RACKS = {"from-leaders": "", "from-zone-b": "zone-b"}
 
 
 class Traffic:
     """The values are 0, 1, 2 and so on, and go to the partitions in turn."""
 
-    def __init__(self, cluster, topic, partitions, pause_s=0.002):
+    def __init__(self, cluster, topic, partitions):
         self.history = History()
         self.failures = []
         self._cluster = cluster
         self._config = {"bootstrap.servers": cluster.bootstrap} | QUICK_TO_RETURN
-        self._topic, self._partitions, self._pause_s = topic, range(partitions), pause_s
+        self._topic, self._partitions = topic, range(partitions)
         self._producing, self._consuming = threading.Event(), threading.Event()
         self._threads = [threading.Thread(target=self._produce, daemon=True)]
         for name in _RACKS:
@@ -77,7 +78,7 @@ class Traffic:
             on_delivery = partial(self._note, self.history.begin_send("producer", index, value))
             producer.produce(self._topic, b"%d" % value, partition=index, on_delivery=on_delivery)
             if value % 10 == 0:
-                time.sleep(self._pause_s)
+                time.sleep(_PAUSE_S)
                 producer.poll(0)
         producer.flush()
 
@@ -110,7 +111,7 @@ def stored_copies(cluster, topic):
 
 
 def assert_replicas_are_identical(cluster, topic, factor=3):
-    wait_until(cluster.is_healthy, "every replica to be in sync")
+    cluster.wait_until_healthy()
     copies = stored_copies(cluster, topic)
     assert {len(by_process) for by_process in copies.values()} == {factor}
     check_replicas(copies)

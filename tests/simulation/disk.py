@@ -99,7 +99,10 @@ class SimulatedDisk:
 
     def after_kill(self):
         """The same, out of reach of whatever still holds this one."""
-        return copy.deepcopy(self)
+        survivor = SimulatedDisk()
+        survivor._root = copy.deepcopy(self._root)
+        survivor.full, survivor.failing_syncs, survivor.cached = self.full, self.failing_syncs, self.cached
+        return survivor
 
     def _find(self, path):
         node = self._root
