@@ -19,12 +19,11 @@ from benchmarks.workloads import WORKLOADS, Workload
 
 _ROUNDS = 5
 _FIRST_FILE_BYTES = 5_000_000_000
-_QUICK_SCALE = 0.1
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     options = _parse(arguments)
-    scale = _QUICK_SCALE if options.quick else 1
+    scale = options.percent / 100
     workloads = [WORKLOADS[name].scaled(scale) for name in dict.fromkeys(options.workloads)]
     variants = [VARIANTS[name] for name in dict.fromkeys(options.variants)]
     try:
@@ -33,14 +32,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
             _profile(workloads[0], server, options.rounds)
         else:
             plan = method.Plan(workloads, variants, options.rounds or _ROUNDS, int(_FIRST_FILE_BYTES * scale))
-            _compare(plan, options.dir, options.quick)
+            _compare(plan, options.dir, options.percent)
     except (TestbedError, KafkaException) as failure:
         sys.exit("\n".join([str(failure), *getattr(failure, "__notes__", [])]))
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
 
 
-def _compare(plan: method.Plan, parent: Path | None, quick: bool) -> None:
+def _compare(plan: method.Plan, parent: Path | None, percent: int) -> None:
     comparisons = []
     try:
         with tempfile.TemporaryDirectory(prefix="headrace-benchmark-", dir=parent) as directory:
@@ -50,8 +49,8 @@ def _compare(plan: method.Plan, parent: Path | None, quick: bool) -> None:
         # A run is long, so what was measured before a failure is still worth printing.
         if comparisons:
             print(report.preamble(plan.rounds))
-            if quick:
-                print("This was a quick run: its rounds are too short to warm Kafka, so its ratios are only a guide.")
+            if percent != 100:
+                print(f"Rounds had {percent}% of their usual size. Short ones may leave Kafka cold.")
             print(f"\n{report.tables(comparisons)}")
 
 
@@ -66,7 +65,7 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS), help="default: all")
     parser.add_argument("--variants", nargs="+", choices=VARIANTS, default=list(VARIANTS), help="default: all")
     parser.add_argument("--rounds", type=_positive, help=f"measured rounds (default: {_ROUNDS}; with --profile no end)")
-    parser.add_argument("--quick", action="store_true", help="make every round a tenth of its size")
+    parser.add_argument("--percent", type=_positive, default=100, help="of its usual size for each round")
     parser.add_argument("--dir", type=Path, help="where the clusters keep their data (default: a temporary directory)")
     profiling = parser.add_argument_group("profiling", "Drive a running cluster with one workload, and start no other.")
     profiling.add_argument("--profile", metavar="BOOTSTRAP", help="the cluster's address")

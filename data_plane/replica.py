@@ -9,6 +9,7 @@ from data_plane.log import PartitionLog
 from headrace_core.metadata.image import PartitionKey
 
 NOT_SERVING: Final = -1
+_SYNC_RETRY_S: Final = 1.0
 
 
 class Replica:
@@ -37,8 +38,7 @@ class Replica:
     def note_write(self) -> None:
         sync = self.log.sync_due()
         if sync is not None:
-            self._syncs_awaited += 1
-            sync.add_done_callback(partial(self._finish_sync, self.log.end_offset))
+            self._await_sync(sync)
         elif self._syncs_awaited == 0:
             self.stored_offset = self.log.end_offset
 
@@ -51,13 +51,24 @@ class Replica:
         self._wake_reads()
         return True
 
+    def _await_sync(self, sync: asyncio.Future[None]) -> None:
+        self._syncs_awaited += 1
+        sync.add_done_callback(partial(self._finish_sync, self.log.end_offset))
+
     def _finish_sync(self, synced_offset: int, sync: asyncio.Future[None]) -> None:
         self._syncs_awaited -= 1
         has_succeeded = not sync.cancelled() and sync.exception() is None
         if has_succeeded:
             self.stored_offset = synced_offset if self._syncs_awaited > 0 else self.log.end_offset
+        elif self._syncs_awaited == 0:
+            asyncio.get_running_loop().call_later(_SYNC_RETRY_S, self._retry_sync)
         if self.on_synced is not None:
             self.on_synced(has_succeeded)
+
+    def _retry_sync(self) -> None:
+        """No further batch need come, and without one the replica would stay behind."""
+        if self.log.is_writable and self._syncs_awaited == 0 and self.stored_offset < self.log.end_offset:
+            self._await_sync(self.log.sync())
 
     def _wake_reads(self) -> None:
         for parked in self.parked_reads:

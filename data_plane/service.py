@@ -97,7 +97,11 @@ class DataPlane:
 
     def _describe(self) -> calls.DescribeReplicasResponse:
         response = calls.DescribeReplicasResponse(broker_epoch=self._broker_epoch, directory=str(self._directory.logs))
-        response.total_bytes, response.free_bytes = self._disk.space(self._settings.directory)
+        try:
+            response.total_bytes, response.free_bytes = self._disk.space(self._settings.directory)
+        except OSError as error:
+            response.total_bytes = response.free_bytes = -1
+            self._holdings.shared.disk.fail(error)
         for (topic_id, index), replica in self.replicas.by_key.items():
             log = replica.log
             response.replicas.add(

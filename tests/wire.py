@@ -3,18 +3,21 @@
 import dataclasses
 import datetime
 import enum
+import functools
 import io
 import socket
 import types
 import typing
 import uuid
 
-from kio.index import load_entity_schema
+import kio.index
 from kio.serial import entity_reader, entity_writer
 from kio.static.constants import EntityType
 
 from benchmarks.testbed import wait_until
 from tests.batches import build_batch, read_records
+
+load_entity_schema = functools.cache(kio.index.load_entity_schema)
 
 VERSIONS = {
     "produce": 12,

@@ -12,12 +12,13 @@ class LeaderEpochs:
         self.latest = NO_EPOCH
 
     def begin(self, epoch: int, offset: int) -> None:
-        """Notes that `epoch` writes from `offset` on. An earlier epoch that wrote nothing leaves no trace."""
+        """Notes that `epoch` writes from `offset` on. An epoch that wrote nothing leaves no trace."""
         if epoch == self.latest or epoch < 0:
             return
-        while self.starts and (self.starts[-1][0] >= epoch or self.starts[-1][1] >= offset):
+        while self.starts and (self.starts[-1][0] > epoch or self.starts[-1][1] >= offset):
             self.starts.pop()
-        self.starts.append((epoch, offset))
+        if not self.starts or self.starts[-1][0] < epoch:  # A leader that wrote nothing may be sent more of the last.
+            self.starts.append((epoch, offset))
         self.latest = epoch
 
     def end_of(self, epoch: int, log_end_offset: int) -> tuple[int, int]:

@@ -1,6 +1,7 @@
 """The log of one partition, as the data plane uses it."""
 
 import asyncio
+import errno
 import logging
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -63,7 +64,7 @@ class PartitionLog:
         self._flush_timer: asyncio.TimerHandle | None = None
         self._syncer: Final = Syncer(environment.disk, state, self._note_lost_writes)
         self._cold: Final = ColdReader(environment.disk, self._index_files, self._note_bad_batch)
-        self._appender: Final = Appender(state, environment, files, lambda: on_roll(self), on_disk_error)
+        self._appender: Final = Appender(state, environment, files, lambda: on_roll(self), self._note_failed_write)
         self._configure(config)
 
     @property
@@ -91,6 +92,10 @@ class PartitionLog:
     @property
     def size_bytes(self) -> int:
         return sum(segment.size for segment in self._state.segments)
+
+    @property
+    def is_writable(self) -> bool:
+        return not self._is_closed and not self._syncer.has_failed
 
     @property
     def is_durable(self) -> bool:
@@ -126,6 +131,9 @@ class PartitionLog:
         """What to await before acknowledging an append, if anything. It fails with a `Refusal` if the sync does."""
         if self._state.end_offset - self._syncer.synced_offset < self._flush_messages:
             return None
+        return self.sync()
+
+    def sync(self) -> asyncio.Future[None]:
         return self._syncer.wait()
 
     def admit_producers_below(self, producer_id: int) -> None:
@@ -264,6 +272,13 @@ class PartitionLog:
             segment.damaged_positions.append(damage.position)
             _logger.error("%s is damaged: %s. That batch is not served.", segment.path, damage)
             self.note_damage(segment.base_offset)
+
+    def _note_failed_write(self, error: OSError) -> None:
+        """A fault of this log's own files would outlast every probe of the disk, so the log is copied anew."""
+        if error.errno not in (errno.ENOENT, errno.EACCES):
+            self._on_disk_error(error)
+        if error.errno in (errno.ENOENT, errno.EACCES, errno.EIO):
+            self.note_damage(self._state.segments[-1].base_offset if self._state.segments else 0)
 
     def _note_lost_writes(self, error: BaseException) -> None:
         self._on_disk_error(error)

@@ -684,6 +684,7 @@ class DescribeReplicasResponse(_message.Message):
     broker_epoch: _builtins.int
     directory: _builtins.str
     total_bytes: _builtins.int
+    """Both are -1 if the disk does not say."""
     free_bytes: _builtins.int
     @_builtins.property
     def replicas(self) -> _containers.RepeatedCompositeFieldContainer[Global___ReplicaDescription]:

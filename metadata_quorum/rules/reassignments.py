@@ -59,6 +59,8 @@ def _move_away(image: MetadataImage, configs: TopicConfigs, broker: int, throttl
     for topic, index, partition in image.all_partitions():
         target = partition.target
         if broker not in target:
+            if broker in partition.removing:  # It is on its way already, and only the throttle may be new.
+                draft.put(topic.id, index, moved_to(partition, target, throttle))
             continue
         try:
             *_, successor = placement.resize(without(target, [broker]), len(target), load_of(topic.id))

@@ -28,6 +28,7 @@ def test_a_broker_is_drained_under_load_and_forgotten(four):
     assert refusal_of("cluster", "drain", 4, "--forget", "--dir", four.directory).endswith("so drain it first.")
 
     with Traffic(four, "orders", 6) as traffic:
+        command(four, "drain", 4, "--throttle", 1, "--no-wait")  # It would never end, unless the next call lifts that.
         assert command(four, "drain", 4).splitlines()[-1].startswith("Broker 4 has no replicas.")
         traffic.flows()
 

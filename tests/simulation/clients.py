@@ -97,7 +97,9 @@ class Producer(Client):
         header = {"producer_id": self._producer_id, "producer_epoch": 0, "base_sequence": self._sequence}
         self._sequence += size
         sends = [self._cluster.history.begin_send(self.name, self.partition, value) for value in values]
-        parts = [{"index": self._index, "records": build_batch(values, **(header if self._idempotent else {}))}]
+        now_ms = asyncio.get_running_loop().now_ms()  # Segments roll by the records' timestamps.
+        batch = build_batch(values, timestamp_ms=now_ms, **(header if self._idempotent else {}))
+        parts = [{"index": self._index, "records": batch}]
         data = [{"name": self._topic, "partition_data": parts}]
         return sends, request_of("produce", acks=self._acks, timeout=_TIMEOUT_MS, topic_data=data)
 

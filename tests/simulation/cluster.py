@@ -6,7 +6,7 @@ from random import Random
 from types import SimpleNamespace
 
 from headrace_core.controller_client import ControllerClient
-from headrace_core.errors import Unavailable
+from headrace_core.errors import ErrorCode, Refusal, Unavailable
 from headrace_core.generated import controller_pb2 as calls
 from headrace_core.generated.data_plane_pb2 import AppendRequest
 from headrace_core.generated.metadata_pb2 import Caller
@@ -149,7 +149,11 @@ class Cluster:
         for index, replicas in enumerate(assignments):
             wish.assignments.add(partition=index, replicas=replicas)
         (result,) = (await self.ask_controller(methods.CREATE_TOPICS, calls.CreateTopicsRequest(topics=[wish]))).results
-        assert result.error_code == 0, result
+        if result.error_code:
+            raise Refusal(ErrorCode(result.error_code), result.error_message)
+
+    async def delete(self, name):
+        await self.ask_controller(methods.DELETE_TOPICS, calls.DeleteTopicsRequest(topic_ids=[self.topic(name).id]))
 
     async def reassign(self, replicas, name="orders", index=0, throttle=0, timeout_ms=PATIENCE_S * 1000):
         move = calls.Move(topic_id=self.topic(name).id, partition=index, replicas=calls.Replicas(broker_ids=replicas))

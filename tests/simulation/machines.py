@@ -133,7 +133,7 @@ class Machine:
 
     def start(self):
         if self.process is None:
-            self.is_powered = True
+            self.is_powered, self.disk.failing_syncs = True, False
             self.process = Process(self, self._cluster)
             self._cluster.network.retry()
 

@@ -4,7 +4,9 @@ import asyncio
 import logging
 from contextlib import suppress
 
-from headrace_core.errors import Unavailable
+from headrace_core.errors import Refusal, Unavailable
+from headrace_core.roles import Role
+from tests.simulation.clients import Producer
 
 log = logging.getLogger(__name__)
 
@@ -16,10 +18,11 @@ class Nemesis:
         self._machines = list(cluster.machines.values())
         # Committed records survive only while fewer replicas than the minimum ISR have lost writes.
         self._forgetful = None
+        self._failing = 0
         every = [
             *(self._kill, self._kill_all, self._cut_power, self._wipe, self._stop, self._pause),
             *(self._isolate, self._cut_one_way, self._slow_down, self._reset_links, self._fill_disk, self._evict_cache),
-            *(self._reassign, self._append_at_old_epoch),
+            *(self._fail_syncs, self._reassign, self._append_at_old_epoch, self._use_and_delete_a_topic),
         ]
         self._faults = random.sample(every, random.randint(3, len(every)))  # A few kinds find more than all at once.
 
@@ -28,7 +31,7 @@ class Nemesis:
         deadline = loop.time() + seconds
         async with asyncio.TaskGroup() as faults:
             while loop.time() < deadline:
-                if self._cluster.is_whole():
+                if self._cluster.is_whole() and not self._failing:
                     self._forgetful = None
                 fault, victim = self._random.choice(self._faults), self._choose_victim()
                 log.info("Fault: %s, at node %d.", fault.__name__.strip("_"), victim.id)
@@ -114,6 +117,15 @@ class Nemesis:
         await self._wait()
         machine.disk.full = False
 
+    async def _fail_syncs(self, machine):
+        would_stop = Role.CONTROLLER in machine.roles or not machine.is_serving
+        if not would_stop and self._may_forget(machine):
+            self._failing += 1
+            machine.disk.failing_syncs = True
+            await self._wait()
+            machine.disk.failing_syncs = False
+            self._failing -= 1
+
     async def _evict_cache(self, machine):
         machine.disk.cached = False
         await self._wait()
@@ -127,3 +139,17 @@ class Nemesis:
 
     async def _append_at_old_epoch(self, machine):
         await self._cluster.append_at_old_epoch(*self._choose_partition())
+
+    async def _use_and_delete_a_topic(self, machine):
+        name = f"scratch-{self._random.getrandbits(32)}"
+        try:
+            await self._cluster.create(name, [self._random.sample([each.id for each in self._cluster.brokers], 3)])
+        except Refusal:  # No broker is live.
+            return
+        producer = Producer(self._cluster, name, name, 0, idempotent=False, acks=1)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self._random.uniform(0.1, 5)):
+                while True:
+                    await producer.send(2)
+                    await asyncio.sleep(0.1)
+        await self._cluster.delete(name)

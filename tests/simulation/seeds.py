@@ -30,7 +30,7 @@ def run_seed(seed):
 
 
 async def _story(cluster, random):
-    configs = random.choice([{}, {"segment.ms": "1", "index.interval.bytes": "200"}, {"flush.messages": "3"}])
+    configs = random.choice([{}, {"segment.ms": "1000", "index.interval.bytes": "200"}, {"flush.messages": "3"}])
     brokers = [each.id for each in cluster.brokers]
     await cluster.create("orders", [random.sample(brokers, 3) for _ in range(_PARTITIONS)], configs)
     producers, consumers, watchers = [], [], []

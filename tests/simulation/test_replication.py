@@ -1,11 +1,15 @@
 """Scripted runs. Each ends with the judgement of a random one: nothing lost or repeated, and identical replicas."""
 
 import asyncio
+import errno
 import functools
+from unittest.mock import patch
 
 import pytest
 
-from headrace_core.generated.data_plane_pb2 import AppendResponse, ReplicateRequest, ReplicateResponse
+from headrace_core.broker.interface import Read
+from headrace_core.errors import ErrorCode
+from headrace_core.generated.data_plane_pb2 import AppendResponse, OffsetQuery, ReplicateRequest, ReplicateResponse
 from headrace_core.metadata.image import NO_LEADER
 from tests.data_plane.log.fixtures import flip_bit
 from tests.simulation.clients import Consumer
@@ -63,6 +67,57 @@ async def test_a_batch_that_was_truncated_is_not_taken_for_a_duplicate(stage):
     await asyncio.gather(stage.write(1, 1), truncate_and_lead_again())
 
     assert stage.cluster.replica(1).high_watermark == 3
+
+
+@scripted(settings={"replica.lag.time.max.ms": 30_000})
+async def test_a_leader_that_wrote_nothing_takes_more_of_the_epoch_before_and_can_rebuild_others(stage):
+    await stage.begin()
+    await stage.kill(3)
+    release_batches = stage.hold_batches(2)
+    await stage.write_uncommitted()
+    await stage.pause(1)
+    await stage.pause(2)
+    release_batches()
+    stage.cluster[1].resume()
+    await stage.until(lambda: stage.partition.leader == 1)
+    stage.cluster[2].resume()
+    await stage.until(lambda: 2 in stage.partition.isr)
+    await stage.hand_to(2)
+
+    stage.cluster[3].wipe_logs()
+    await stage.cluster.heal()
+
+    assert [stage.cluster.replica(2).log.epoch_at(offset) for offset in (0, 1)] == [0, 0]
+
+
+@pytest.mark.parametrize("question", ["read", "timestamp"])
+@scripted()
+async def test_a_question_that_outlasts_its_epoch_is_refused(stage, question):
+    await stage.begin()
+    await stage.cluster[1].stop()  # So that the record is not among the recent ones.
+    await stage.cluster.heal()
+    await stage.hand_to(1)
+    broker = stage.cluster[1].process.node.data_plane.broker
+    place = {"topic_id": stage.cluster.topic("orders").id, "partition": 0, "leader_epoch": stage.partition.leader_epoch}
+    read = Read(**place, offset=0, max_bytes=1000)
+    stage.cluster[1].disk.cached = False
+    loop = asyncio.get_running_loop()
+    slow_disk = loop.create_future()
+
+    with patch.object(loop, "run_in_executor", lambda _, work, *given: loop.create_task(after(slow_disk, work, given))):
+        asking = broker.read([read], 0, 1, 1000) if question == "read" else None
+        asking = loop.create_task(asking or broker.list_offsets([OffsetQuery(**place, timestamp_ms=0)]))
+        await asyncio.sleep(0)
+    await stage.hand_to(2)
+    slow_disk.set_result(None)
+
+    (answer,) = await asking or [read]
+    assert answer.error_code == ErrorCode.NOT_LEADER_OR_FOLLOWER
+
+
+async def after(event, work, arguments):
+    await event
+    return work(*arguments)
 
 
 @scripted()
@@ -189,6 +244,43 @@ async def test_a_replica_whose_sync_failed_is_rebuilt(stage, caplog):
     stage.cluster[1].disk.failing_syncs = False
     await stage.cluster.heal()
     assert "Rebuilding orders-0" in caplog.text
+
+
+@scripted()
+async def test_a_sync_that_lost_nothing_is_repeated_though_no_batch_follows(stage):
+    await stage.begin([1, 2], {"flush.messages": "1", "segment.ms": "1"})
+    await asyncio.sleep(1)
+
+    with patch.object(stage.cluster[2].disk, "sync_directory", side_effect=OSError(errno.EMFILE, "Too many files")):
+        await stage.write_uncommitted()
+        await stage.until(lambda: stage.partition.isr == (1,))
+
+    await stage.until(lambda: stage.partition.isr == (1, 2))
+
+
+@pytest.mark.parametrize("broker", [1, 2], ids=["leader", "follower"])
+@scripted()
+async def test_a_log_whose_files_vanish_is_rebuilt_and_its_broker_goes_on(stage, caplog, broker):
+    await stage.begin(configs={"segment.ms": "1"})
+    await asyncio.sleep(1)
+    stage.cluster[broker].disk.remove(stage.cluster[broker].segments(stage.cluster.topic("orders"), 0)[0].parent)
+
+    await stage.write()
+    await stage.cluster.heal()
+
+    assert "Rebuilding orders-0" in caplog.text
+    assert "The disk has failed" not in caplog.text
+
+
+@scripted()
+async def test_a_broker_whose_disk_is_gone_still_describes_itself(stage):
+    await stage.begin()
+    broker = stage.cluster[1].process.node.data_plane.broker
+
+    with patch.object(stage.cluster[1].disk, "space", side_effect=OSError(errno.EIO, "Input/output error")):
+        assert (await broker.describe_replicas()).total_bytes == -1
+
+    await stage.until(lambda: stage.partition.leader == 2)
 
 
 @scripted()
