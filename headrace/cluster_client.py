@@ -58,9 +58,11 @@ class ClusterClient:
 
         async def describe(broker: Node) -> None:
             with suppress(Unavailable):
-                described[broker.id] = await self._controller.transport.call(
+                answer = await self._controller.transport.call(
                     broker.address, DESCRIBE_REPLICAS, DescribeReplicasRequest(), _BROKER_TIMEOUT_MS
                 )
+                if answer.broker_epoch == broker.epoch:  # Or else it is a successor that has yet to register.
+                    described[broker.id] = answer
 
         await asyncio.gather(*map(describe, self.image.live_brokers()))
         return described

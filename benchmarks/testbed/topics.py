@@ -18,6 +18,7 @@ _NOT_SERVED_YET = {
     KafkaError.NOT_LEADER_FOR_PARTITION,
     KafkaError.OFFSET_NOT_AVAILABLE,
     KafkaError.UNKNOWN_LEADER_EPOCH,
+    KafkaError.FENCED_LEADER_EPOCH,
     KafkaError._NOENT,  # The client asked a broker that has not heard of the topic.
 }
 

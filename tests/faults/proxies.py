@@ -21,6 +21,7 @@ class Proxies:
         self._ports = {each.name: first + 2 * number for number, each in enumerate(cluster.processes)}
         self._servers = {}
         self._relays = set()
+        self._owners, self._listed_at, self._listing = {}, 0, asyncio.Lock()
         self._runner = asyncio.Runner()
         self._loop = self._runner.get_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
@@ -77,28 +78,38 @@ class Proxies:
         relay.add_done_callback(self._relays.discard)
 
     async def _relay(self, target, port, reader, writer):
-        source = functools.cache(functools.partial(self._owner_of, writer.get_extra_info("peername")[1]))
+        ports = writer.get_extra_info("peername")[1], writer.get_extra_info("sockname")[1]
+        admitted_at, source = self._loop.time(), None
+
+        async def is_cut(step):
+            nonlocal source
+            source = source or await self._owner_of(ports, admitted_at)
+            return (source, target)[::step] in self.cuts
+
         with contextlib.closing(writer), contextlib.suppress(OSError):
             far_reader, far_writer = await asyncio.open_connection(HOST, port)
             await asyncio.gather(
-                self._copy(reader, far_writer, lambda: (source(), target)),
-                self._copy(far_reader, writer, lambda: (target, source())),
+                self._copy(reader, far_writer, functools.partial(is_cut, 1)),
+                self._copy(far_reader, writer, functools.partial(is_cut, -1)),
             )
 
-    async def _copy(self, reader, writer, direction):
+    async def _copy(self, reader, writer, is_cut):
         with contextlib.closing(writer), contextlib.suppress(OSError):
             while True:
                 data = await reader.read(1 << 16)
-                while self.cuts and direction() in self.cuts:  # noqa: ASYNC110 - another thread changes them.
+                while self.cuts and await is_cut():  # noqa: ASYNC110 - another thread changes them.
                     await asyncio.sleep(0.02)
                 if not data:
                     return
                 writer.write(data)
                 await writer.drain()
 
-    def _owner_of(self, port):
-        for process in self._cluster.processes:
-            with contextlib.suppress(psutil.Error):
-                if any(each.laddr.port == port for each in psutil.Process(process.pid).net_connections("tcp")):
-                    return process.name
-        return None
+    async def _owner_of(self, ports, admitted_at):
+        """Listing the machine's connections is slow, so one list serves all that were admitted before it."""
+        async with self._listing:
+            if self._listed_at <= admitted_at:
+                self._listed_at = self._loop.time()
+                names = {each.pid: each.name for each in self._cluster.processes}
+                listed = await asyncio.to_thread(psutil.net_connections, "tcp")
+                self._owners = {(it.laddr.port, it.raddr.port): names.get(it.pid) for it in listed if it.raddr}
+        return self._owners.get(ports) or "an outsider"

@@ -3,6 +3,7 @@
 import argparse
 import asyncio
 import contextlib
+import gc
 import logging
 import multiprocessing
 import sys
@@ -10,6 +11,12 @@ import traceback
 
 from tests.simulation.loop import PROCESS
 from tests.simulation.seeds import run_seed
+
+
+def prepare_worker():
+    logging.disable()
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 def attempt(seed):
@@ -44,7 +51,7 @@ def main():
     if options.replay is not None:
         return replay(options.replay)
     acknowledged = leader_epochs = 0
-    with multiprocessing.Pool(options.jobs, logging.disable) as pool:
+    with multiprocessing.Pool(options.jobs, prepare_worker) as pool:
         for seed, summary, failure in pool.imap(attempt, range(options.first, options.first + options.seeds)):
             if failure:
                 sys.exit(f"{failure}Seed {seed} failed. To see it: make simulate ARGS='--replay {seed}'")
