@@ -2,10 +2,12 @@
 
 from typing import Final
 
-from headrace_core.errors import Refusal
+from headrace_core.broker.interface import PASSING_REFUSALS
+from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.metadata.image import PartitionKey
 
 _NOT_TOLD_YET: Final = 1 << 60
+_MAX_BATCHES_BEHIND: Final = 4  # A producer has at most five in flight.
 
 
 class _Refused:
@@ -24,6 +26,22 @@ class RefusedPartitions:
     def __init__(self) -> None:
         self._by_partition: Final[dict[PartitionKey, _Refused]] = {}
         self._untold: list[_Refused] = []
+        self._gaps_expected: Final[dict[PartitionKey, int]] = {}
+
+    def note_failure(self, partition: PartitionKey, refusal: Refusal, request_number: int) -> Refusal:
+        """Returns what to tell the client.
+
+        Batches that were still on the wire when an earlier one failed meet a gap in their sequence. Told so, librdkafka
+        starts a new epoch for all partitions, and so stores a second time any batch whose outcome it does not know.
+        """
+        if refusal.code in PASSING_REFUSALS:
+            self.add(partition, refusal, request_number)
+        if refusal.code in PASSING_REFUSALS or refusal.code == ErrorCode.REQUEST_TIMED_OUT:
+            self._gaps_expected[partition] = _MAX_BATCHES_BEHIND
+        elif refusal.code == ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER and self._gaps_expected.get(partition, 0) > 0:
+            self._gaps_expected[partition] -= 1
+            return Refusal(ErrorCode.NOT_LEADER_OR_FOLLOWER, "An earlier batch has failed, and must be sent first.")
+        return refusal
 
     def add(self, partition: PartitionKey, refusal: Refusal, request_number: int) -> None:
         if self.find(partition, request_number) is None:

@@ -18,7 +18,7 @@ from gateway.protocol.generated.produce import (
     ProduceResponse,
     TopicProduceResponse,
 )
-from headrace_core.broker.interface import PASSING_REFUSALS, Append
+from headrace_core.broker.interface import Append
 from headrace_core.buffers import Slice
 from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.metadata.image import PartitionKey, Topic
@@ -107,7 +107,7 @@ class _Production:
         broker = self._cluster.brokers.get(self._broker_id)
         refused = self._exchange.session.refused_partitions
         for partition in self._led_elsewhere:
-            self.refuse_behind(partition, Refusal(ErrorCode.NOT_LEADER_OR_FOLLOWER))
+            self.note_failure(partition, Refusal(ErrorCode.NOT_LEADER_OR_FOLLOWER))
         writes, self._writes = self._writes, []
         self._unsettled = len(writes) + 1
         for write in writes:
@@ -126,9 +126,8 @@ class _Production:
         result.error_message = refusal.message or None
         self._first_error = self._first_error or refusal.code
 
-    def refuse_behind(self, partition: PartitionKey, refusal: Refusal) -> None:
-        if refusal.code in PASSING_REFUSALS:
-            self._exchange.session.refused_partitions.add(partition, refusal, self._exchange.number)
+    def note_failure(self, partition: PartitionKey, refusal: Refusal) -> Refusal:
+        return self._exchange.session.refused_partitions.note_failure(partition, refusal, self._exchange.number)
 
     def settle_one(self) -> None:
         self._unsettled -= 1
@@ -200,8 +199,7 @@ class _Write(Append):
         self._production.settle_one()
 
     def fail(self, refusal: Refusal) -> None:
-        self._production.refuse(self._result, refusal)
-        self._production.refuse_behind((self.topic_id, self.partition), refusal)
+        self._production.refuse(self._result, self._production.note_failure((self.topic_id, self.partition), refusal))
         self._production.settle_one()
 
 

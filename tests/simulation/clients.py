@@ -83,16 +83,16 @@ class Producer(Client):
         while self._idempotent and self._producer_id is None:
             response = await self.ask_any("init_producer_id", transactional_id=None)
             self._producer_id = response.producer_id if error_of(response) == "NONE" else None
-        pending = [self._new_batch(size) for size in batch_sizes]
+        pending = [self.new_batch(size) for size in batch_sizes]
         while True:
-            errors = await self._attempt(pending)
+            errors = await self.attempt(pending)
             pending = pending[len(list(itertools.takewhile(lambda error: error == "NONE", errors))) :]
             if pending:
                 await self.back_off()
             if not pending or not self._idempotent:
                 return errors[-1] if errors else "DISCONNECTED"
 
-    def _new_batch(self, size):
+    def new_batch(self, size):
         values = [f"{self.name}-{next(self._numbers)}".encode() for _ in range(size)]
         header = {"producer_id": self._producer_id, "producer_epoch": 0, "base_sequence": self._sequence}
         self._sequence += size
@@ -103,7 +103,7 @@ class Producer(Client):
         data = [{"name": self._topic, "partition_data": parts}]
         return sends, request_of("produce", acks=self._acks, timeout=_TIMEOUT_MS, topic_data=data)
 
-    async def _attempt(self, pending):
+    async def attempt(self, pending):
         responses = await self.ask_broker(await self.find_leader(), "produce", [request for _, request in pending])
         outcomes = [response.responses[0].partition_responses[0] for response in responses]
         for (sends, _), outcome in zip(pending, outcomes, strict=False):

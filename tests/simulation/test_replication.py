@@ -121,6 +121,21 @@ async def after(event, work, arguments):
 
 
 @scripted()
+async def test_batches_on_the_wire_behind_a_refused_one_are_told_to_retry_and_a_lasting_gap_is_reported(stage):
+    await stage.begin()
+    first, second = stage.producer.new_batch(1), stage.producer.new_batch(1)
+    await stage.pause(2)
+    await stage.pause(3)
+    assert await stage.producer.attempt([first]) == ["NOT_ENOUGH_REPLICAS"]
+    await stage.cluster.heal()
+
+    errors = await stage.producer.attempt([second] * 5)
+
+    assert errors == ["NOT_LEADER_OR_FOLLOWER"] * 4 + ["OUT_OF_ORDER_SEQUENCE_NUMBER"]
+    assert await stage.producer.attempt([first, second]) == ["NONE", "NONE"]
+
+
+@scripted()
 async def test_an_idle_partition_costs_no_bytes(stage):
     await stage.begin()
     await asyncio.sleep(1)
