@@ -90,7 +90,8 @@ class Headrace:
 
     def wait_until_healthy(self) -> None:
         topics = Topics(self.bootstrap)
-        wait_until(lambda: topics.are_in_sync(self.brokers), "every replica to be in sync")  # Far cheaper to repeat.
+        brokers = sum(each.broker_id is not None and each.pid in self.pids for each in self.processes)
+        wait_until(lambda: topics.are_in_sync(brokers), "every replica to be in sync")  # Far cheaper to repeat.
         command = [sys.executable, "-m", "headrace", "cluster", "health", "--dir", str(self.directory)]
         wait_until(lambda: subprocess.run(command, capture_output=True).returncode == 0, "the cluster to be healthy")
 

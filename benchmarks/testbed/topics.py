@@ -26,8 +26,10 @@ _NOT_SERVED_YET = {
 class Topics:
     def __init__(self, bootstrap: str) -> None:
         # A failure reaches the caller as an exception, so the client's log would only repeat it.
-        config = {"bootstrap.servers": bootstrap, "allow.auto.create.topics": False, "reconnect.backoff.max.ms": 200}
-        self._admin = AdminClient(config, logger=logging.getLogger(__name__))
+        self._admin = AdminClient(
+            {"bootstrap.servers": bootstrap, "allow.auto.create.topics": False, "reconnect.backoff.max.ms": 200},
+            logger=logging.getLogger(__name__),
+        )
 
     def create(
         self, topic: str, partitions: int = 1, replication_factor: int = 1, config: Mapping[str, str] | None = None

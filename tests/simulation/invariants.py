@@ -51,7 +51,7 @@ def _compare_only_ends(log, last_epoch, end_offset):
     return EpochEnd(epoch=last_epoch, end_offset=log.end_offset) if end_offset > log.end_offset else None
 
 
-@without("data_plane.leader.feed.find_divergence", _compare_only_ends, "unsafe replica", PATIENT)
+@without("data_plane.leader.feed.find_divergence", _compare_only_ends, "replicas differ", PATIENT)
 async def a_follower_truncates_to_where_the_epochs_part(stage):
     await stage.begin([1, 2])
     stage.hold_progress(1, 2)

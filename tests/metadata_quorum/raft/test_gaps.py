@@ -223,7 +223,7 @@ async def leader_is_cut_off(cluster):
     cut_at = now()
 
     assert not await is_acknowledged(leader.propose(b"orphan"))
-    assert now() - cut_at < 0.7, "it went on leading"
+    assert now() - cut_at < limits.LEADER_FALLBACK_S + limits.HEARTBEAT_S, "it went on leading"
     assert leader.views[-1] == (None, None)
 
 

@@ -65,7 +65,7 @@ def test_conflicting_entries_are_removed_from_our_journal():
 
 
 def test_election_timeout_comes_from_our_dice():
-    assert LoneLibrary(seed=7).library.deadline == Random(7).uniform(0.3, 0.6)
+    assert LoneLibrary(seed=7).library.deadline == Random(7).uniform(0.4, 0.7)
 
 
 def test_election_starts_when_our_clock_passes_the_deadline():
@@ -118,7 +118,7 @@ def test_applying_resumes_after_the_checkpoint():
 
 def test_hastened_appends_leave_before_the_heartbeat_is_due():
     voter = LoneLibrary().win_election()
-    assert voter.library.deadline == pytest.approx(1.05)
+    assert voter.library.deadline == pytest.approx(1.1)
     assert voter.tick(1.01) == []
 
     voter.library.hasten_appends()
@@ -129,10 +129,10 @@ def test_hastened_appends_leave_before_the_heartbeat_is_due():
 def test_paused_peer_gets_no_appends_until_it_is_resumed():
     voter = LoneLibrary().win_election()
     voter.library.pause(1)
-    assert voter.tick(1.1) == [(2, "append_entries")]
+    assert voter.tick(1.15) == [(2, "append_entries")]
 
     voter.library.resume(1)
-    assert voter.tick(1.2) == APPENDS
+    assert voter.tick(1.3) == APPENDS
 
 
 def test_adopting_a_term_deposes_a_leader_and_casts_no_vote():
