@@ -5,7 +5,7 @@ BIN := .venv/bin
 unexport PYTHONDONTWRITEBYTECODE
 GENERATED := headrace_core/generated gateway/protocol/generated docs/settings.md
 
-.PHONY: up test test-package simulate faults bench bench-recovery bench-scale lint format generate check-generated native pins
+.PHONY: up test test-package simulate faults bench bench-recovery bench-scale bench-cleaner lint format generate check-generated native pins
 
 up: native
 	$(BIN)/headrace up $(ARGS)
@@ -35,6 +35,9 @@ bench-recovery: native
 bench-scale: native
 	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.saturation $(ARGS)
+
+bench-cleaner: native
+	$(BIN)/python -m benchmarks.cleaner $(ARGS)
 
 lint: .venv/installed
 	$(BIN)/ruff check

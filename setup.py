@@ -20,11 +20,12 @@ HOT_MODULES = {
     "headrace_core/net": ["connection", "inbox", "outbox", "pool"],
     "headrace_core/records": ["batch", "compression", "integers", "validation", "walk"],
     "data_plane": ["append_stream", "broker", "producers", "read_stream", "reading", "replica", "replicas"],
+    "data_plane/cleaner": ["draft", "offset_map", "sieve"],
     "data_plane/follower": ["upstream"],
     "data_plane/leader": ["cursors", "feed", "isr", "leadership", "sender", "unanswered"],
     "data_plane/log": [
         *("appender", "copies", "epochs", "index", "open_files", "partition"),
-        *("scanner", "segment", "state", "syncer", "warm"),
+        *("reader", "scanner", "segment", "state", "syncer", "warm"),
     ],
     "gateway": [
         "cluster",

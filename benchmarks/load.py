@@ -92,13 +92,17 @@ class Load:
         time.sleep(_PROBE_AFTER_DAMAGE_S)
         return float(self._java.call("end_probe")["longest_wait_ns"]) / 1e9
 
+    def fill(self, workload: Workload, server: Server, topic: str, keys: int) -> None:
+        """Writes every key once, and then keys at random."""
+        self._call("fill", workload, server, topic, keys=keys)
+
     def _drive_java(
         self, pattern: Pattern, workload: Workload, server: Server, topic: str
     ) -> tuple[float, list[float]]:
         reply = self._call(pattern.name.lower(), workload, server, topic)
         return reply["elapsed_ns"] / 1e9, [latency_ns / 1e6 for latency_ns in reply.get("latencies_ns", ())]
 
-    def _call(self, method: str, workload: Workload, server: Server, topic: str) -> Mapping[str, Any]:
+    def _call(self, method: str, workload: Workload, server: Server, topic: str, **more: object) -> Mapping[str, Any]:
         return self._java.call(
             method,
             bootstrap=server.bootstrap,
@@ -109,6 +113,7 @@ class Load:
             producer_config=dict(workload.producer_config),
             producers=workload.producers,
             records_per_s=workload.records_per_s,
+            **more,
         )
 
 

@@ -13,6 +13,7 @@ class Pattern(Enum):
     LOCKSTEP = auto()  # Several Java producers each wait for one record at a time.
     BACKLOG = auto()  # One Java consumer reads a stream that was written beforehand.
     PACED = auto()  # One Java producer sends on a schedule, and a consumer notes how late each record arrives.
+    ACKNOWLEDGED = auto()  # The same with no consumer. It notes how late each acknowledgement arrives.
     LIBRDKAFKA = auto()  # One librdkafka producer sends as fast as it can, to each partition in turn.
 
 

@@ -10,14 +10,16 @@ from data_plane.damage import DamageReports
 from data_plane.follower.upstream import Following
 from data_plane.follower.upstreams import Upstreams
 from data_plane.leader.leadership import Leadership, Shared
-from data_plane.log import LogStore
+from data_plane.log import LogStore, PartitionLog
 from data_plane.replica import NOT_SERVING, Replica
 from data_plane.replicas import Replicas
 from data_plane.watermarks import Watermarks
+from headrace_core.configs import Configs
 from headrace_core.controller_client import ControllerClient
 from headrace_core.errors import CannotStart
+from headrace_core.generated.log_pb2 import LogOrigin
 from headrace_core.metadata.image import NO_LEADER, Delta, MetadataImage, Partition, PartitionKey, Topic
-from headrace_core.topic_config import TopicConfigs
+from headrace_core.topic_config import TopicConfig
 
 _JOBS_AT_ONCE = 4
 _RETRY_S = 1.0
@@ -33,7 +35,7 @@ class Holdings:
     store: LogStore
     replicas: Replicas
     watermarks: Watermarks
-    configs: TopicConfigs
+    configs: Configs
     shared: Shared
 
 
@@ -48,11 +50,18 @@ class Assignments:
         self._store, self._replicas, self._view = holdings.store, holdings.replicas, holdings.shared.view
         self._tasks = tasks
         following = Following(
-            self._broker_id, broker_epoch, controller.transport, self._view, holdings.shared.disk, self._truncate
+            self._broker_id,
+            broker_epoch,
+            controller.transport,
+            self._view,
+            holdings.shared.disk,
+            self._truncate,
+            self._begin_anew,
         )
         self._upstreams = Upstreams(following, tasks)
         self._damage = DamageReports(self._broker_id, broker_epoch, self._view, controller)
         self._away: dict[PartitionKey, int] = {}  # With the high watermark that each had.
+        self._being_added: set[PartitionKey] = set()
         self._job_slots = asyncio.Semaphore(_JOBS_AT_ONCE)
 
     @property
@@ -80,7 +89,12 @@ class Assignments:
         for topic_id in delta.deleted_topics:
             for key in self._store.partitions_of(topic_id):
                 self._withdraw(key)
+                self._being_added.discard(key)
             self._store.delete_topic(topic_id)
+        for topic_id in image.topics if delta.has_configured_brokers else delta.configured_topics:
+            for key in self._store.partitions_of(topic_id):
+                if (replica := self._replicas.by_key.get(key)) is not None:
+                    replica.log.config = self._config_of(image.topics[topic_id])
         for key in delta.partitions:
             self._apply(key)
 
@@ -89,6 +103,7 @@ class Assignments:
         if topic is None or key in self._away:
             return
         partition = topic.partitions[key[1]]
+        is_newcomer = self._note_addition(key, partition)
         if self._broker_id not in partition.replicas:
             if self._store.find(key) is not None:
                 self._start_job(key, partial(self._store.remove, key))
@@ -96,7 +111,10 @@ class Assignments:
         replica = self._replicas.by_key.get(key) or self._open(key, topic, high_watermark)
         replica.has_peers = len(partition.isr) > 1
         damaged_from = replica.log.damaged_from
-        if damaged_from is not None and self._damage.may_discard(key, partition):
+        if is_newcomer and may_have_missed_tombstones(replica.log):
+            log.info("Copying %s-%d anew: it may be from before this broker was last removed.", topic.name, key[1])
+            self._start_job(key, partial(self._store.truncate, key, 0))
+        elif damaged_from is not None and self._damage.may_discard(key, partition):
             log.warning("Rebuilding %s-%d from its leader, from offset %d on.", topic.name, key[1], damaged_from)
             self._start_job(key, partial(self._store.truncate, key, damaged_from, is_for_damage=True))
         elif partition.leader == self._broker_id:
@@ -108,16 +126,30 @@ class Assignments:
             self._upstreams.follow(replica, partition.leader, partition.leader_epoch)
             replica.serve(partition.leader_epoch if self._broker_id in partition.isr else NOT_SERVING)
 
+    def _note_addition(self, key: PartitionKey, partition: Partition) -> bool:
+        """Whether this is the first that the process hears of a move that adds it, and nothing relies on it."""
+        if self._broker_id not in partition.adding:
+            self._being_added.discard(key)
+            return False
+        is_news = key not in self._being_added
+        self._being_added.add(key)
+        return is_news and not partition.relies_on(self._broker_id)
+
+    def _config_of(self, topic: Topic) -> TopicConfig:
+        return self._holdings.configs.of_topic(self._view.image, topic.overrides, self._broker_id)
+
     def _open(self, key: PartitionKey, topic: Topic, high_watermark: int) -> Replica:
-        config = self._holdings.configs.with_overrides(topic.overrides)
-        opened = self._store.log(topic.tenant, topic.id, topic.name, key[1], config)
+        opened = self._store.log(topic.tenant, topic.id, topic.name, key[1], self._config_of(topic))
         opened.admit_producers_below(topic.first_unseen_producer_id)
         opened.on_damage = partial(self._damage.add, key)
-        if opened.start_offset > 0 and len(topic.partitions[key[1]].replicas) > 1:
+        if opened.state.has_lost_start and len(topic.partitions[key[1]].replicas) > 1:
             log.error("%s-%d lacks its records before offset %d.", topic.name, key[1], opened.start_offset)
             opened.note_damage(0)
-        high_watermark = min(max(high_watermark, self._holdings.watermarks.take(key, opened)), opened.end_offset)
-        replica = self._replicas.by_key[key] = Replica(key, opened, high_watermark)
+        elif opened.state.has_lost_start:  # Nobody else has them.
+            opened.pruner.trim(opened.start_offset)
+        high_watermark = max(high_watermark, self._holdings.watermarks.take(key, opened))
+        high_watermark = max(high_watermark, opened.start_offset, opened.clean_offset)
+        replica = self._replicas.by_key[key] = Replica(key, opened, min(high_watermark, opened.end_offset))
         return replica
 
     def _lead(self, replica: Replica, partition: Partition) -> None:
@@ -148,9 +180,16 @@ class Assignments:
         return replica.high_watermark
 
     def _truncate(self, key: PartitionKey, offset: int) -> None:
-        name = self._view.image.topics[key[0]].name
+        name, replica = self._view.image.topics[key[0]].name, self._replicas.by_key[key]
+        if offset < replica.high_watermark and _is_compacted(replica.log):
+            offset = 0  # After an unclean election. The records that are cut off may have displaced earlier ones.
         log.info("Truncating %s-%d to offset %d, where it parts from its leader.", name, key[1], offset)
         self._start_job(key, partial(self._store.truncate, key, offset))
+
+    def _begin_anew(self, key: PartitionKey, origin: LogOrigin) -> None:
+        name = self._view.image.topics[key[0]].name
+        log.info("Beginning %s-%d anew at offset %d, where its leader starts.", name, key[1], origin.start_offset)
+        self._start_job(key, partial(self._store.begin_anew, key, origin))
 
     def _start_job(self, key: PartitionKey, job: Callable[[], Awaitable[None]]) -> None:
         self._away[key] = self._withdraw(key)
@@ -166,3 +205,12 @@ class Assignments:
                 self._holdings.shared.disk.fail(error)
                 await asyncio.sleep(_RETRY_S)
         self._apply(key, self._away.pop(key))
+
+
+def may_have_missed_tombstones(unassigned: PartitionLog) -> bool:
+    """Tombstones wait only for the replicas that are assigned."""
+    return _is_compacted(unassigned) and unassigned.size_bytes > 0
+
+
+def _is_compacted(partition_log: PartitionLog) -> bool:
+    return partition_log.config.compacts or partition_log.clean_offset > 0

@@ -6,6 +6,7 @@ from typing import Final
 from data_plane.offsets import find_epoch_end, list_offset
 from data_plane.reading import read_partitions
 from data_plane.replicas import Replicas, not_leader
+from data_plane.trims import trim_partitions
 from headrace_core.broker.interface import Append, Read
 from headrace_core.generated.data_plane_pb2 import (
     DescribeReplicasResponse,
@@ -13,6 +14,8 @@ from headrace_core.generated.data_plane_pb2 import (
     EpochQuery,
     OffsetQuery,
     OffsetResult,
+    PartitionToTrim,
+    TrimResult,
 )
 from headrace_core.metadata.view import MetadataView
 
@@ -42,6 +45,9 @@ class LocalBroker:
 
     async def find_epoch_ends(self, queries: list[EpochQuery]) -> list[EpochEnd]:
         return [find_epoch_end(self._replicas, query) for query in queries]
+
+    async def trim(self, partitions: list[PartitionToTrim], timeout_ms: int) -> list[TrimResult]:
+        return await trim_partitions(self._replicas, partitions, timeout_ms)
 
     async def describe_replicas(self) -> DescribeReplicasResponse:
         return self._describe()

@@ -10,6 +10,7 @@ from headrace_core.generated.controller_pb2 import ReportDamageRequest
 from headrace_core.metadata.image import NO_LEADER, Partition, PartitionKey
 from headrace_core.metadata.view import MetadataView
 from headrace_core.rpc.methods import REPORT_DAMAGE
+from headrace_core.tasks import wait_at_most
 
 _REPEAT_AFTER_S = 1.0
 _CALL_TIMEOUT_MS = 5000
@@ -44,10 +45,7 @@ class DamageReports:
     async def run(self, reconsider: Callable[[PartitionKey], None]) -> None:
         """Runs until it is cancelled."""
         while True:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_REPEAT_AFTER_S if self._found_at else None):
-                    await self._has_news.wait()
-            self._has_news.clear()
+            await wait_at_most(self._has_news, _REPEAT_AFTER_S if self._found_at else None)
             for key in list(self._found_at):
                 reconsider(key)
             request = ReportDamageRequest(broker_id=self._broker_id, broker_epoch=self._broker_epoch)

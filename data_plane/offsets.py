@@ -38,9 +38,9 @@ async def _find(leadership: Leadership, query: OffsetQuery) -> OffsetResult:
         case Landmark.LANDMARK_LATEST:
             return OffsetResult(offset=high_watermark, timestamp_ms=-1, leader_epoch=leadership.epoch)
         case Landmark.LANDMARK_MAX_TIMESTAMP:
-            found = await log.find_max_timestamp(high_watermark)
+            found = await log.reader.find_max_timestamp(high_watermark)
         case _:
-            found = await log.find_timestamp(query.timestamp_ms, high_watermark)
+            found = await log.reader.find_timestamp(query.timestamp_ms, high_watermark)
     if found is not None:
         return OffsetResult(offset=found.offset, timestamp_ms=found.timestamp_ms, leader_epoch=found.leader_epoch)
     if may_be_short:

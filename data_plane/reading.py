@@ -40,13 +40,16 @@ async def read_partitions(
         room = max(0, min(read.max_bytes, max_bytes - returned_bytes))
         try:
             if not _read_warm(replica, read, room, returned_bytes == 0):
-                records = await replica.log.read_cold(read.offset, read.high_watermark, room, returned_bytes == 0)
+                records = await replica.log.reader.read_cold(
+                    read.offset, read.high_watermark, room, returned_bytes == 0
+                )
                 if replica.leader_epoch != read.leader_epoch:
                     read.error_code = _NOT_LEADER
                 elif records is not None:
                     read.records = records
         except Refusal as refusal:
-            read.error_code = _NOT_LEADER if replica.has_peers else refusal.code  # A peer is about to take over.
+            if _check(replicas, read) is not None:  # Or else the start has moved past it meanwhile.
+                read.error_code = _NOT_LEADER if replica.has_peers else refusal.code  # A peer is about to take over.
         returned_bytes += len(read.records)
 
 
@@ -82,7 +85,7 @@ def _check(replicas: Replicas, read: Read) -> Replica | None:
 
 def _read_warm(replica: Replica, read: Read, room: int, at_least_one: bool) -> bool:
     try:
-        records = replica.log.read(read.offset, read.high_watermark, room, at_least_one)
+        records = replica.log.reader.read(read.offset, read.high_watermark, room, at_least_one)
     except WouldBlock:
         return False
     if records is not None:

@@ -23,6 +23,10 @@ class Replica:
         """The epoch at which it leads or is in sync, and so may be read."""
         self.has_peers = False
         """Whether another replica is in sync."""
+        self.settled_offset = 0
+        """Every assigned replica has cleaned up to here, so no record is left that a tombstone below it governs."""
+        self.leader_clean_offset = 0
+        """A follower cleans as far as its leader has, whatever its own dirty ratio, or tombstones could not go."""
         self.on_synced: Callable[[bool], None] | None = None
         """Told whether a sync that `stored_offset` waited for has succeeded."""
         self.parked_reads: Final[dict[asyncio.Future[None], None]] = {}

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from data_plane.append_stream import AppendStream
 from data_plane.assignments import Assignments, Holdings
 from data_plane.broker import LocalBroker
+from data_plane.cleaner.service import Cleaner
 from data_plane.disk_health import DiskHealth
 from data_plane.leader.feed import Feeds
 from data_plane.leader.leadership import Shared
@@ -14,17 +15,18 @@ from data_plane.leader.throttle import Throttle
 from data_plane.log import LogStore
 from data_plane.read_stream import ReadStream
 from data_plane.replicas import Replicas
+from data_plane.retention import Retention
 from data_plane.watermarks import Watermarks
+from headrace_core.configs import Configs
 from headrace_core.controller_client import ControllerClient
 from headrace_core.directory import DataDirectory
 from headrace_core.environment import Environment
 from headrace_core.generated import data_plane_pb2 as calls
-from headrace_core.metadata.image import PartitionKey
+from headrace_core.metadata.image import Delta, MetadataImage, PartitionKey
 from headrace_core.metadata.view import MetadataView
 from headrace_core.rpc import methods
 from headrace_core.rpc.transport import Routes
 from headrace_core.settings import Settings
-from headrace_core.topic_config import TopicConfigs
 
 
 class DataPlane:
@@ -44,16 +46,23 @@ class DataPlane:
         self._view = view
         health = DiskHealth(environment.disk, directory.probe, report_disk)
         expiration_ms = settings.producer_id_expiration_ms
+        configs = Configs(settings)
         self.replicas = Replicas()
         self._holdings = Holdings(
             settings.node_id,
             LogStore(directory.logs, environment, producer_expiration_ms=expiration_ms, on_disk_error=health.fail),
             self.replicas,
             Watermarks(environment.disk, directory.watermarks),
-            TopicConfigs(settings.topic_defaults),
+            configs,
             Shared(view, health),
         )
-        self._feeds = Feeds(self.replicas, view, Throttle(settings.leader_replication_throttled_rate))
+        self._feeds = Feeds(self.replicas, view, Throttle(configs, view))
+        self._retention = Retention(
+            self.replicas, self._holdings.shared, environment.now_ms, settings.log_retention_check_interval_ms
+        )
+        self.cleaner = Cleaner(
+            self.replicas, self._holdings.store, environment, lambda: configs.of_broker(view.image, settings.node_id)
+        )
         self._assignments: Assignments | None = None
         self._broker_epoch = -1
         self.broker = LocalBroker(self.replicas, view, self._describe)
@@ -64,6 +73,7 @@ class DataPlane:
         routes.add_streaming(methods.REPLICATE, self._feeds.serve)
         routes.add_unary(methods.LIST_OFFSETS, self._list_offsets)
         routes.add_unary(methods.FIND_EPOCH_ENDS, self._find_epoch_ends)
+        routes.add_unary(methods.TRIM, self._trim)
         routes.add_unary(methods.DESCRIBE_REPLICAS, self._describe_replicas)
 
     async def recover(self) -> int | None:
@@ -80,6 +90,9 @@ class DataPlane:
             tasks.create_task(holdings.watermarks.keep_saved(self.replicas))
             tasks.create_task(keep_time(holdings.shared, self._settings.replica_lag_time_max_ms))
             tasks.create_task(propose_changes(holdings.shared, controller, holdings.broker_id, broker_epoch))
+            tasks.create_task(self._retention.run())
+            tasks.create_task(self.cleaner.run())
+            self._view.subscribe(self._note_new_settings)
             self._broker_epoch = broker_epoch
             self._assignments = Assignments(holdings, broker_epoch, controller, tasks)
             await self._assignments.run()
@@ -91,12 +104,18 @@ class DataPlane:
             is_clean = is_durable and not self._assignments.has_jobs
             await self._holdings.watermarks.save(self.replicas, self._broker_epoch if is_clean else None)
 
+    def _note_new_settings(self, image: MetadataImage, delta: Delta) -> None:
+        if topic_ids := list(image.topics) if delta.has_configured_brokers else delta.configured_topics:
+            self._retention.note_new_settings(topic_ids)
+            self.cleaner.note_new_settings()
+
     def _is_replicated(self, key: PartitionKey) -> bool:
         partition = self._view.image.partition(*key)
         return partition is not None and len(partition.replicas) > 1
 
     def _describe(self) -> calls.DescribeReplicasResponse:
         response = calls.DescribeReplicasResponse(broker_epoch=self._broker_epoch, directory=str(self._directory.logs))
+        response.cleaner.CopyFrom(self.cleaner.counts)
         try:
             response.total_bytes, response.free_bytes = self._disk.space(self._settings.directory)
         except OSError as error:
@@ -111,6 +130,7 @@ class DataPlane:
                 end_offset=log.end_offset,
                 last_epoch=log.last_epoch,
                 damaged=log.damaged_from is not None,
+                uncleanable=(topic_id, index) in self.cleaner.uncleanable,
             )
         return response
 
@@ -125,6 +145,10 @@ class DataPlane:
     async def _find_epoch_ends(self, request: calls.FindEpochEndsRequest) -> calls.FindEpochEndsResponse:
         await self._catch_up_for(request.queries, request.metadata_offset)
         return calls.FindEpochEndsResponse(results=await self.broker.find_epoch_ends(list(request.queries)))
+
+    async def _trim(self, request: calls.TrimRequest) -> calls.TrimResponse:
+        await self.broker.catch_up(request.metadata_offset)  # The topic's policy may just have changed.
+        return calls.TrimResponse(results=await self.broker.trim(list(request.partitions), request.timeout_ms))
 
     async def _catch_up_for(self, queries: Sequence[calls.OffsetQuery | calls.EpochQuery], offset: int) -> None:
         if any(self.broker.may_be_behind(each.topic_id, each.partition, each.leader_epoch, offset) for each in queries):

@@ -10,7 +10,7 @@ from headrace_core.generated.controller_pb2 import LatestOffsetRequest, Outcome
 from headrace_core.rpc.methods import LATEST_OFFSET
 from headrace_core.rpc.transport import Request, Response, Unary
 
-_DEFAULT_TIMEOUT_MS = 30_000  # For clients that send none.
+DEFAULT_TIMEOUT_MS = 30_000  # For clients that send none.
 _PROPAGATION_TIMEOUT_MS = 5000
 
 
@@ -25,7 +25,7 @@ async def ask(exchange: Exchange, method: Unary[Request, Response], request: Req
     """Returns once this gateway's image shows what was decided."""
     cluster = exchange.session.cluster
     try:
-        response = await cluster.controller.call(method, request, timeout_ms if timeout_ms > 0 else _DEFAULT_TIMEOUT_MS)
+        response = await cluster.controller.call(method, request, timeout_ms if timeout_ms > 0 else DEFAULT_TIMEOUT_MS)
         if not await cluster.view.reach(getattr(response, "metadata_offset", -1), _PROPAGATION_TIMEOUT_MS):
             raise Unavailable("the metadata has not reached this gateway")
     except Unavailable as error:

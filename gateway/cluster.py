@@ -7,12 +7,12 @@ from gateway.fetch_sessions import FetchSessions
 from gateway.freshness import Freshness
 from gateway.producer_ids import ProducerIds
 from headrace_core.broker.brokers import Brokers
+from headrace_core.configs import Configs
 from headrace_core.controller_client import ControllerClient
 from headrace_core.environment import Environment
 from headrace_core.metadata.image import Delta, MetadataImage
 from headrace_core.metadata.view import MetadataView
 from headrace_core.settings import Settings
-from headrace_core.topic_config import TopicConfigs
 
 
 class Cluster:
@@ -31,7 +31,7 @@ class Cluster:
         self.view: Final = view
         self.controller: Final = controller
         self.brokers: Final = brokers.by_id
-        self.configs: Final = TopicConfigs(settings.topic_defaults)
+        self.configs: Final = Configs(settings)
         self.freshness: Final = Freshness(controller, view)
         self.producer_ids: Final = ProducerIds(controller, settings.node_id)
         self.fetch_sessions: Final = FetchSessions(

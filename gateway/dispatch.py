@@ -3,17 +3,22 @@
 from typing import Final
 
 from gateway.apis import (
+    alter_configs,
     alter_partition_reassignments,
     api_versions,
     create_partitions,
     create_topics,
+    delete_records,
     delete_topics,
     describe_cluster,
+    describe_configs,
     describe_log_dirs,
     describe_quorum,
+    describe_topic_partitions,
     elect_leaders,
     fetch,
     find_coordinator,
+    incremental_alter_configs,
     init_producer_id,
     list_offsets,
     list_partition_reassignments,
@@ -42,6 +47,11 @@ _OTHERS: Final = [
     describe_quorum.API,
     elect_leaders.API,
     list_partition_reassignments.API,
+    alter_configs.API,
+    delete_records.API,
+    describe_configs.API,
+    describe_topic_partitions.API,
+    incremental_alter_configs.API,
 ]
 _API_VERSIONS: Final = api_versions.listing(_OTHERS)
 APIS: Final[dict[int, Api]] = {int(api.key): api for api in [*_OTHERS, _API_VERSIONS]}

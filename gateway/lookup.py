@@ -48,6 +48,9 @@ class Lookup:
     def all_topics(self) -> list[Topic]:
         return [topic for topic in self._image.sorted_topics() if topic.tenant == self._session.tenant]
 
+    def broker_named(self, name: str) -> int | None:
+        return next((node.id for node in self._image.nodes.values() if node.is_broker and str(node.id) == name), None)
+
     def error(
         self, topic: Topic | None, index: int, client_epoch: int = NO_EPOCH, follower_will_do: bool = False
     ) -> ErrorCode | None:

@@ -37,6 +37,7 @@ async def print_status(client: ClusterClient) -> None:
         for _, node in sorted(image.nodes.items())
     ]
     print_table(("Node", "Roles", "Zone", "Address", "State", "Replicas", "Leaders"), nodes)
+    _print_cleaners(await client.describe_brokers())
     if notable := [
         (f"{topic.name}-{index}", _leader(each), each.replicas, each.isr, each.eligible + each.last_known, _move(each))
         for topic, index, each in partitions
@@ -53,6 +54,23 @@ async def check_health(client: ClusterClient) -> None:
     print("\n".join(problems) or "The cluster is healthy.")
     if problems:
         raise CommandFailed
+
+
+def _print_cleaners(described: Mapping[int, DescribeReplicasResponse]) -> None:
+    if rows := [
+        (
+            broker_id,
+            broker.cleaner.passes,
+            f"{broker.cleaner.cleaned_bytes / 1e6:.1f} MB",
+            f"{broker.cleaner.max_clean_time_ms / 1000:.1f} s",
+            f"{broker.cleaner.max_compaction_delay_ms / 1000:.1f} s",
+            sum(each.uncleanable for each in broker.replicas),
+        )
+        for broker_id, broker in sorted(described.items())
+        if broker.cleaner.passes or any(each.uncleanable for each in broker.replicas)
+    ]:
+        print()
+        print_table(("Cleaner", "Passes", "Cleaned", "Longest pass", "Longest delay", "Uncleanable"), rows)
 
 
 def _process_problems(
@@ -76,11 +94,10 @@ def _partition_problems(image: MetadataImage, described: Mapping[int, DescribeRe
         if ailment := _ailment(partition):
             names[ailment].append(f"{topic.name}-{index}")
     for broker_id, broker in sorted(described.items()):
-        names[f"Damaged on broker {broker_id}"] = [
-            f"{image.topics[each.topic_id].name}-{each.partition}"
-            for each in broker.replicas
-            if each.damaged and each.topic_id in image.topics
-        ]
+        for each in broker.replicas:
+            if each.topic_id in image.topics and (each.damaged or each.uncleanable):
+                ailment = f"{'Damaged' if each.damaged else 'Uncleanable'} on broker {broker_id}"
+                names.setdefault(ailment, []).append(f"{image.topics[each.topic_id].name}-{each.partition}")
     for ailment, affected in names.items():
         if affected:
             more = f" and {len(affected) - _NAMED_AT_MOST} more" if len(affected) > _NAMED_AT_MOST else ""

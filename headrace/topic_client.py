@@ -6,9 +6,18 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Producer, TopicPartition
-from confluent_kafka.admin import AdminClient, OffsetSpec, TopicMetadata  # type: ignore[attr-defined]
-from confluent_kafka.cimpl import NewTopic
+from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, KafkaError, KafkaException, Producer, TopicPartition
+from confluent_kafka.admin import (  # type: ignore[attr-defined]
+    AdminClient,
+    AlterConfigOpType,
+    ConfigEntry,
+    ConfigResource,
+    ConfigSource,
+    OffsetSpec,
+    ResourceType,
+    TopicMetadata,
+)
+from confluent_kafka.cimpl import NewPartitions, NewTopic
 
 from headrace.options import CommandFailed
 
@@ -16,6 +25,8 @@ _CONNECT_TIMEOUT_S = 5
 _TIMEOUT_S = 30
 _SILENCE_S = 10  # Longer than a change of leader takes.
 _POLL_S = 0.2  # Python sees Ctrl-C only between polls.
+_SET, _DELETE = AlterConfigOpType.SET, AlterConfigOpType.DELETE
+_GIVEN_TO_THE_TOPIC = ConfigSource.DYNAMIC_TOPIC_CONFIG.value
 
 Record = tuple[bytes | None, bytes | None]
 
@@ -52,6 +63,48 @@ class TopicClient:
     def delete(self, name: str) -> None:
         with _explained(f"Cannot delete {name}"):
             self._admin.delete_topics([name], request_timeout=_TIMEOUT_S)[name].result()
+
+    def configure(self, name: str, changes: Mapping[str, str | None]) -> None:
+        """None returns a setting to its default."""
+        edits = [
+            ConfigEntry(key, value, incremental_operation=_DELETE if value is None else _SET)
+            for key, value in changes.items()
+        ]
+        with _explained(f"Cannot alter {name}"):
+            resource = ConfigResource(ResourceType.TOPIC, name, incremental_configs=edits)
+            self._admin.incremental_alter_configs([resource], request_timeout=_TIMEOUT_S)[resource].result()
+
+    def grow(self, name: str, partitions: int, validate_only: bool = False) -> None:
+        with _explained(f"Cannot alter {name}"):
+            wishes = [NewPartitions(name, partitions)]
+            self._admin.create_partitions(wishes, request_timeout=_TIMEOUT_S, validate_only=validate_only)[
+                name
+            ].result()
+
+    def settings(self, name: str) -> dict[str, tuple[str, bool]]:
+        """Each setting's value, and whether the topic was given it."""
+        with _explained(f"Cannot describe {name}"):
+            resource = ConfigResource(ResourceType.TOPIC, name)
+            entries = self._admin.describe_configs([resource], request_timeout=_TIMEOUT_S)[resource].result()
+        return {key: (each.value, each.source == _GIVEN_TO_THE_TOPIC) for key, each in sorted(entries.items())}
+
+    def trim(self, name: str, partitions: Iterable[int], before: int | None) -> dict[int, int]:
+        """Returns each partition's new start. It deletes nothing if it can tell that a partition would refuse."""
+        described = {each.index: each for each in self.describe(name)}
+        wanted = sorted(set(partitions) or described)
+        if self.settings(name)["cleanup.policy"][0] == "compact":
+            raise CommandFailed(f"Cannot trim {name}: its cleanup.policy is 'compact', without 'delete'.")
+        for index in wanted:
+            if index not in described:
+                raise CommandFailed(f"{name} has no partition {index}.")
+            if described[index].leader is None:
+                raise CommandFailed(f"Cannot trim {name}: partition {index} has no leader.")
+            if before is not None and (end := described[index].end_offset) is not None and before > end:
+                raise CommandFailed(f"Cannot trim {name}: partition {index} ends at offset {end}.")
+        offsets = [TopicPartition(name, index, OFFSET_END if before is None else before) for index in wanted]
+        with _explained(f"Cannot trim {name}"):
+            answers = self._admin.delete_records(offsets, request_timeout=2 * _TIMEOUT_S, operation_timeout=_TIMEOUT_S)
+            return {each.partition: answer.result().low_watermark for each, answer in answers.items()}
 
     def describe(self, name: str) -> list[PartitionDescription]:
         partitions = sorted(self._topic(name).partitions.items())

@@ -16,9 +16,10 @@ if TYPE_CHECKING:
 
 _INT32_MAX = 2**31 - 1
 
-app = typer.Typer(help="Create, inspect, write and read topics.", no_args_is_help=True)
+app = typer.Typer(help="Create, inspect, change, write and read topics.", no_args_is_help=True)
 
 Name = Annotated[str, typer.Argument(help="The topic.")]
+Config = Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="A topic setting. Repeatable.")]
 KeySeparator = Annotated[str | None, typer.Option(metavar="TEXT", help="A line is a key, this text, and a value.")]
 
 
@@ -29,16 +30,61 @@ def create(
     replication_factor: Annotated[
         int | None, typer.Option(min=1, max=32767, show_default="default.replication.factor")
     ] = None,
-    config: Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="A topic setting. Repeatable.")] = None,
+    config: Config = None,
     directory: Directory = None,
     bootstrap: Bootstrap = None,
 ) -> None:
     """Create a topic."""
-    if malformed := [each for each in config or [] if "=" not in each]:
-        raise CommandFailed(f"--config takes KEY=VALUE, and {malformed[0]!r} has no '='.")
-    configs = dict(each.split("=", 1) for each in config or [])
+    configs = _parse_configs(config)
     _connect(directory, bootstrap).create(name, partitions or -1, replication_factor or -1, configs)
     print(f"Created {name}.")
+
+
+@app.command()
+def alter(
+    name: Name,
+    config: Config = None,
+    unset: Annotated[
+        list[str] | None, typer.Option(metavar="KEY", help="Return a setting to its default. Repeatable.")
+    ] = None,
+    partitions: Annotated[int | None, typer.Option(min=1, max=_INT32_MAX, help="Add up to this many.")] = None,
+    directory: Directory = None,
+    bootstrap: Bootstrap = None,
+) -> None:
+    """Change a topic's settings, or add partitions to it."""
+    configs, unwanted = _parse_configs(config), unset or []
+    if not (configs or unwanted or partitions):
+        raise CommandFailed("Give --config, --unset or --partitions.")
+    if both := [key for key in unwanted if key in configs]:
+        raise CommandFailed(f"{both[0]!r} cannot be both set and unset.")
+    client = _connect(directory, bootstrap)
+    if unknown := sorted(set(unwanted) - set(client.settings(name))):
+        raise CommandFailed(f"There is no topic setting {unknown[0]!r}.")
+    if partitions:
+        client.grow(name, partitions, validate_only=True)  # So that a refusal of either part changes nothing.
+    if configs or unwanted:
+        client.configure(name, {**configs, **dict.fromkeys(unwanted)})
+    if partitions:
+        client.grow(name, partitions)
+    print(f"Altered {name}.")
+
+
+@app.command()
+def trim(
+    name: Name,
+    before: Annotated[
+        int | None, typer.Option(min=0, max=sys.maxsize, metavar="OFFSET", help="Delete the records before it.")
+    ] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Delete every record.")] = False,
+    partition: Annotated[list[int] | None, typer.Option(metavar="N", help="Only this one. Repeatable.")] = None,
+    directory: Directory = None,
+    bootstrap: Bootstrap = None,
+) -> None:
+    """Delete a topic's oldest records, for good."""
+    if everything == (before is not None):
+        raise CommandFailed("Give either --before or --all.")
+    for index, start_offset in sorted(_connect(directory, bootstrap).trim(name, partition or [], before).items()):
+        print(f"{name}-{index} starts at offset {start_offset}.")
 
 
 @app.command("list")
@@ -50,14 +96,18 @@ def list_topics(directory: Directory = None, bootstrap: Bootstrap = None) -> Non
 
 @app.command()
 def describe(name: Name, directory: Directory = None, bootstrap: Bootstrap = None) -> None:
-    """Show where each partition of a topic lives, and the offsets that it holds."""
+    """Show where each partition of a topic lives, the offsets that it holds, and the topic's own settings."""
     from headrace.tables import print_table
 
+    client = _connect(directory, bootstrap)
     rows = [
         (each.index, each.leader, each.replicas, each.isr, each.start_offset, each.end_offset)
-        for each in _connect(directory, bootstrap).describe(name)
+        for each in client.describe(name)
     ]
     print_table(("Partition", "Leader", "Replicas", "In sync", "Start", "End"), rows)
+    if given := [(key, value) for key, (value, is_given) in client.settings(name).items() if is_given]:
+        print()
+        print_table(("Setting", "Value"), given)
 
 
 @app.command()
@@ -98,6 +148,12 @@ def _connect(directory: Directory, bootstrap: Bootstrap) -> "TopicClient":
     from headrace.topic_client import TopicClient
 
     return TopicClient(find_cluster(directory, bootstrap))
+
+
+def _parse_configs(assignments: list[str] | None) -> dict[str, str]:
+    if malformed := [each for each in assignments or [] if "=" not in each]:
+        raise CommandFailed(f"--config takes KEY=VALUE, and {malformed[0]!r} has no '='.")
+    return dict(each.split("=", 1) for each in assignments or [])
 
 
 def _read_records(key_separator: str | None) -> Iterator[tuple[bytes | None, bytes]]:

@@ -4,6 +4,7 @@ Every method blocks. Those that wait for the device (`sync`, `sync_directory`, a
 thread. Failures are `OSError`s.
 """
 
+import ctypes
 import errno
 import os
 import resource
@@ -16,6 +17,8 @@ Bytes = bytes | bytearray | memoryview
 
 _READ_WITHOUT_WAITING: int = getattr(os, "RWF_NOWAIT", 0)  # Linux only.
 _sync_data = getattr(os, "fdatasync", os.fsync)
+_allocate = getattr(ctypes.CDLL(None), "fallocate", None)  # Linux only. `os.posix_fallocate` would change the size.
+_KEEP_SIZE = 1
 
 
 class File(Protocol):
@@ -37,6 +40,9 @@ class File(Protocol):
 
     def send(self, socket_descriptor: int, position: int, size: int) -> int:
         """Sends bytes to a non-blocking socket with no copy, and returns how many it took."""
+
+    def reserve(self, size: int) -> None:
+        """Asks the file system to set room aside, if it can, without changing the size. `truncate` gives it back."""
 
     def truncate(self, size: int) -> None: ...
 
@@ -131,6 +137,10 @@ class LocalFile:
 
     def send(self, socket_descriptor: int, position: int, size: int) -> int:
         return os.sendfile(socket_descriptor, self._descriptor, position, size)
+
+    def reserve(self, size: int) -> None:
+        if _allocate is not None:
+            _allocate(self._descriptor, _KEEP_SIZE, ctypes.c_int64(0), ctypes.c_int64(size))
 
     def truncate(self, size: int) -> None:
         os.ftruncate(self._descriptor, size)

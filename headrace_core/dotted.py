@@ -12,6 +12,15 @@ def dotted(field_name: str) -> str:
     return field_name.replace("_", ".")
 
 
+def split_list(text: str) -> list[str]:
+    """The distinct items of a setting that is a list."""
+    return list(dict.fromkeys(item.strip() for item in text.split(","))) if text.strip() else []
+
+
+def as_text(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
 class DottedModel(BaseModel):
     model_config = ConfigDict(alias_generator=dotted, extra="forbid", frozen=True)
 

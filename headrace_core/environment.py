@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from random import Random
 
+from headrace_core.children import Child, ChildProcess, Program
 from headrace_core.disk import Disk, LocalDisk
 
 
@@ -22,3 +23,4 @@ class Environment:
     random: Random = field(default_factory=Random)
     """For ids and jitter, never for secrets."""
     disk: Disk = field(default_factory=LocalDisk)
+    start_child: Callable[[Program], Child] = ChildProcess

@@ -1,13 +1,18 @@
 """Ways to run work beside other work, none of which leaves a task or a thread behind."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from headrace_core.errors import Refusal, Unavailable
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
+
+# What the loop's timers can do.
+_MIN_WAIT_S = 0.001
+_MAX_WAIT_S = 10**9
 
 
 async def race(*coroutines: Coroutine[Any, Any, object]) -> None:
@@ -35,6 +40,22 @@ async def whenever(event: asyncio.Event, work: Callable[[], Awaitable[None]]) ->
         await event.wait()
         event.clear()
         await work()
+
+
+async def wait_at_most(event: asyncio.Event, timeout_s: float | None) -> None:
+    """Clears the event afterwards."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(None if timeout_s is None else min(max(timeout_s, _MIN_WAIT_S), _MAX_WAIT_S)):
+            await event.wait()
+    event.clear()
+
+
+async def in_turns(items: Iterable[_Item], per_turn: int) -> AsyncIterator[_Item]:
+    """Lets the loop do other work between so many."""
+    for count, item in enumerate(items, start=1):
+        yield item
+        if count % per_turn == 0:
+            await asyncio.sleep(0)
 
 
 async def for_each(items: Iterable[_Item], work: Callable[[_Item], Awaitable[None]], at_once: int) -> None:

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from functools import partial
 
+from headrace_core.configs import Configs
 from headrace_core.errors import Unavailable
 from headrace_core.generated.controller_pb2 import Outcome, PartitionId
 from headrace_core.generated.data_plane_pb2 import DescribeReplicasRequest
@@ -13,7 +14,6 @@ from headrace_core.rpc.methods import DESCRIBE_REPLICAS
 from headrace_core.rpc.transport import Transport
 from headrace_core.settings import Settings
 from headrace_core.tasks import race
-from headrace_core.topic_config import TopicConfigs
 from metadata_quorum.decider import Decider, node_caller
 from metadata_quorum.log import MetadataLog
 from metadata_quorum.rules import elections
@@ -29,7 +29,7 @@ class Elector:
         self._decider = decider
         self._transport = transport
         self._settings = settings
-        self._configs = TopicConfigs(settings.topic_defaults)
+        self._configs = Configs(settings)
         self._controller = node_caller(settings.node_id)
 
     async def run(self) -> None:
@@ -90,7 +90,7 @@ class Elector:
         for topic, index, partition in image.all_partitions():
             if partition.leader != NO_LEADER:
                 continue
-            allows_unclean = self._configs.with_overrides(topic.overrides).unclean_leader_election_enable
+            allows_unclean = self._configs.of_topic(image, topic.overrides).unclean_leader_election_enable
             if elections.candidates(partition, active, unclean=False):
                 clean.append(PartitionId(topic_id=topic.id, partition=index))
             elif allows_unclean and elections.candidates(partition, active, unclean=True):

@@ -3,15 +3,16 @@
 from collections.abc import Awaitable, Callable
 from functools import partial
 
+from headrace_core.configs import Configs
 from headrace_core.generated import controller_pb2 as calls
 from headrace_core.generated.metadata_pb2 import Cause
 from headrace_core.rpc import methods
 from headrace_core.rpc.transport import Request, Response, Routes, Unary
 from headrace_core.settings import Settings
-from headrace_core.topic_config import TopicConfigs
 from metadata_quorum.decider import Decider, node_caller
 from metadata_quorum.elector import Elector
 from metadata_quorum.log import MetadataLog
+from metadata_quorum.rules.configs import decide_alter_configs
 from metadata_quorum.rules.isr import decide_alter_isr, decide_drop_damaged
 from metadata_quorum.rules.producer_ids import decide_allocate
 from metadata_quorum.rules.reassignments import decide_drain, decide_reassign
@@ -24,7 +25,7 @@ class Requests:
         self._decide = decider.decide
         self._elector = elector
         self._settings = settings
-        self._configs = TopicConfigs(settings.topic_defaults)
+        self._configs = Configs(settings)
 
     def add_routes(self, routes: Routes, require_leadership: Callable[[], object]) -> None:
         def add(method: Unary[Request, Response], handle: Callable[[Request], Awaitable[Response]]) -> None:
@@ -39,6 +40,7 @@ class Requests:
         add(methods.ADD_PARTITIONS, self._add_partitions)
         add(methods.DELETE_TOPICS, self._delete_topics)
         add(methods.ALLOCATE_PRODUCER_IDS, self._allocate_producer_ids)
+        add(methods.ALTER_CONFIGS, self._alter_configs)
         add(methods.ALTER_ISR, self._alter_isr)
         add(methods.REPORT_DAMAGE, self._report_damage)
         add(methods.ELECT_LEADERS, self._elect_leaders)
@@ -50,7 +52,7 @@ class Requests:
         return calls.LatestOffsetResponse(metadata_offset=self._log.image.offset)
 
     async def _create_topics(self, request: calls.CreateTopicsRequest) -> calls.CreateTopicsResponse:
-        rule = partial(decide_create, request=request, settings=self._settings)
+        rule = partial(decide_create, configs=self._configs, request=request)
         cause = Cause.CAUSE_AUTO_CREATION if request.automatic else Cause.CAUSE_REQUEST
         results = await self._decide(rule, request.caller, cause)
         return calls.CreateTopicsResponse(metadata_offset=self._log.image.offset, results=results)
@@ -71,6 +73,11 @@ class Requests:
     ) -> calls.AllocateProducerIdsResponse:
         block = await self._decide(decide_allocate, request.caller, Cause.CAUSE_REQUEST)
         return calls.AllocateProducerIdsResponse(first_id=block.start, count=len(block))
+
+    async def _alter_configs(self, request: calls.AlterConfigsRequest) -> calls.AlterConfigsResponse:
+        rule = partial(decide_alter_configs, configs=self._configs, request=request)
+        outcomes = await self._decide(rule, request.caller, Cause.CAUSE_REQUEST)
+        return calls.AlterConfigsResponse(metadata_offset=self._log.image.offset, outcomes=outcomes)
 
     async def _alter_isr(self, request: calls.AlterIsrRequest) -> calls.AlterIsrResponse:
         rule = partial(

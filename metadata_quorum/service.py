@@ -5,6 +5,7 @@ import logging
 from contextlib import suppress
 from functools import partial
 
+from headrace_core.configs import Configs
 from headrace_core.directory import DataDirectory
 from headrace_core.environment import Environment
 from headrace_core.errors import Refusal
@@ -14,7 +15,6 @@ from headrace_core.rpc import methods
 from headrace_core.rpc.transport import Link, Routes, Transport
 from headrace_core.settings import Settings
 from headrace_core.tasks import race
-from headrace_core.topic_config import TopicConfigs
 from metadata_quorum.decider import Decider, node_caller, not_controller
 from metadata_quorum.elector import Elector
 from metadata_quorum.log import MetadataLog
@@ -73,7 +73,7 @@ class Controller:
         log.info("No longer leading the quorum.")
 
     async def _lead(self) -> None:
-        configs = TopicConfigs(self._settings.topic_defaults)
+        configs = Configs(self._settings)
         rule = partial(decide_take_over, configs=configs, random_id=self._random.randbytes(16))
         await self._decider.decide(rule, node_caller(self._settings.node_id), Cause.CAUSE_CONTROLLER_ELECTED)
         self._sessions = Sessions(self._log, self._decider, self._transport, self._settings)

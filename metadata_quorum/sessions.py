@@ -6,6 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import partial
 
+from headrace_core.configs import Configs
 from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.generated.controller_pb2 import SessionRequest, SessionResponse
 from headrace_core.generated.metadata_pb2 import Cause, Registration
@@ -13,7 +14,6 @@ from headrace_core.metadata.image import MetadataImage, Node
 from headrace_core.rpc.transport import Link, Transport
 from headrace_core.settings import Settings
 from headrace_core.tasks import race
-from headrace_core.topic_config import TopicConfigs
 from metadata_quorum.decider import Decider, node_caller, not_controller
 from metadata_quorum.log import MetadataLog
 from metadata_quorum.rules.decision import Decision
@@ -41,7 +41,7 @@ class Sessions:
         self._metadata = metadata
         self._decider = decider
         self._transport = transport
-        self._configs = TopicConfigs(settings.topic_defaults)
+        self._configs = Configs(settings)
         self._timeout_ms = settings.broker_session_timeout_ms
         self._controller = node_caller(settings.node_id)
         self._term = metadata.raft.leading_term

@@ -12,17 +12,22 @@ ROOT = Path(__file__).parent.parent
 TARGET = ROOT / "gateway" / "protocol" / "generated"
 
 APIS = [
+    "alter_configs",
     "alter_partition_reassignments",
     "api_versions",
     "create_partitions",
     "create_topics",
+    "delete_records",
     "delete_topics",
     "describe_cluster",
+    "describe_configs",
     "describe_log_dirs",
     "describe_quorum",
+    "describe_topic_partitions",
     "elect_leaders",
     "fetch",
     "find_coordinator",
+    "incremental_alter_configs",
     "init_producer_id",
     "list_offsets",
     "list_partition_reassignments",

@@ -1,22 +1,23 @@
 """Writes the tables of `docs/settings.md` from the models that validate the settings."""
 
 import re
+import sys
+from collections.abc import Mapping
 from pathlib import Path
 
-from pydantic import BaseModel, SecretStr
+from pydantic import SecretStr
 from pydantic.fields import FieldInfo
 
-from headrace_core.dotted import INT64_MAX, dotted
+from headrace_core.dotted import INT64_MAX, as_text, dotted
+from headrace_core.fixed_settings import FixedSettings
 from headrace_core.settings import Settings
 from headrace_core.topic_config import TopicConfig
 
 PAGE = Path(__file__).parent.parent / "docs" / "settings.md"
 
 
-def table(model: type[BaseModel]) -> str:
-    rows = [
-        f"| `{dotted(name)}` | {_default(field)} | {field.description} |" for name, field in model.model_fields.items()
-    ]
+def table(fields: Mapping[str, FieldInfo]) -> str:
+    rows = [f"| `{dotted(name)}` | {_default(field)} | {field.description} |" for name, field in fields.items()]
     return "\n".join(["| Setting | Default | Meaning |", "|---|---|---|", *rows])
 
 
@@ -24,19 +25,24 @@ def _default(field: FieldInfo) -> str:
     value = field.default
     if field.default_factory is not None:
         return "it depends"
-    if value == INT64_MAX:
+    if value in (INT64_MAX, sys.float_info.max):
         return "no limit"
     if value == "" or isinstance(value, SecretStr):
         return "none"
-    return f"`{str(value).lower() if isinstance(value, bool) else value}`"
+    return f"`{as_text(value)}`"
 
 
 def main() -> None:
     page = PAGE.read_text()
-    for model in (Settings, TopicConfig):
+    live = {name: field for name, field in Settings.model_fields.items() if name not in FixedSettings.model_fields}
+    for model, fields in {
+        FixedSettings: FixedSettings.model_fields,
+        Settings: live,
+        TopicConfig: TopicConfig.model_fields,
+    }.items():
         marker = f"<!-- `make generate` writes this table from {model.__name__}. -->\n"
         before, after = page.split(marker)
-        page = before + marker + table(model) + "\n" + re.sub(r"\A(\|.*\n)*", "", after)
+        page = before + marker + table(fields) + "\n" + re.sub(r"\A(\|.*\n)*", "", after)
     PAGE.write_text(page)
 
 

@@ -118,3 +118,17 @@ def read_records(data):
         assert batch.validate_crc()
         records.extend(batch)
     return records
+
+
+def split_batches(data):
+    batches, position = [], 0
+    while position < len(data):
+        batches.append(bytes(data[position : position + 12 + int.from_bytes(data[position + 8 : position + 12])]))
+        position += len(batches[-1])
+    return batches
+
+
+def end_offset_of(data):
+    """The offset after the last batch, which may have no records."""
+    base_offset, last_offset_delta = struct.unpack_from(">q15xi", split_batches(data)[-1])
+    return base_offset + last_offset_delta + 1

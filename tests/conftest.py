@@ -6,10 +6,17 @@ import pytest
 
 from benchmarks.testbed import Headrace
 
+# Tests write records with old timestamps, so only a topic that asks for it loses any.
+SETTINGS = {
+    "log.retention.ms": -1,
+    "log.retention.check.interval.ms": 300,
+    "log.cleaner.backoff.ms": 300,
+    "log.segment.delete.delay.ms": 200,
+}
 SHAPES = {
-    "up": {},
-    "separate": {"brokers": 3, "separate": True},
-    "grpc": {"brokers": 3, "separate": True, "settings": {"record.transport": "grpc"}},
+    "up": {"settings": SETTINGS},
+    "separate": {"brokers": 3, "separate": True, "settings": SETTINGS},
+    "grpc": {"brokers": 3, "separate": True, "settings": SETTINGS | {"record.transport": "grpc"}},
 }
 
 

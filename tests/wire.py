@@ -15,7 +15,7 @@ from kio.serial import entity_reader, entity_writer
 from kio.static.constants import EntityType
 
 from benchmarks.testbed import wait_until
-from tests.batches import build_batch, read_records
+from tests.batches import build_batch, end_offset_of, read_records
 
 load_entity_schema = functools.cache(kio.index.load_entity_schema)
 
@@ -37,10 +37,17 @@ VERSIONS = {
     "list_partition_reassignments": 0,
     "describe_quorum": 2,
     "describe_log_dirs": 4,
+    "describe_configs": 4,
+    "alter_configs": 2,
+    "incremental_alter_configs": 1,
+    "delete_records": 2,
+    "describe_topic_partitions": 0,
 }
 """The version that a call uses unless it names one: the last that names topics, not their ids."""
 
 LATEST, EARLIEST, MAX_TIMESTAMP = -1, -2, -3
+TOPIC, BROKER = 2, 4
+SET, DELETE, APPEND, SUBTRACT = range(4)
 
 
 def build(schema, given):
@@ -58,6 +65,8 @@ def _convert(field, value):
     if isinstance(value, list):
         kind = field.type if typing.get_origin(field.type) is tuple else typing.get_args(field.type)[0]
         return tuple(build(typing.get_args(kind)[0], each) if isinstance(each, dict) else each for each in value)
+    if isinstance(value, dict):
+        return build(typing.get_args(field.type)[0], value)
     return datetime.timedelta(milliseconds=value) if "timedelta" in field.metadata.get("kafka_type", "") else value
 
 
@@ -157,6 +166,21 @@ class Wire:
     def describe(self, name, auto_create=False):
         return self.call("metadata", topics=[{"name": name}], allow_auto_topic_creation=auto_create).topics[0]
 
+    def configs(self, name, kind=TOPIC, keys=None):
+        """By name."""
+        resources = [{"resource_type": kind, "resource_name": name, "configuration_keys": keys}]
+        (result,) = self.call("describe_configs", resources=resources, include_synonyms=True).results
+        return {each.name: each for each in result.configs}
+
+    def alter(self, name, changes, kind=TOPIC, operation=SET, validate_only=False):
+        """A value of None deletes the setting."""
+        configs = [
+            {"name": key, "value": value, "config_operation": DELETE if value is None else operation}
+            for key, value in changes.items()
+        ]
+        resources = [{"resource_type": kind, "resource_name": name, "configs": configs}]
+        return self.call("incremental_alter_configs", resources=resources, validate_only=validate_only).responses[0]
+
     def addresses(self):
         """By broker id."""
         return {each.node_id: f"{each.host}:{each.port}" for each in self.call("metadata", topics=[]).brokers}
@@ -185,6 +209,12 @@ class PartitionWire(Wire):
             super().__init__(wire.addresses()[self.state.leader_id if broker_id is None else broker_id])
         if broker_id is None:
             wait_until(lambda: error_of(self.list_offset(LATEST)) == "NONE", f"the leader of {topic}-{index}")
+
+    @classmethod
+    def created(cls, bootstrap, topic, **options):
+        with Wire(bootstrap) as wire:
+            assert error_of(wire.create(topic, **options)) == "NONE"
+        return cls(bootstrap, topic)
 
     def send_batch(self, batch, acks=-1, version=None, timeout=20_000):
         parts = [{"index": self.index, "records": batch}]
@@ -229,6 +259,22 @@ class PartitionWire(Wire):
             assert error_of(fetched) == "NONE"
             values += values_of(fetched)
         return values
+
+    def records(self):
+        """All that is committed, from wherever the log starts, and through any gaps."""
+        records, offset = [], 0
+        while (fetched := self.fetch(offset)).high_watermark != offset:
+            if error_of(fetched) == "OFFSET_OUT_OF_RANGE":
+                records, offset = [], self.list_offset(EARLIEST).offset
+                continue
+            assert error_of(fetched) == "NONE"
+            records += [record for record in read_records(fetched.records) if record.offset >= offset]
+            offset = end_offset_of(fetched.records)
+        return records
+
+    def trim(self, offset, timeout=20_000):
+        topics = [{"name": self.topic, "partitions": [{"partition_index": self.index, "offset": offset}]}]
+        return self.call("delete_records", topics=topics, timeout=timeout).topics[0].partitions[0]
 
     def list_offset(self, timestamp, version=None, leader_epoch=-1):
         wanted = {"partition_index": self.index, "timestamp": timestamp, "current_leader_epoch": leader_epoch}

@@ -33,22 +33,27 @@ final class CheckedProducer implements AutoCloseable {
 
     /** With a null partition, the client's partitioner chooses. */
     Future<RecordMetadata> send(Integer partition, byte[] value) throws Exception {
-        return submit(partition, value, callback);
+        return submit(partition, null, value, callback);
     }
 
     void send(Integer partition, byte[] value, Runnable onDone) throws Exception {
-        submit(partition, value, (metadata, exception) -> {
+        submit(partition, null, value, (metadata, exception) -> {
             onDone.run();
             completed(metadata, exception);
         });
     }
 
-    private Future<RecordMetadata> submit(Integer partition, byte[] value, Callback callback) throws Exception {
+    void put(byte[] key, byte[] value) throws Exception {
+        submit(null, key, value, callback);
+    }
+
+    private Future<RecordMetadata> submit(Integer partition, byte[] key, byte[] value, Callback callback)
+            throws Exception {
         if (failure != null) {
             throw failure;
         }
         sent++;
-        return producer.send(new ProducerRecord<>(topic, partition, null, value), callback);
+        return producer.send(new ProducerRecord<>(topic, partition, key, value), callback);
     }
 
     void awaitAcknowledgements() throws Exception {

@@ -1,10 +1,12 @@
 import java.io.IOException;
 import java.nio.ByteBuffer;
+import java.nio.charset.StandardCharsets;
 import java.util.ArrayList;
 import java.util.Map;
 import java.util.concurrent.Callable;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
+import java.util.concurrent.ThreadLocalRandom;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.locks.LockSupport;
 import java.util.stream.LongStream;
@@ -22,6 +24,8 @@ public final class Load {
                 "lockstep", request -> lockstep(Round.of(request)),
                 "backlog", request -> backlog(Round.of(request)),
                 "paced", request -> paced(Round.of(request)),
+                "acknowledged", request -> acknowledged(Round.of(request)),
+                "fill", request -> fill(Round.of(request), request.required("keys").asInt()),
                 "begin_probe", request -> beginProbe(Round.of(request)),
                 "end_probe", request -> probe.end()));
     }
@@ -41,6 +45,19 @@ public final class Load {
             }
             producer.awaitAcknowledgements();
             return Map.of("elapsed_ns", System.nanoTime() - start);
+        }
+    }
+
+    /** Writes every key once, and then keys at random. */
+    private static Map<String, ?> fill(Round round, int keys) throws Exception {
+        byte[][] values = round.randomValues();
+        try (var producer = new CheckedProducer(round)) {
+            for (int index = 0; index < round.records(); index++) {
+                int key = index < keys ? index : ThreadLocalRandom.current().nextInt(keys);
+                producer.put(("key-" + key).getBytes(StandardCharsets.UTF_8), values[index % values.length]);
+            }
+            producer.awaitAcknowledgements();
+            return Map.of();
         }
     }
 
@@ -85,11 +102,7 @@ public final class Load {
     private static Map<String, ?> paced(Round round) throws Exception {
         byte[][] values = round.randomValues();
         try (var producer = new CheckedProducer(round); var consumer = new CheckedConsumer(round)) {
-            // The first record of each partition opens the connections of both clients, and is not timed.
-            for (int partition = 0; partition < round.partitions(); partition++) {
-                producer.send(partition, values[0]);
-            }
-            producer.awaitAcknowledgements();
+            greetPartitions(round, producer, values[0]);
             consumer.connect();
             consumer.read(round.partitions(), value -> {});
 
@@ -98,10 +111,7 @@ public final class Load {
             long start = System.nanoTime();
             var sending = THREADS.submit(() -> {
                 for (int index = 0; index < timed; index++) {
-                    long due = start + TimeUnit.SECONDS.toNanos(index + 1) / round.recordsPerSecond();
-                    while (System.nanoTime() - due < 0) {
-                        LockSupport.parkNanos(due - System.nanoTime());
-                    }
+                    long due = awaitTurn(round, start, index);
                     // The producer has copied a value by the time that `send` returns, so it may be stamped again.
                     producer.send(null, ByteBuffer.wrap(values[index % values.length]).putLong(due).array());
                 }
@@ -115,5 +125,38 @@ public final class Load {
             }
             return Map.of("elapsed_ns", System.nanoTime() - start, "latencies_ns", latencies.build().toArray());
         }
+    }
+
+    private static Map<String, ?> acknowledged(Round round) throws Exception {
+        byte[][] values = round.randomValues();
+        try (var producer = new CheckedProducer(round)) {
+            greetPartitions(round, producer, values[0]);
+            long[] latencies = new long[round.records() - round.partitions()];
+            long start = System.nanoTime();
+            for (int index = 0; index < latencies.length; index++) {
+                int slot = index;
+                long due = awaitTurn(round, start, index);
+                producer.send(null, values[index % values.length], () -> latencies[slot] = System.nanoTime() - due);
+            }
+            producer.awaitAcknowledgements();
+            return Map.of("elapsed_ns", System.nanoTime() - start, "latencies_ns", latencies);
+        }
+    }
+
+    /** The first record of each partition opens the clients' connections, and is not timed. */
+    private static void greetPartitions(Round round, CheckedProducer producer, byte[] value) throws Exception {
+        for (int partition = 0; partition < round.partitions(); partition++) {
+            producer.send(partition, value);
+        }
+        producer.awaitAcknowledgements();
+    }
+
+    /** Returns when the record was due. */
+    private static long awaitTurn(Round round, long start, int index) {
+        long due = start + TimeUnit.SECONDS.toNanos(index + 1) / round.recordsPerSecond();
+        while (System.nanoTime() - due < 0) {
+            LockSupport.parkNanos(due - System.nanoTime());
+        }
+        return due;
     }
 }

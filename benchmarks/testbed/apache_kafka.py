@@ -5,6 +5,7 @@ import contextlib
 import socket
 import subprocess
 import uuid
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -41,9 +42,10 @@ class _Node:
 class ApacheKafka:
     """Runs for the length of a `with` block, in a directory that it has not used before."""
 
-    def __init__(self, directory: Path, brokers: int = 1) -> None:
+    def __init__(self, directory: Path, brokers: int = 1, settings: Mapping[str, object] | None = None) -> None:
         self.directory = directory.absolute()
         self._brokers = brokers
+        self._settings = settings or {}
         self._nodes: list[_Node] = []
         self._jvms: list[subprocess.Popen[bytes]] = []
 
@@ -110,6 +112,7 @@ class ApacheKafka:
             # deletes, so zero would cost Kafka CPU.
             "log.segment.delete.delay.ms": 200,
             "log.initial.task.delay.ms": 200,
+            **self._settings,
         }
 
     def _lists_every_broker(self, admin: AdminClient) -> bool:

@@ -4,7 +4,14 @@ import logging
 from collections.abc import Mapping
 
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
-from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
+from confluent_kafka.admin import (  # type: ignore[attr-defined]
+    AdminClient,
+    AlterConfigOpType,
+    ConfigEntry,
+    ConfigResource,
+    OffsetSpec,
+    ResourceType,
+)
 from confluent_kafka.cimpl import NewTopic
 
 from benchmarks.testbed.waiting import wait_until
@@ -38,6 +45,11 @@ class Topics:
         request = NewTopic(topic, partitions, replication_factor, config=dict(config or {}))
         self._admin.create_topics([request], request_timeout=_TIMEOUT_S)[topic].result()
         wait_until(lambda: self.is_served(topic, partitions), f"every partition of {topic} to answer ListOffsets")
+
+    def configure(self, topic: str, config: Mapping[str, str]) -> None:
+        edits = [ConfigEntry(key, value, incremental_operation=AlterConfigOpType.SET) for key, value in config.items()]
+        resource = ConfigResource(ResourceType.TOPIC, topic, incremental_configs=edits)
+        self._admin.incremental_alter_configs([resource], request_timeout=_TIMEOUT_S)[resource].result()
 
     def delete(self, topic: str) -> None:
         self._admin.delete_topics([topic], request_timeout=_TIMEOUT_S)[topic].result()

@@ -12,7 +12,8 @@ from data_plane.log import Damage
 from data_plane.replica import Replica
 from headrace_core.buffers import Slice
 from headrace_core.errors import Refusal, Unavailable
-from headrace_core.generated.data_plane_pb2 import Rejection, ReplicateRequest, ReplicateResponse
+from headrace_core.generated.data_plane_pb2 import Bounds, Rejection, ReplicateRequest, ReplicateResponse
+from headrace_core.generated.log_pb2 import LogOrigin
 from headrace_core.metadata.image import PartitionKey
 from headrace_core.metadata.view import MetadataView
 from headrace_core.rpc.methods import REPLICATE
@@ -39,14 +40,16 @@ class Following:
         view: MetadataView,
         disk: DiskHealth,
         truncate: Callable[[PartitionKey, int], None],
+        begin_anew: Callable[[PartitionKey, LogOrigin], None],
     ) -> None:
         self.broker_id: Final = broker_id
         self.broker_epoch: Final = broker_epoch
         self.transport: Final = transport
         self.view: Final = view
         self.disk: Final = disk
+        # Both drop the replica at once, and follow with a new one afterwards.
         self.truncate: Final = truncate
-        """It drops the replica at once, and follows with a new one afterwards."""
+        self.begin_anew: Final = begin_anew
 
 
 class _Subscription:
@@ -67,6 +70,7 @@ class Upstream:
         self._by_handle: Final[dict[int, _Subscription]] = {}
         self._new: Final[dict[PartitionKey, _Subscription]] = {}
         self._resting: Final[dict[PartitionKey, _Subscription]] = {}
+        self._with_new_bounds: list[_Subscription] = []
         self._last_handle = 0
         self._ended_handles: list[int] = []
         self._is_change_due = False
@@ -79,12 +83,13 @@ class Upstream:
     def follow(self, replica: Replica, leader_epoch: int) -> None:
         subscription = self._wanted[replica.key] = self._new[replica.key] = _Subscription(replica, leader_epoch)
         replica.on_synced = partial(self._on_synced, subscription)
+        replica.log.pruner.on_saved = partial(self._on_saved, subscription)
         self._change_soon()
 
     def drop(self, key: PartitionKey) -> None:
         """Nothing more is stored or reported for the partition, even if it is on its way."""
         subscription = self._wanted.pop(key)
-        subscription.replica.on_synced = None
+        subscription.replica.on_synced = subscription.replica.log.pruner.on_saved = None
         self._new.pop(key, None)
         self._resting.pop(key, None)
         self._end(subscription)
@@ -127,6 +132,8 @@ class Upstream:
             if len(deliveries) == 0:
                 for rejection in response.rejections:
                     self._note_rejection(rejection)
+                for bounds in response.bounds:
+                    self._note_bounds(bounds)
                 continue
             progress = self._store(deliveries, records)
             if len(records) > 0:
@@ -178,12 +185,32 @@ class Upstream:
         subscription = self._by_handle.get(rejection.handle)
         if subscription is None:
             return
+        if rejection.HasField("origin"):
+            self._following.begin_anew(subscription.replica.key, rejection.origin)
+            return
         if not rejection.HasField("divergence"):
             self._rest(subscription)
             return
         # If this log lacks the leader's epoch, the next subscription names an earlier one (KIP-279).
         _, own_end_offset = subscription.replica.log.end_of_epoch(rejection.divergence.epoch)
         self._following.truncate(subscription.replica.key, max(0, min(own_end_offset, rejection.divergence.end_offset)))
+
+    def _note_bounds(self, bounds: Bounds) -> None:
+        subscription = self._by_handle.get(bounds.handle)
+        if subscription is None:
+            return
+        replica = subscription.replica
+        if bounds.start_offset > replica.log.end_offset:
+            self._rest(subscription)  # The next subscription learns where to begin anew.
+            return
+        replica.commit(bounds.start_offset)
+        replica.log.pruner.trim(bounds.start_offset)
+        replica.leader_clean_offset, replica.settled_offset = bounds.clean_offset, bounds.settled_offset
+
+    def _on_saved(self, subscription: _Subscription) -> None:
+        if subscription.handle != _NO_HANDLE and self._link is not None:
+            self._with_new_bounds.append(subscription)
+            self._change_soon()
 
     def _on_synced(self, subscription: _Subscription, has_succeeded: bool) -> None:
         if has_succeeded and self._link is not None and subscription.handle != _NO_HANDLE:
@@ -207,7 +234,7 @@ class Upstream:
 
     def _send_changes(self) -> None:
         self._is_change_due = False
-        if self._link is None or not (self._new or self._ended_handles):
+        if self._link is None or not (self._new or self._ended_handles or self._with_new_bounds):
             return
         request = ReplicateRequest(metadata_offset=self._following.view.image.offset, ended_handles=self._ended_handles)
         for (topic_id, partition), subscription in self._new.items():
@@ -224,6 +251,10 @@ class Upstream:
                 last_epoch=replica.log.last_epoch,
             )
             request.progress.extend([subscription.handle, replica.stored_offset])
+        for subscription in [*self._new.values(), *self._with_new_bounds]:
+            start, clean = subscription.replica.log.pruner.saved_start_offset, subscription.replica.log.clean_offset
+            if subscription.handle != _NO_HANDLE and (start > 0 or clean > 0):
+                request.bounds.add(handle=subscription.handle, start_offset=start, clean_offset=clean)
         self._new.clear()
-        self._ended_handles = []
+        self._ended_handles, self._with_new_bounds = [], []
         self._link.send(request)

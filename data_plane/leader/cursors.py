@@ -15,9 +15,13 @@ _WATERMARK_DELAY_S: Final = 0.005
 class Agenda:
     """Batches leave in the next turn of the loop. A high watermark waits a little, for batches that it can ride on."""
 
-    def __init__(self, send_batches: Callable[[], None], send_watermarks: Callable[[], None]) -> None:
+    def __init__(
+        self, send_batches: Callable[[], None], send_watermarks: Callable[[], None], send_bounds: Callable[[], None]
+    ) -> None:
         self.with_batches: Final[deque[Cursor]] = deque()
         self.with_watermarks: list[Cursor] = []
+        self.with_bounds: list[Cursor] = []
+        self._send_bounds: Final = send_bounds
         self._send_batches: Final = send_batches
         self._send_watermarks: Final = send_watermarks
         self._loop: Final = asyncio.get_running_loop()
@@ -35,6 +39,11 @@ class Agenda:
         if not self._are_watermarks_due:
             self._are_watermarks_due = True
             self._loop.call_later(_WATERMARK_DELAY_S, self._on_watermarks_due)
+
+    def add_bounds(self, cursor: "Cursor") -> None:
+        if not self.with_bounds:
+            self._loop.call_soon(self._send_bounds)
+        self.with_bounds.append(cursor)
 
     def _on_batches_due(self) -> None:
         self._send_batches()
@@ -55,6 +64,8 @@ class Cursor(Subscriber):
         self.must_check = offset < leadership.replica.log.end_offset
         """A follower that meets a bad batch subscribes again, and so makes the leader look at that batch itself."""
         self.booking: Booking | None = None
+        self.bounds = 0, 0, 0
+        """The start, clean and settled offsets that the follower has been told, or is about to be."""
         self._agenda: Final = agenda
         self._told_watermark = 0
         self._is_being_served = False
@@ -69,6 +80,13 @@ class Cursor(Subscriber):
         if not self._has_watermark_queued and self._watermark() > self._told_watermark:
             self._has_watermark_queued = True
             self._agenda.add_watermark(self)
+
+    def note_bounds(self) -> None:
+        replica = self.leadership.replica
+        bounds = replica.log.state.deleted_offset, replica.log.clean_offset, replica.settled_offset
+        if bounds != self.bounds:
+            self.bounds = bounds
+            self._agenda.add_bounds(self)
 
     def end(self) -> None:
         self.is_open = False

@@ -8,6 +8,7 @@ from data_plane.leader.isr import UNKNOWN
 from data_plane.leader.sender import Sender
 from data_plane.leader.throttle import Throttle
 from data_plane.log import PartitionLog
+from data_plane.log.origin import origin_of
 from data_plane.replicas import Replicas
 from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.generated.data_plane_pb2 import (
@@ -98,12 +99,20 @@ class _Feed:
             self._unsubscribe(handle)
         if rejections := [each for wanted in request.subscriptions if (each := self._subscribe(wanted)) is not None]:
             self._link.send(ReplicateResponse(rejections=rejections))
+        for bounds in request.bounds:
+            cursor = self._cursors.get(bounds.handle)
+            if cursor is not None and cursor.is_open:
+                cursor.leadership.note_bounds(cursor.follower, bounds.start_offset, bounds.clean_offset)
 
     def _subscribe(self, wanted: Subscription) -> Rejection | None:
         leadership = self._replicas.leading(wanted.topic_id, wanted.partition, wanted.leader_epoch)
         follower = None if leadership is None else leadership.isr.follower(self._broker_id)
         if leadership is None or follower is None:
             return Rejection(handle=wanted.handle)
+        if wanted.end_offset < leadership.replica.log.start_offset:
+            origin = origin_of(leadership.replica.log.state)
+            origin.clean_offset = 0
+            return Rejection(handle=wanted.handle, origin=origin)
         divergence = find_divergence(leadership.replica.log, wanted.last_epoch, wanted.end_offset)
         if divergence is not None:
             return Rejection(handle=wanted.handle, divergence=divergence)
@@ -111,6 +120,7 @@ class _Feed:
         cursor = Cursor(wanted.handle, leadership, follower, wanted.end_offset, self._sender.agenda)
         self._cursors[wanted.handle] = cursor
         leadership.subscribers.append(cursor)
+        leadership.note_bounds(follower, 0, 0)  # It may have lost what it last reported.
         leadership.watch()
         cursor.note_batches()
         cursor.note_commit()
@@ -131,7 +141,7 @@ class _Feed:
 
 def find_divergence(log: PartitionLog, last_epoch: int, end_offset: int) -> EpochEnd | None:
     """None if a log that ends so is a prefix of this one. Two batches of one epoch and offset are the same batch."""
-    if end_offset == 0:
+    if last_epoch < 0 and end_offset == log.start_offset:  # It holds nothing.
         return None
     epoch, epoch_end_offset = log.end_of_epoch(last_epoch)
     is_prefix = epoch == last_epoch and end_offset <= epoch_end_offset

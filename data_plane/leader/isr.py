@@ -12,6 +12,8 @@ class Follower:
         self.broker_id: Final = broker_id
         self.broker_epoch: int = UNKNOWN  # That of its subscription, while it has one.
         self.stored_offset: int = UNKNOWN
+        self.start_offset = 0  # That it has saved.
+        self.clean_offset = 0
         self.is_in_sync = False
         self.holds_back = False  # Whether the high watermark waits for it.
         self.is_awaited = False
@@ -24,9 +26,10 @@ class Follower:
 class InSyncReplicas:
     """The ISR itself changes only through `update`, once the controller has committed the change (KIP-497)."""
 
-    def __init__(self, partition: Partition, epoch_start_offset: int) -> None:
+    def __init__(self, partition: Partition, epoch_start_offset: int, promised_start_offset: int) -> None:
         self.partition = partition
         self.epoch_start_offset: Final = epoch_start_offset
+        self.promised_start_offset = promised_start_offset  # A client may have been told that all before it is gone.
         self.followers: Final[list[Follower]] = []
         self.suffices = False
         # The one change that is asked for. Its outcome is unknown until the partition epoch rises.
@@ -63,11 +66,22 @@ class InSyncReplicas:
                 stored_offset = follower.stored_offset
         return stored_offset
 
+    def lasting_start(self, saved_start_offset: int) -> int:
+        """No replica that can be elected starts before it."""
+        if not self.suffices:
+            return UNKNOWN
+        return min([saved_start_offset, *[each.start_offset for each in self.followers if each.holds_back]])
+
+    def settled(self, clean_offset: int) -> int:
+        """A replica that is away counts too: it would bring back the keys whose tombstones it had missed."""
+        return min([clean_offset, *[each.clean_offset for each in self.followers]])
+
     def propose_joining(self, high_watermark: int, image: MetadataImage) -> None:
         if self.is_proposing:
             return
         for follower in self.followers:
-            if self._has_caught_up(follower, high_watermark) and _may_join(follower, image):
+            is_trimmed = follower.start_offset >= self.promised_start_offset
+            if is_trimmed and self._has_caught_up(follower, high_watermark) and _may_join(follower, image):
                 self.joining[follower.broker_id] = follower.broker_epoch
         if self.joining:
             self._recount()

@@ -7,7 +7,7 @@ from typing import Final
 from data_plane.disk_health import DiskHealth
 from data_plane.leader.isr import Follower, InSyncReplicas
 from data_plane.leader.unanswered import Unanswered
-from data_plane.replica import Replica
+from data_plane.replica import Replica, wake
 from headrace_core.broker.interface import Append
 from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.metadata.image import Partition
@@ -24,6 +24,9 @@ class Subscriber:
 
     @abstractmethod
     def note_commit(self) -> None: ...
+
+    @abstractmethod
+    def note_bounds(self) -> None: ...
 
     @abstractmethod
     def end(self) -> None: ...
@@ -46,14 +49,17 @@ class Leadership:
     def __init__(self, replica: Replica, partition: Partition, shared: Shared) -> None:
         self.replica: Final = replica
         self.epoch: Final = partition.leader_epoch
-        self.isr: Final = InSyncReplicas(partition, replica.log.end_offset)
+        self.isr: Final = InSyncReplicas(partition, replica.log.end_offset, replica.log.start_offset)
         self.subscribers: Final[list[Subscriber]] = []
+        self.parked_trims: Final[list[asyncio.Future[None]]] = []
+        """Woken, and taken off, when the lasting start may have moved or the epoch ends."""
         self._shared: Final = shared
         self._uncommitted: Final = Unanswered()
         self._unsynced: Final = Unanswered()  # Those that wait for this replica alone.
         self._is_restless = False
         replica.log.begin_epoch(self.epoch)
         replica.on_synced = self._on_synced
+        replica.log.pruner.on_saved = self._share_bounds
         self.update(partition)
 
     @property
@@ -66,10 +72,12 @@ class Leadership:
         self._shared.proposing.pop(self, None)
         self._note_proposal()
         self._advance()
+        self._share_bounds()
         self.watch()
 
     def end(self) -> None:
-        self.replica.on_synced = None
+        self.replica.on_synced = self.replica.log.pruner.on_saved = None
+        self._wake_trims()
         self._shared.restless.pop(self, None)
         self._shared.proposing.pop(self, None)
         for subscriber in self.subscribers:
@@ -104,6 +112,21 @@ class Leadership:
         if not follower.is_in_sync:
             self._consider_joining()
 
+    def note_bounds(self, follower: Follower, start_offset: int, clean_offset: int) -> None:
+        follower.start_offset, follower.clean_offset = start_offset, clean_offset
+        self._share_bounds()
+
+    def trim(self, start_offset: int) -> None:
+        self.replica.log.pruner.trim(start_offset)
+        self._share_bounds()
+
+    def promise_start(self, start_offset: int) -> bool:
+        """Whether every later leader will start there or beyond. If so, that holds from now on."""
+        if self.isr.lasting_start(self.replica.log.pruner.saved_start_offset) < start_offset:
+            return False
+        self.isr.promised_start_offset = max(self.isr.promised_start_offset, start_offset)
+        return True
+
     def watch(self) -> None:
         """Has `tick` called until the partition is at rest."""
         if not self._is_restless:
@@ -115,6 +138,7 @@ class Leadership:
         self.isr.tick(elapsed_ms, end_offset, max_lag_ms, self._shared.view.image)
         self._consider_joining()
         self._advance()
+        self._share_bounds()
         self._uncommitted.expire(self._shared.next_tick_ms)
         self._unsynced.expire(self._shared.next_tick_ms)
         if self._uncommitted.is_empty and self._unsynced.is_empty and self.isr.is_at_rest(end_offset):
@@ -135,6 +159,20 @@ class Leadership:
             for subscriber in self.subscribers:
                 subscriber.note_commit()
             self._uncommitted.succeed_up_to(replica.high_watermark, replica.log.start_offset)
+
+    def _share_bounds(self) -> None:
+        replica = self.replica
+        for follower in self.isr.followers:  # An earlier leader may have told only some replicas of a new start.
+            if replica.log.start_offset < follower.start_offset <= replica.high_watermark:
+                replica.log.pruner.trim(follower.start_offset)
+        replica.settled_offset = self.isr.settled(replica.log.clean_offset)
+        for subscriber in self.subscribers:
+            subscriber.note_bounds()
+        self._wake_trims()
+
+    def _wake_trims(self) -> None:
+        while self.parked_trims:
+            wake(self.parked_trims.pop())
 
     def _consider_joining(self) -> None:
         self.isr.propose_joining(self.replica.high_watermark, self._shared.view.image)

@@ -29,7 +29,7 @@ class Sender:
         self._deliveries: list[int] = []
         self._records: list[Chunk] = []
         self._message_bytes = 0
-        self.agenda: Final = Agenda(self._send_batches, self._send)
+        self.agenda: Final = Agenda(self._send_batches, self._send, self._send_bounds)
 
     def grant(self, credit_bytes: int) -> None:
         was_exhausted = self._credit_bytes <= 0
@@ -62,9 +62,7 @@ class Sender:
 
     def _may_go(self, cursor: Cursor) -> bool:
         follower = cursor.follower
-        rate = (
-            0 if follower.is_in_sync else self._throttle.rate_for(cursor.leadership.isr.partition, follower.broker_id)
-        )
+        rate = 0 if follower.is_in_sync else self._throttle.rate_for(cursor.leadership, follower.broker_id)
         if rate == 0:
             cursor.booking = None
             return True
@@ -84,8 +82,8 @@ class Sender:
         try:
             if cursor.must_check:
                 raise WouldBlock
-            batches = log.read(cursor.next_offset, log.end_of_epoch(epoch)[1], _max_bytes(cursor), True)
-        except WouldBlock:
+            batches = log.reader.read_copies(cursor.next_offset, log.end_of_epoch(epoch)[1], _max_bytes(cursor))
+        except (WouldBlock, Refusal):
             batches = None
         if batches is None:
             self._cold.append(cursor)
@@ -97,8 +95,10 @@ class Sender:
         log = cursor.leadership.replica.log
         epoch = log.epoch_at(cursor.next_offset)
         try:
-            found = await log.read_for_follower(cursor.next_offset, log.end_of_epoch(epoch)[1], _max_bytes(cursor))
-        except Refusal:  # The log has reported it.
+            found = await log.reader.read_copies_cold(
+                cursor.next_offset, log.end_of_epoch(epoch)[1], _max_bytes(cursor)
+            )
+        except Refusal:  # The log has reported damage, or the follower is being told that the start has passed it.
             self._loop.call_later(_RETRY_S, self.agenda.add_batches, cursor)
             return
         if cursor.is_open:
@@ -114,6 +114,17 @@ class Sender:
         self._records.append(batches)
         self._message_bytes += size
         self._credit_bytes -= size
+
+    def _send_bounds(self) -> None:
+        response = ReplicateResponse()
+        for cursor in self.agenda.with_bounds:
+            if cursor.is_open:
+                start, clean, settled = cursor.bounds
+                response.bounds.add(
+                    handle=cursor.handle, start_offset=start, clean_offset=clean, settled_offset=settled
+                )
+        self.agenda.with_bounds = []
+        self._link.send(response)
 
     def _send(self) -> None:
         if self.agenda.with_watermarks:

@@ -39,6 +39,7 @@ class Appender:
 
         # Copied out of the topic's settings, which are slow to read.
         self._stamps_append_time = False
+        self._preallocates = False
         self._index_interval_bytes = 0
         self._segment_bytes = 0
         self._segment_index_bytes = 0
@@ -48,6 +49,7 @@ class Appender:
 
     def configure(self, config: TopicConfig) -> None:
         self._stamps_append_time = config.message_timestamp_type == "LogAppendTime"
+        self._preallocates = config.preallocate
         self._index_interval_bytes = config.index_interval_bytes
         self._segment_bytes = config.segment_bytes
         self._segment_index_bytes = config.segment_index_bytes
@@ -79,13 +81,23 @@ class Appender:
                 self._roll()
             self._write(state.segments[-1], batch)
         except OSError as error:
-            if not self._is_failing:
-                _logger.error("Cannot append to %s: %s", state.directory, error)
-            self._is_failing = True
-            self._on_error(error)
-            raise Refusal(ErrorCode.KAFKA_STORAGE_ERROR, f"The log cannot be written: {error.strerror}.") from None
+            raise self._note_failure(error) from None
         self._is_failing = False
         return state.apply(batch, self._index_interval_bytes, now_ms)
+
+    def roll(self) -> None:
+        """Closes the last segment, which must not be empty, ahead of its time."""
+        try:
+            self._roll()
+        except OSError as error:
+            raise self._note_failure(error) from None
+
+    def _note_failure(self, error: OSError) -> Refusal:
+        if not self._is_failing:
+            _logger.error("Cannot append to %s: %s", self._state.directory, error)
+        self._is_failing = True
+        self._on_error(error)
+        return Refusal(ErrorCode.KAFKA_STORAGE_ERROR, f"The log cannot be written: {error.strerror}.")
 
     def _is_due(self, segment: Segment, batch: Batch, now_ms: int) -> bool:
         timestamp = batch.max_timestamp
@@ -101,8 +113,12 @@ class Appender:
         state = self._state
         if not state.segments:
             self._environment.disk.make_directory(state.directory)
+        elif self._preallocates:
+            self._files.file_of(state.segments[-1]).truncate(state.segments[-1].size)
         segment = state.next_segment()
-        self._files.file_of(segment, create=True)
+        file = self._files.file_of(segment, create=True)
+        if self._preallocates:
+            file.reserve(self._segment_bytes)
         state.segments.append(segment)
         self._draw_jitter()
         if len(state.segments) > 1:

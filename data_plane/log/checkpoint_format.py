@@ -8,32 +8,46 @@ from crc32c import crc32c
 
 from data_plane.log.index import Extent
 from data_plane.log.layout import CHECKPOINT_NAME
+from data_plane.log.segment import Segment
 from data_plane.log.state import LogState
 from data_plane.producers import Appended, Producer, SequencedBatch
 from headrace_core.errors import CannotStart
 
-VERSION = 1
+VERSION = 2
 _MARK = b"HRCP"
 
 # Every version starts with the mark, a CRC32C of all that follows it and the version, so damage never looks newer.
 _ENVELOPE = Struct(">4sI")
 _VERSION = Struct(">H")
 _HEADER = Struct(">qqIII")
-_SEGMENT = Struct(">qIIqqq")
+_SEGMENT = Struct(">qIIqqqqqqq")
 _INDEX = Struct(">IIq")
 _EPOCH = Struct(">iq")
 _PRODUCER = Struct(">qhqB")
 _BATCH = Struct(">iiqqq")
 
 
+def summarize(segment: Segment) -> bytes:
+    extent = segment.end_offset, segment.size, segment.indexed_position
+    times = segment.first_timestamp, segment.max_timestamp, segment.max_timestamp_offset, segment.written_ms
+    return _SEGMENT.pack(*extent, *times, segment.records_end_offset, segment.horizon_ms, segment.horizon_end_offset)
+
+
+def adopt_summary(segment: Segment, summary: bytes) -> None:
+    fields = _SEGMENT.unpack(summary)
+    segment.end_offset, segment.size, segment.indexed_position = fields[:3]
+    segment.first_timestamp, segment.max_timestamp, segment.max_timestamp_offset, segment.written_ms = fields[3:7]
+    segment.records_end_offset, segment.horizon_ms, segment.horizon_end_offset = fields[7:]
+    segment.forget_all_recent()
+
+
 def encode(state: LogState, extents: Sequence[tuple[Extent, Extent]]) -> bytes:
     """`extents` has the offset and time index of each segment that is to be listed, from the first on."""
     producers = state.producers
     counts = len(extents), len(state.epochs.starts), len(producers.by_id)
-    parts = [_VERSION.pack(VERSION), _HEADER.pack(state.start_offset, producers.highest_forgotten_id, *counts)]
+    parts = [_VERSION.pack(VERSION), _HEADER.pack(state.first_offset, producers.highest_forgotten_id, *counts)]
     for segment, pair in zip(state.segments, extents, strict=False):
-        timestamps = segment.first_timestamp, segment.max_timestamp, segment.max_timestamp_offset
-        parts.append(_SEGMENT.pack(segment.end_offset, segment.size, segment.indexed_position, *timestamps))
+        parts.append(summarize(segment))
         for index, extent in zip((segment.offsets, segment.times), pair, strict=True):
             parts.append(_INDEX.pack(extent.size, extent.crc, index.last_key))
     parts.extend(_EPOCH.pack(*start) for start in state.epochs.starts)
@@ -47,7 +61,7 @@ def encode(state: LogState, extents: Sequence[tuple[Extent, Extent]]) -> bytes:
 
 
 def decode(content: bytes, directory: Path) -> LogState | None:
-    """None if the checkpoint is damaged."""
+    """None if the checkpoint is damaged, or of an older version."""
     body = content[_ENVELOPE.size :]
     if not body or content[: _ENVELOPE.size] != _ENVELOPE.pack(_MARK, crc32c(body)):
         return None
@@ -65,16 +79,18 @@ def decode(content: bytes, directory: Path) -> LogState | None:
             "so run the newer release that wrote it."
         )
 
+    if version < VERSION:
+        return None
+
     state = LogState(directory)
     state.end_offset, state.producers.highest_forgotten_id, segments, epochs, producers = take(_HEADER)
     for _ in range(segments):
         segment = state.next_segment()
-        segment.end_offset, segment.size, segment.indexed_position, *timestamps = take(_SEGMENT)
-        segment.first_timestamp, segment.max_timestamp, segment.max_timestamp_offset = timestamps
+        adopt_summary(segment, body[position : position + _SEGMENT.size])
+        position += _SEGMENT.size
         for index in (segment.offsets, segment.times):
             size, crc, index.last_key = take(_INDEX)
             index.stored = index.unloaded = Extent(size, crc)
-        segment.forget_all_recent()
         state.end_offset = segment.checkpointed_end_offset = segment.end_offset
         state.segments.append(segment)
     for _ in range(epochs):

@@ -102,6 +102,12 @@ class Index:
         self.entries = bytearray(unloaded_entries) + self.entries
         self.unloaded = _NOTHING
 
+    def adopt(self, entries: bytes) -> None:
+        """Fills an empty index."""
+        self.entries = bytearray(entries)
+        if entries:
+            self.last_key = self.key(len(entries) // self.entry_bytes - 1)
+
     def repair(self, rebuilt: "Index") -> None:
         """Takes the entries that are not in memory from an index rebuilt from the log, and disowns the file."""
         if self.entries:

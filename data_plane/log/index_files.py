@@ -35,12 +35,16 @@ def extend_index(disk: Disk, path: Path, position: int, entries: bytes) -> None:
 
 
 def rebuild_indexes(disk: Disk, segment: Segment, size: int, index_interval_bytes: int) -> Segment:
-    """A stand-in for the first `size` bytes of a segment, with indexes made from the batches' headers."""
     _logger.warning("An index of %s is missing or damaged, and is being rebuilt.", segment.path)
+    return survey_segment(disk, segment, size, index_interval_bytes, 0)
+
+
+def survey_segment(disk: Disk, segment: Segment, size: int, index_interval_bytes: int, now_ms: int) -> Segment:
+    """A stand-in for the first `size` bytes of a segment's file, made from the batches' headers."""
     rebuilt = Segment(segment.path, segment.base_offset)
     scanner = Scanner(disk.open(segment.path), Landmark(0, segment.base_offset), size, _BLOCK_BYTES, may_wait=True)
     with suppress(Damage):  # The indexes end there, and a read that gets that far reports it.
         while header := scanner.header():
-            rebuilt.add(header, index_interval_bytes, 0)
+            rebuilt.add(header, index_interval_bytes, now_ms)
             scanner.step_over(header)
     return rebuilt

@@ -8,8 +8,12 @@ from headrace_core.disk import Disk
 from headrace_core.errors import invariant
 
 CHECKPOINT_NAME = "checkpoint"
+ORIGIN_NAME = "origin"
+DRAFT_SUFFIX = ".cleaned"
+SWAP_MARK_SUFFIX = ".swap"
 DELETED_SUFFIX = ".deleted"
 SET_ASIDE_SUFFIX = ".damaged"
+"""Such a segment stays for an operator, in case no other replica has its records intact."""
 DIRECTORY_LEVELS = 3
 """From the root down to a partition."""
 
@@ -35,12 +39,12 @@ def segment_path(partition: Path, base_offset: int) -> Path:
     return partition / f"{base_offset:020d}.log"
 
 
-def discard_segment(disk: Disk, path: Path, *, set_aside: bool) -> None:
-    """One that is set aside stays for an operator, in case no other replica has its records intact."""
+def discard_segment(disk: Disk, path: Path, keep_as: str | None = None) -> None:
+    """Removes its files, but for the records if there is a suffix to `keep_as`."""
     disk.remove(path.with_suffix(".index"))
     disk.remove(path.with_suffix(".timeindex"))
-    if set_aside:
-        disk.rename(path, path.with_suffix(SET_ASIDE_SUFFIX))
+    if keep_as:
+        disk.rename(path, path.with_suffix(keep_as))
     else:
         disk.remove(path)
 
@@ -65,3 +69,7 @@ def partitions_in(disk: Disk, topic: Path) -> dict[int, Path]:
 
 def base_offsets_in(disk: Disk, partition: Path) -> list[int]:
     return [int(match[1]) for name in disk.names(partition) if (match := _SEGMENT.fullmatch(name))]
+
+
+def with_suffix_in(disk: Disk, directory: Path, suffix: str) -> list[Path]:
+    return [directory / name for name in disk.names(directory) if name.endswith(suffix)]

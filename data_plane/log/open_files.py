@@ -24,7 +24,7 @@ class OpenFiles:
         if file is None:
             if len(self._segments) >= self._capacity:
                 self.close(next(iter(self._segments)))
-            file = segment.file = self._disk.open(segment.path, create=create)
+            file = segment.file = segment.held_file or self._disk.open(segment.path, create=create)
             self._segments[segment] = None
         return file
 

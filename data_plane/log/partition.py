@@ -3,24 +3,18 @@
 import asyncio
 import errno
 import logging
-from collections.abc import Awaitable, Callable
-from functools import partial
-from pathlib import Path
+from collections.abc import Callable
 from typing import Final, TypeVar
 
-from data_plane.log import timestamps
 from data_plane.log.appender import Appender
-from data_plane.log.checkpoint import needs_checkpoint, take_checkpoint
-from data_plane.log.cold import ColdReader
+from data_plane.log.checkpoint import COMMIT_WAIT_S, needs_checkpoint, take_checkpoint
 from data_plane.log.copies import checked_batch
 from data_plane.log.open_files import OpenFiles
-from data_plane.log.scanner import Damage, WouldBlock
-from data_plane.log.segment import Segment
+from data_plane.log.pruner import Pruner
+from data_plane.log.reader import LogReader
 from data_plane.log.state import LogState
 from data_plane.log.syncer import Syncer
-from data_plane.log.timestamps import TimestampedOffset
-from data_plane.log.truncation import Cut
-from data_plane.log.warm import LogRange, find_range
+from data_plane.log.upkeep import Upkeep
 from data_plane.producers import Appended
 from headrace_core.buffers import Slice
 from headrace_core.environment import Environment
@@ -36,15 +30,13 @@ _NEVER_MS: Final = 1 << 40  # 35 years.
 
 
 class PartitionLog:
-    """Reads take a `limit_offset`, such as the high watermark, and see only the batches that lie wholly below it."""
-
     def __init__(
         self,
         state: LogState,
         config: TopicConfig,
         environment: Environment,
         files: OpenFiles,
-        on_roll: Callable[["PartitionLog"], None],
+        upkeep: Upkeep,
         on_disk_error: Callable[[BaseException], None],
     ) -> None:
         self.damaged_from: int | None = None
@@ -55,16 +47,17 @@ class PartitionLog:
         self._state: Final = state
         self._disk: Final = environment.disk
         self._files: Final = files
-        self._index_files: Final = asyncio.Lock()  # Held while they are written or rebuilt.
-        self._is_closed = False
-        self._is_retired = False
+        self._lock: Final = asyncio.Lock()  # Held while its files change, other than by appends.
         self._config = config
         self._flush_messages = 0
         self._flush_ms = 0
         self._flush_timer: asyncio.TimerHandle | None = None
         self._syncer: Final = Syncer(environment.disk, state, self._note_lost_writes)
-        self._cold: Final = ColdReader(environment.disk, self._index_files, self._note_bad_batch)
-        self._appender: Final = Appender(state, environment, files, lambda: on_roll(self), self._note_failed_write)
+        self.reader: Final = LogReader(environment.disk, state, files, self._lock, self.note_damage)
+        self._appender: Final = Appender(
+            state, environment, files, lambda: upkeep.checkpoint_soon(self), self._note_failed_write
+        )
+        self.pruner: Final = Pruner(environment.disk, state, files, self._lock, upkeep, self._appender.roll)
         self._configure(config)
 
     @property
@@ -85,6 +78,15 @@ class PartitionLog:
         return self._state.end_offset
 
     @property
+    def clean_offset(self) -> int:
+        return self._state.clean_offset
+
+    @property
+    def state(self) -> LogState:
+        """For the rules of retention and cleaning to look at."""
+        return self._state
+
+    @property
     def last_epoch(self) -> int:
         """Of the last batch, or -1."""
         return self._state.epochs.at(self._state.end_offset - 1)
@@ -95,11 +97,12 @@ class PartitionLog:
 
     @property
     def is_writable(self) -> bool:
-        return not self._is_closed and not self._syncer.has_failed
+        return not self._state.is_closed and not self._syncer.has_failed
 
     @property
     def is_durable(self) -> bool:
-        return self._syncer.synced_offset == self._state.end_offset and self.damaged_from is None
+        durable_offset = max(self._syncer.synced_offset, self.pruner.saved_start_offset)
+        return durable_offset >= self._state.end_offset and self.damaged_from is None
 
     def append(self, batch: Batch, leader_epoch: int) -> Appended:
         """Stores a validated batch, which it patches in place, unless it has it already. A `Refusal` stores nothing."""
@@ -112,12 +115,22 @@ class PartitionLog:
         """Stores a leader's batches of one epoch as they are, up to the first that raises `Damage` or a `Refusal`."""
         self._check_writable()
         self._set_flush_timer()
-        now_ms = self._now_ms()
+        state, now_ms = self._state, self._now_ms()
         position = 0
         while position < len(records):
-            batch = checked_batch(records, position, self._state.end_offset, leader_epoch)
-            self._appender.store(batch, now_ms)
+            batch = checked_batch(records, position, state.end_offset, leader_epoch, not state.segments)
             position += len(batch.data)
+            if batch.base_offset < state.end_offset:
+                if batch.is_filler:
+                    batch = Batch.filler(state.end_offset, batch.end_offset, leader_epoch)
+                else:  # The log has begun anew at its leader's start, which lies inside this batch.
+                    state.end_offset = batch.base_offset
+            self._appender.store(batch, now_ms)
+
+    def roll(self) -> None:
+        """Closes the last segment, which must not be empty. Raises a `Refusal`."""
+        self._check_writable()
+        self._appender.roll()
 
     def note_committed(self, offset: int) -> None:
         self._state.committed_offset = offset
@@ -151,64 +164,21 @@ class PartitionLog:
     def epoch_at(self, offset: int) -> int:
         return self._state.epochs.at(offset)
 
-    def read(self, offset: int, limit_offset: int, max_bytes: int, at_least_one: bool) -> LogRange | None:
-        """Whole batches of one segment, from the one with `offset` on. After `WouldBlock`, use `read_cold`."""
-        segment = self._segment_to_read(offset, limit_offset)
-        if segment is None:
-            return None
-        # Finding damage has brought it into the page cache, so from then on only checked reads are safe.
-        if segment.damaged_positions or not self._files.may_pin():
-            raise WouldBlock
-        try:
-            return find_range(segment, self._files.file_of(segment), offset, limit_offset, max_bytes, at_least_one)
-        except OSError:
-            raise WouldBlock from None  # The cold read meets the error again and reports it.
-
-    async def read_cold(self, offset: int, limit_offset: int, max_bytes: int, at_least_one: bool) -> bytes | None:
-        segment = self._segment_to_read(offset, limit_offset)
-        if segment is None:
-            return None
-        return await self._from_disk(self._cold.read(segment, offset, limit_offset, max_bytes, at_least_one))
-
-    async def read_for_follower(self, offset: int, limit_offset: int, max_bytes: int) -> tuple[memoryview, int]:
-        """Batches of one epoch that have passed a follower's own checks, and their end. Raises a `Refusal`."""
-        records = Slice.copy_of(await self.read_cold(offset, limit_offset, max_bytes, True) or b"")
-        epoch, position = self.epoch_at(offset), 0
-        try:
-            while position < len(records):
-                batch = checked_batch(records, position, offset, epoch)
-                offset, position = batch.end_offset, position + batch.size
-        except Damage:
-            segment = self._state.segments[self._state.segment_number(offset)]
-            self._note_bad_batch(segment, Damage(segment.estimate_position(offset), "has a wrong leader epoch"))
-        if position == 0:
-            raise Refusal(ErrorCode.CORRUPT_MESSAGE, f"The log is damaged at offset {offset}.")
-        return records.view[:position], offset
-
     def bytes_after(self, offset: int, limit_offset: int) -> int:
         """Exact near the end of the log and an estimate before it. It does no I/O."""
         return self._state.estimate_bytes(offset, limit_offset)
 
-    async def find_timestamp(self, timestamp_ms: int, limit_offset: int) -> TimestampedOffset | None:
-        """The first record at or after a time."""
-        segments = self._state.segments
-        return await self._from_disk(timestamps.find_timestamp(self._cold, segments, timestamp_ms, limit_offset))
-
-    async def find_max_timestamp(self, limit_offset: int) -> TimestampedOffset | None:
-        """The first record with the greatest timestamp."""
-        return await self._from_disk(timestamps.find_max_timestamp(self._cold, self._state.segments, limit_offset))
-
     # The methods from here to `close` are for `LogStore`.
 
     def needs_checkpoint(self) -> bool:
-        return not self._syncer.has_failed and not self._is_retired and needs_checkpoint(self._state)
+        return not self._syncer.has_failed and not self._state.is_retired and needs_checkpoint(self._state)
 
-    async def checkpoint(self) -> None:
+    async def checkpoint(self, commit_wait_s: float = COMMIT_WAIT_S) -> None:
         """A failure is only logged: the previous checkpoint still holds."""
-        async with self._index_files:
+        async with self._lock:
             if self.needs_checkpoint():
                 try:
-                    await take_checkpoint(self._disk, self._state, self._syncer)
+                    await take_checkpoint(self._disk, self._state, self._syncer, commit_wait_s)
                 except (OSError, Refusal) as error:
                     _logger.error("Cannot take a checkpoint of %s: %s", self._state.directory, error)
 
@@ -219,25 +189,26 @@ class PartitionLog:
             if segment.rest():
                 self._files.close(segment)
 
-    def cut_at(self, offset: int, is_for_damage: bool) -> Cut:
-        return Cut.of(self._state, offset, is_for_damage)
-
-    async def retire(self, work: Callable[[Path], _Result]) -> _Result:
-        """Closes the log for good, and runs `work` on its directory in a thread, once no other writes there."""
+    def retire(self) -> None:
+        """Closes the log for good: it starts no more writes to its directory."""
         self.close()
-        self._is_retired = True
-        async with self._index_files:
+        self._state.is_retired = True
+
+    async def dispose(self, work: Callable[[], _Result]) -> _Result:
+        """Retires the log, and runs `work` in a thread once no other writes to its directory."""
+        self.retire()
+        async with self._lock:
             await self._syncer.finish()
-            return await finish_in_thread(partial(work, self._state.directory))
+            return await finish_in_thread(work)
 
     async def finish_writing(self) -> None:
-        """Returns once no thread writes to this closed log's directory."""
-        async with self._index_files:
+        """Returns once no thread writes to this retired log's directory."""
+        async with self._lock:
             await self._syncer.finish()
 
     def close(self) -> None:
         """Refuses appends and reads from now on. A range that was read before stays valid."""
-        self._is_closed = True
+        self._state.is_closed = True
         self._cancel_flush_timer()
         for segment in self._state.segments:
             self._files.close(segment)
@@ -245,7 +216,8 @@ class PartitionLog:
     def _configure(self, config: TopicConfig) -> None:
         self._config = config
         self._appender.configure(config)
-        self._cold.index_interval_bytes = config.index_interval_bytes
+        self.pruner.delete_delay_ms = config.file_delete_delay_ms
+        self.reader.configure(config)
         self._flush_messages = 1 if config.flush_ms == 0 else config.flush_messages
         flush_ms = min(config.flush_ms, _NEVER_MS)
         if flush_ms != self._flush_ms:
@@ -267,12 +239,6 @@ class PartitionLog:
         self._flush_timer = None
         self._syncer.request()
 
-    def _note_bad_batch(self, segment: Segment, damage: Damage) -> None:
-        if not self._is_closed and damage.position not in segment.damaged_positions:
-            segment.damaged_positions.append(damage.position)
-            _logger.error("%s is damaged: %s. That batch is not served.", segment.path, damage)
-            self.note_damage(segment.base_offset)
-
     def _note_failed_write(self, error: OSError) -> None:
         """A fault of this log's own files would outlast every probe of the disk, so the log is copied anew."""
         if error.errno not in (errno.ENOENT, errno.EACCES):
@@ -282,32 +248,12 @@ class PartitionLog:
 
     def _note_lost_writes(self, error: BaseException) -> None:
         self._on_disk_error(error)
-        self.note_damage(self._state.segments[self._state.segment_number(self._syncer.synced_offset)].base_offset)
+        segments = self._state.segments
+        self.note_damage(
+            segments[self._state.segment_number(self._syncer.synced_offset)].base_offset if segments else 0
+        )
 
     def _check_writable(self) -> None:
-        self._check_open()
+        self._state.check_open()
         if self._syncer.has_failed:
             raise Refusal(ErrorCode.KAFKA_STORAGE_ERROR, "The log takes no writes, because a sync has failed.")
-
-    def _check_open(self) -> None:
-        if self._is_closed:
-            raise Refusal(ErrorCode.NOT_LEADER_OR_FOLLOWER, "The log is closed.")
-
-    def _segment_to_read(self, offset: int, limit_offset: int) -> Segment | None:
-        self._check_open()
-        state = self._state
-        if offset < state.start_offset:
-            raise Refusal(ErrorCode.OFFSET_OUT_OF_RANGE, f"The log starts at offset {state.start_offset}.")
-        if offset >= limit_offset or offset >= state.end_offset:
-            return None
-        segment = state.segments[state.segment_number(offset)]
-        segment.was_read = True
-        return segment
-
-    async def _from_disk(self, reading: Awaitable[_Result]) -> _Result:
-        try:
-            return await reading
-        except OSError as error:
-            self._check_open()  # The files of a deleted topic vanish under its last readers.
-            _logger.error("Cannot read %s: %s", self._state.directory, error)
-            raise Refusal(ErrorCode.KAFKA_STORAGE_ERROR, f"The log cannot be read: {error.strerror}.") from None

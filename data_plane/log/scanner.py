@@ -28,6 +28,20 @@ class Landmark:
         self.is_last: Final = is_last
 
 
+class Wanted:
+    """Whole batches of one segment, from the one with `offset` on, that lie wholly below `limit_offset`."""
+
+    def __init__(self, offset: int, limit_offset: int, max_bytes: int, at_least_one: bool, skips_empty: bool) -> None:
+        self.offset: Final = offset
+        self.limit_offset: Final = limit_offset
+        self.max_bytes: Final = max_bytes
+        self.at_least_one: Final = at_least_one
+        self.skip_below: Final = limit_offset if skips_empty else 0
+
+    def room_after(self, first_size: int) -> int:
+        return max(self.max_bytes, first_size) if self.at_least_one else self.max_bytes
+
+
 class Scanner:
     """Reads up to `stop`, a block at a time. Unless it `may_wait` for the device, it raises `WouldBlock` instead."""
 
@@ -71,20 +85,24 @@ class Scanner:
     def step_over(self, header: Batch) -> None:
         self._at = Landmark(self.position + header.size, header.end_offset)
 
-    def seek(self, offset: int) -> Batch:
-        """Moves on to the batch with `offset`, which must be in the segment, and returns its header."""
+    def seek(self, offset: int, skip_below: int = 0) -> Batch:
+        """Moves on to the batch with `offset`, which must be in the segment, and returns its header.
+
+        It goes on past empty batches, as long as another batch starts below `skip_below` in this segment.
+        """
         while True:
             header = self.header()
             if header is None:
                 raise Damage(self.position, "is missing")
-            if header.last_offset >= offset:
+            is_followed = header.end_offset < skip_below and self.position + header.size < self._stop
+            if header.last_offset >= offset and not (is_followed and header.record_count == 0):
                 return header
             self.step_over(header)
 
-    def copy(self, offset: int, limit_offset: int, max_bytes: int, at_least_one: bool) -> tuple[bytes, Damage | None]:
-        """Checked batches from the one with `offset` on, and any damage that ends them. Raises it if it is first."""
-        first = self.seek(offset)
-        max_stop = self.position + (max(max_bytes, first.size) if at_least_one else max_bytes)
+    def copy(self, wanted: Wanted) -> tuple[bytes, Damage | None]:
+        """Checked batches, and any damage that ends them. Raises that if it comes first."""
+        first = self.seek(wanted.offset, wanted.skip_below)
+        limit_offset, max_stop = wanted.limit_offset, self.position + wanted.room_after(first.size)
         parts: list[memoryview] = []
         header: Batch | None = first
         try:

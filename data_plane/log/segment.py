@@ -9,6 +9,7 @@ from headrace_core.disk import File
 from headrace_core.records.batch import NO_TIMESTAMP, Batch
 
 _RECENT_BATCHES: Final = 1024
+NO_HORIZON: Final = -1
 
 
 class Segment:
@@ -24,6 +25,12 @@ class Segment:
         self.first_timestamp = NO_TIMESTAMP  # Where `segment.ms` counts from.
         self.max_timestamp = NO_TIMESTAMP
         self.max_timestamp_offset = base_offset  # The last offset of the first batch that has it.
+        self.written_ms = 0  # When its last batch was stored here.
+
+        self.records_end_offset = base_offset  # Only empty batches follow it.
+        # Of the first batch that has a delete horizon.
+        self.horizon_ms: int = NO_HORIZON
+        self.horizon_end_offset = base_offset
 
         self.offsets: Final = Index(".index", OFFSET_ENTRY_BYTES)
         self.times: Final = Index(".timeindex", TIME_ENTRY_BYTES)
@@ -38,11 +45,27 @@ class Segment:
         self.was_read = False  # Since the last `rest`.
         self.damaged_positions: list[int] = []
 
+        # These belong to `Pruner`.
+        self.held_file: File | None = None  # While its name is being given to its cleaned successor.
+        self.is_dropped = False
+        self.revision = 0  # Rises when `path` may come to mean another file, or none.
+        self.has_swap_mark = False
+
+    @property
+    def has_records(self) -> bool:
+        return self.records_end_offset > self.base_offset
+
+    @property
+    def newest_ms(self) -> int:
+        """What its age is counted from."""
+        return self.max_timestamp if self.max_timestamp >= 0 else self.written_ms
+
     def add(self, batch: Batch, index_interval_bytes: int, now_ms: int) -> None:
         """Takes note of the batch at position `size`, of which it needs only the header."""
         position = self.size
         last_offset = batch.last_offset
-        timestamp = batch.max_timestamp
+        has_records = batch.record_count > 0
+        timestamp = batch.max_timestamp if has_records else NO_TIMESTAMP
         if position == 0:
             self.first_timestamp = timestamp if timestamp >= 0 else now_ms
         if timestamp > self.max_timestamp:
@@ -54,6 +77,13 @@ class Segment:
             self.times.add(self.max_timestamp, self.max_timestamp_offset - self.base_offset)
         self.size = position + batch.size
         self.end_offset = last_offset + 1
+        self.written_ms = now_ms
+        if not has_records:
+            self.forget_all_recent()  # A read that starts at an empty batch must look at it, to pass over it.
+            return
+        self.records_end_offset = self.end_offset
+        if batch.has_delete_horizon and self.horizon_ms == NO_HORIZON:
+            self.horizon_ms, self.horizon_end_offset = batch.base_timestamp, self.end_offset
 
         if len(self.recent_offsets) > _RECENT_BATCHES:
             self._forget_recent(_RECENT_BATCHES // 2)

@@ -8,6 +8,7 @@ from data_plane.log.layout import segment_path
 from data_plane.log.segment import Segment
 from data_plane.producers import Appended, Producers
 from headrace_core.dotted import INT64_MAX
+from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.records.batch import Batch
 
 
@@ -18,12 +19,27 @@ class LogState:
         self.segments: Final[list[Segment]] = []
         self.epochs: Final = LeaderEpochs()
         self.producers: Final = Producers()
+        self.start_offset = 0  # The first segment may begin before it, and it may lie inside a batch.
         self.end_offset = 0
+        self.clean_offset = 0  # Below it no two records have the same key.
+        self.has_lost_start = False  # Recovery found the first segments gone, though nothing had deleted them.
+        self.is_closed = False
+        self.is_retired = False  # Its files are about to be cut or removed, so nothing more may be written.
         self.committed_offset: int = INT64_MAX  # All of the log, unless its owner says otherwise.
 
     @property
-    def start_offset(self) -> int:
+    def deleted_offset(self) -> int:
+        """The start, as far as it was meant. Other replicas must not delete what this one has merely lost."""
+        return 0 if self.has_lost_start else self.start_offset
+
+    @property
+    def first_offset(self) -> int:
+        """Where its files begin."""
         return self.segments[0].base_offset if self.segments else self.end_offset
+
+    def check_open(self) -> None:
+        if self.is_closed:
+            raise Refusal(ErrorCode.NOT_LEADER_OR_FOLLOWER, "The log is closed.")
 
     def next_segment(self) -> Segment:
         """An empty segment at the end of the log, for the caller to add once its file exists."""
@@ -51,6 +67,16 @@ class LogState:
             else:
                 high = middle - 1
         return low
+
+    def skip_empty_segments(self, offset: int, limit_offset: int) -> int:
+        """Moves an offset on while no record follows in its segment, and there is more to read in the next."""
+        number = self.segment_number(offset)
+        while offset >= self.segments[number].records_end_offset:
+            end_offset = self.segments[number].end_offset
+            if end_offset >= limit_offset or end_offset >= self.end_offset:
+                break
+            offset, number = end_offset, number + 1
+        return offset
 
     def estimate_bytes(self, offset: int, limit_offset: int) -> int:
         if offset >= limit_offset or offset >= self.end_offset:

@@ -10,20 +10,23 @@ from pathlib import Path
 from data_plane.log import layout
 from data_plane.log.open_files import OpenFiles
 from data_plane.log.partition import PartitionLog
+from data_plane.log.pruner import Pruner
 from data_plane.log.recovery import recover_log
 from data_plane.log.state import LogState
-from data_plane.log.truncation import truncate_log
+from data_plane.log.truncation import Cut, truncate_log
+from data_plane.log.upkeep import Upkeep
 from headrace_core.disk import open_file_limit
 from headrace_core.environment import Environment
 from headrace_core.errors import CannotStart, ErrorCode, Refusal
+from headrace_core.generated.log_pb2 import LogOrigin
 from headrace_core.metadata.image import PartitionKey
-from headrace_core.tasks import finish_in_thread, for_each, whenever
+from headrace_core.tasks import finish_in_thread, for_each, in_turns, whenever
 from headrace_core.topic_config import TopicConfig
 
 _logger = logging.getLogger(__name__)
 
 UPKEEP_INTERVAL_SECONDS = 60
-_LOGS_PER_TURN = 200  # Upkeep yields to the loop after this many.
+LOGS_PER_TURN = 200  # A round over all logs yields to the loop after this many.
 _RECOVERY_THREADS = 4
 _CLOSING_THREADS = 16  # They only wait for the device, which commits their syncs together.
 
@@ -54,8 +57,7 @@ class LogStore:
         self._topics: dict[bytes, _Topic] = {}
         self._deleted: dict[bytes, _Topic] = {}  # Until their files are gone.
         self._has_deleted = asyncio.Event()
-        self._checkpoints_due: dict[PartitionLog, None] = {}  # A set that keeps its order.
-        self._has_checkpoints_due = asyncio.Event()
+        self._upkeep = Upkeep(environment.disk)
 
     @property
     def topic_ids(self) -> set[bytes]:
@@ -78,8 +80,7 @@ class LogStore:
             arguments = self._disk, directory, config.index_interval_bytes, now_ms, is_replicated((topic_id, index))
             state = await loop.run_in_executor(None, recover_log, *arguments)
             log = self._topics[topic_id].logs[index] = self._open(state, config)
-            if log.needs_checkpoint():
-                self._checkpoint_soon(log)
+            self._attend_to(log)
 
         try:
             self._topics, partitions = await loop.run_in_executor(None, self._survey)
@@ -103,18 +104,22 @@ class LogStore:
 
     async def truncate(self, key: PartitionKey, offset: int, *, is_for_damage: bool = False) -> None:
         """Replaces the log with one that ends at or before `offset`. After an `OSError` it must be repeated."""
-        if (log := self.find(key)) is not None:
-            topic = self._topics[key[0]]
-            arguments = log.cut_at(offset, is_for_damage), log.config.index_interval_bytes, self._environment.now_ms()
-            state = await log.retire(lambda _: truncate_log(self._disk, *arguments))
-            topic.logs[key[1]] = self._open(state, log.config)
+        await self._cut(key, lambda state: Cut.of(state, offset, is_for_damage))
+
+    async def begin_anew(self, key: PartitionKey, origin: LogOrigin) -> None:
+        """Replaces the log with an empty one. After an `OSError` it must be repeated."""
+        await self._cut(key, lambda state: Cut.anew(state, origin))
+
+    def new_draft_path(self) -> Path:
+        """Outside every log's directory, and never the same twice, since a dead broker's cleaner may still write."""
+        return self._root / f"{self._environment.random.randbytes(8).hex()}{layout.DRAFT_SUFFIX}"
 
     async def remove(self, key: PartitionKey) -> None:
         """After an `OSError` it must be repeated. A crash leaves the log whole or gone."""
         if (log := self.find(key)) is not None:
             topic = self._topics[key[0]]
             renamed = topic.directory.with_name(f"{topic.directory.name}-{key[1]}{layout.DELETED_SUFFIX}")
-            await log.retire(partial(self._remove_directory, renamed=renamed))
+            await log.dispose(partial(self._remove_directory, log.state.directory, renamed))
             del topic.logs[key[1]]
 
     def delete_topic(self, topic_id: bytes) -> None:
@@ -123,8 +128,7 @@ class LogStore:
         if topic is None:
             return
         for log in topic.logs.values():
-            log.close()
-            self._checkpoints_due.pop(log, None)
+            log.retire()
         self._deleted[topic_id] = topic
         self._has_deleted.set()
 
@@ -132,7 +136,7 @@ class LogStore:
         """Runs until it is cancelled."""
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._keep_up())
-            tasks.create_task(whenever(self._has_checkpoints_due, self._take_checkpoints))
+            tasks.create_task(self._upkeep.run())
             tasks.create_task(whenever(self._has_deleted, self._remove_deleted))
 
     async def close(self) -> None:
@@ -140,11 +144,25 @@ class LogStore:
         logs = self._logs()
         for log in logs:
             log.close()
+        await for_each([log.pruner for log in logs], Pruner.save, _CLOSING_THREADS)
         await for_each(logs, PartitionLog.checkpoint, _CLOSING_THREADS)
         await self._remove_deleted()
 
     def _open(self, state: LogState, config: TopicConfig) -> PartitionLog:
-        return PartitionLog(state, config, self._environment, self._files, self._checkpoint_soon, self._on_disk_error)
+        return PartitionLog(state, config, self._environment, self._files, self._upkeep, self._on_disk_error)
+
+    def _attend_to(self, log: PartitionLog) -> None:
+        if log.needs_checkpoint():
+            self._upkeep.checkpoint_soon(log)
+        if log.pruner.needs_saving:
+            self._upkeep.save_soon(log.pruner)
+
+    async def _cut(self, key: PartitionKey, plan: Callable[[LogState], Cut]) -> None:
+        if (log := self.find(key)) is not None:
+            topic = self._topics[key[0]]
+            interval, now_ms = log.config.index_interval_bytes, self._environment.now_ms()
+            state = await log.dispose(lambda: truncate_log(self._disk, plan(log.state), interval, now_ms))
+            topic.logs[key[1]] = self._open(state, log.config)
 
     def _logs(self) -> list[PartitionLog]:
         return [log for topic in self._topics.values() for log in topic.logs.values()]
@@ -152,6 +170,8 @@ class LogStore:
     def _survey(self) -> tuple[dict[bytes, _Topic], list[tuple[bytes, int, Path]]]:
         self._disk.make_directory(self._root)
         self._disk.sync_directory(self._root.parent)
+        for draft in layout.with_suffix_in(self._disk, self._root, layout.DRAFT_SUFFIX):
+            self._disk.remove(draft)
         topics = {}
         partitions: list[tuple[bytes, int, Path]] = []
         for path in layout.tenant_entries(self._disk, self._root):
@@ -166,23 +186,9 @@ class LogStore:
         while True:
             await asyncio.sleep(UPKEEP_INTERVAL_SECONDS)
             cutoff_ms = self._environment.now_ms() - self._producer_expiration_ms
-            for count, log in enumerate(self._logs(), start=1):
+            async for log in in_turns(self._logs(), LOGS_PER_TURN):
                 log.rest(cutoff_ms)
-                if log.needs_checkpoint():
-                    self._checkpoint_soon(log)
-                if count % _LOGS_PER_TURN == 0:
-                    await asyncio.sleep(0)
-
-    def _checkpoint_soon(self, log: PartitionLog) -> None:
-        self._checkpoints_due[log] = None
-        self._has_checkpoints_due.set()
-
-    async def _take_checkpoints(self) -> None:
-        """One at a time, which leaves the other threads to the syncs and reads for which clients wait."""
-        while self._checkpoints_due:
-            log = next(iter(self._checkpoints_due))
-            del self._checkpoints_due[log]
-            await log.checkpoint()
+                self._attend_to(log)
 
     async def _remove_deleted(self) -> None:
         for topic_id, topic in list(self._deleted.items()):

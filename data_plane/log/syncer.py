@@ -7,11 +7,14 @@ from pathlib import Path
 from typing import Final
 
 from data_plane.log.layout import DIRECTORY_LEVELS
+from data_plane.log.segment import Segment
 from data_plane.log.state import LogState
 from headrace_core.disk import Disk
 from headrace_core.errors import ErrorCode, Refusal
 
 _logger = logging.getLogger(__name__)
+
+_NONE_NAMED: Final = -1
 
 
 class _Round:
@@ -21,7 +24,7 @@ class _Round:
         # A future each, so that a waiter that is cancelled takes no other with it.
         self.waiters: Final[list[asyncio.Future[None]]] = []
         self.end_offset = 0
-        self.segment_count = 0
+        self.named_offset = _NONE_NAMED
         self.lost_writes = False  # Set by the thread.
 
 
@@ -32,8 +35,9 @@ class Syncer:
         self._state: Final = state
         # Recovery cannot know whether what it found past the checkpoint is on the device or only in the page cache.
         checkpointed = [segment for segment in state.segments if segment.checkpointed_end_offset > segment.base_offset]
-        self.synced_offset = checkpointed[-1].checkpointed_end_offset if checkpointed else state.start_offset
-        self._named_segments = len(checkpointed)  # How many have a durable directory entry.
+        self.synced_offset = checkpointed[-1].checkpointed_end_offset if checkpointed else state.first_offset
+        # The base offset of the last segment that has a durable directory entry.
+        self._named_offset = checkpointed[-1].base_offset if checkpointed else _NONE_NAMED
         # The kernel reports a failed write-back once and drops the pages, so a later sync that succeeds proves nothing.
         self.has_failed = False
         self._running: _Round | None = None
@@ -71,19 +75,24 @@ class Syncer:
             return
         segments = self._state.segments
         started.end_offset = self._state.end_offset
-        started.segment_count = len(segments)
-        files = [segment.path for segment in segments[self._state.segment_number(self.synced_offset) :]]
+        started.named_offset = segments[-1].base_offset if segments else self._named_offset
+        unsynced = segments[self._state.segment_number(self.synced_offset) :]
         directories: list[Path] = []
-        if self._named_segments < len(segments):
+        if self._named_offset < started.named_offset:
             directories.append(self._state.directory)
-        if self._named_segments == 0:
+        if self._named_offset == _NONE_NAMED:
             directories.extend(self._state.directory.parents[:DIRECTORY_LEVELS])
-        work = asyncio.get_running_loop().run_in_executor(None, self._sync, started, files, directories)
+        work = asyncio.get_running_loop().run_in_executor(None, self._sync, started, unsynced, directories)
         work.add_done_callback(lambda done: self._finish(started, done.exception()))
 
-    def _sync(self, current: _Round, files: list[Path], directories: list[Path]) -> None:
-        for path in files:
-            file = self._disk.open(path)
+    def _sync(self, current: _Round, segments: list[Segment], directories: list[Path]) -> None:
+        for segment in segments:
+            try:
+                file = self._disk.open(segment.path)
+            except FileNotFoundError:
+                if segment.is_dropped:  # It is marked so before its file goes.
+                    continue
+                raise
             try:
                 file.sync()
             except OSError:
@@ -96,7 +105,7 @@ class Syncer:
         self._running = None
         if error is None:
             self.synced_offset = current.end_offset
-            self._named_segments = current.segment_count
+            self._named_offset = current.named_offset
         elif current.lost_writes:
             _logger.error("Cannot sync %s, which takes no more writes: %s", self._state.directory, error)
             self.has_failed = True

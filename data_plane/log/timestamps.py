@@ -7,9 +7,7 @@ from data_plane.log.cold import ColdReader
 from data_plane.log.scanner import Scanner
 from data_plane.log.segment import Segment
 from headrace_core.records.batch import NO_TIMESTAMP
-from headrace_core.records.walk import find_record
-
-_MAX_EXPANDED_BYTES = 1 << 31  # A stored batch has already passed the limit that was in force when it was produced.
+from headrace_core.records.walk import Records
 
 
 @dataclass(frozen=True)
@@ -20,48 +18,60 @@ class TimestampedOffset:
 
 
 async def find_timestamp(
-    reader: ColdReader, segments: list[Segment], timestamp_ms: int, limit_offset: int
+    reader: ColdReader, segments: list[Segment], timestamp_ms: int, visible: range
 ) -> TimestampedOffset | None:
-    segment = next((each for each in segments if each.size and each.max_timestamp >= timestamp_ms), None)
-    if segment is None or segment.base_offset >= limit_offset:
-        return None
-    await reader.load_indexes(segment)
-    number = segment.times.last_with_key_up_to(timestamp_ms - 1)
-    offset = segment.base_offset + (segment.times.value(number) if number >= 0 else 0)
-    return await reader.scan(segment, offset, partial(_first_at_or_after, timestamp_ms, limit_offset))
-
-
-async def find_max_timestamp(
-    reader: ColdReader, segments: list[Segment], limit_offset: int
-) -> TimestampedOffset | None:
-    greatest = NO_TIMESTAMP
-    for segment in segments:
-        if segment.base_offset >= limit_offset or segment.max_timestamp <= greatest:
-            continue
-        if segment.max_timestamp_offset < limit_offset:
-            greatest = segment.max_timestamp
+    for segment in _among(segments, visible):
+        if segment.max_timestamp < timestamp_ms:
             continue
         await reader.load_indexes(segment)
-        number = segment.times.last_with_value_up_to(limit_offset - 1 - segment.base_offset)
-        offset = segment.base_offset + (segment.times.value(number) if number >= 0 else 0)
-        greatest = max(greatest, await reader.scan(segment, offset, partial(_greatest_below, limit_offset)))
-    return None if greatest == NO_TIMESTAMP else await find_timestamp(reader, segments, greatest, limit_offset)
+        number = segment.times.last_with_key_up_to(timestamp_ms - 1)
+        offset = max(visible.start, segment.base_offset + (segment.times.value(number) if number >= 0 else 0))
+        if found := await reader.scan(segment, offset, partial(_first_at_or_after, timestamp_ms, visible)):
+            return found
+    return None
 
 
-def _first_at_or_after(timestamp_ms: int, limit_offset: int, scanner: Scanner) -> TimestampedOffset | None:
-    while (header := scanner.header()) and header.last_offset < limit_offset:
-        if header.max_timestamp >= timestamp_ms:
-            found = find_record(scanner.whole(header), timestamp_ms, _MAX_EXPANDED_BYTES)
-            if found is not None:
-                return TimestampedOffset(*found, header.leader_epoch)
+async def find_max_timestamp(reader: ColdReader, segments: list[Segment], visible: range) -> TimestampedOffset | None:
+    greatest = NO_TIMESTAMP
+    for segment in _among(segments, visible):
+        if segment.max_timestamp <= greatest:
+            continue
+        if segment.base_offset < visible.start:  # Its index tells of records that have been deleted.
+            offset = visible.start
+        elif segment.max_timestamp_offset < visible.stop:
+            greatest = segment.max_timestamp
+            continue
+        else:
+            await reader.load_indexes(segment)
+            number = segment.times.last_with_value_up_to(visible.stop - 1 - segment.base_offset)
+            offset = segment.base_offset + (segment.times.value(number) if number >= 0 else 0)
+        greatest = max(greatest, await reader.scan(segment, offset, partial(_greatest, visible)))
+    return None if greatest == NO_TIMESTAMP else await find_timestamp(reader, segments, greatest, visible)
+
+
+def _among(segments: list[Segment], visible: range) -> list[Segment]:
+    return [each for each in segments if visible.start < each.records_end_offset and each.base_offset < visible.stop]
+
+
+def _first_at_or_after(timestamp_ms: int, visible: range, scanner: Scanner) -> TimestampedOffset | None:
+    while (header := scanner.header()) and header.last_offset < visible.stop:
+        if header.max_timestamp >= timestamp_ms and header.last_offset >= visible.start:
+            records = Records(scanner.whole(header))
+            while records.advance():
+                if records.timestamp >= timestamp_ms and records.offset >= visible.start:
+                    return TimestampedOffset(records.timestamp, records.offset, header.leader_epoch)
         scanner.step_over(header)
     return None
 
 
-def _greatest_below(limit_offset: int, scanner: Scanner) -> int:
+def _greatest(visible: range, scanner: Scanner) -> int:
     greatest = NO_TIMESTAMP
-    while (header := scanner.header()) and header.last_offset < limit_offset:
-        if header.max_timestamp > greatest:
-            greatest = scanner.whole(header).max_timestamp
+    while (header := scanner.header()) and header.last_offset < visible.stop:
+        if header.max_timestamp > greatest and header.record_count > 0 and header.base_offset >= visible.start:
+            greatest = header.max_timestamp
+        elif header.base_offset < visible.start <= header.last_offset:
+            records = Records(scanner.whole(header))
+            while records.advance():
+                greatest = max(greatest, records.timestamp if records.offset >= visible.start else NO_TIMESTAMP)
         scanner.step_over(header)
     return greatest

@@ -4,12 +4,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from data_plane.log.checkpoint_format import decode
-from data_plane.log.layout import CHECKPOINT_NAME, base_offsets_in, discard_segment, segment_path
+from data_plane.log.layout import CHECKPOINT_NAME, SET_ASIDE_SUFFIX, base_offsets_in, discard_segment, segment_path
+from data_plane.log.origin import first_origin, save_origin
 from data_plane.log.recovery import recover_log
 from data_plane.log.scanner import Damage, Landmark, Scanner
 from data_plane.log.state import LogState
 from headrace_core.disk import Disk, read_file
 from headrace_core.errors import CannotStart
+from headrace_core.generated.log_pb2 import LogOrigin
 
 _BLOCK_BYTES = 1 << 20
 
@@ -23,9 +25,17 @@ class Cut:
     was_served: bool
     """Whether consumers may have been sent records past `offset`."""
     is_for_damage: bool
+    origin: LogOrigin | None = None
+    """Set if nothing is to stay, and the log begins anew from there."""
+
+    @staticmethod
+    def anew(state: LogState, origin: LogOrigin, is_for_damage: bool = False) -> "Cut":
+        return Cut(state.directory, 0, None, False, is_for_damage, origin)
 
     @staticmethod
     def of(state: LogState, offset: int, is_for_damage: bool) -> "Cut":
+        if offset < state.start_offset:
+            return Cut.anew(state, first_origin(), is_for_damage)
         within = None
         for segment in state.segments:
             if segment.base_offset < offset < segment.end_offset:
@@ -41,8 +51,10 @@ def truncate_log(disk: Disk, cut: Cut, index_interval_bytes: int, now_ms: int) -
     _void_checkpoint_past(disk, directory, end_offset)
     for base_offset in reversed(base_offsets_in(disk, directory)):
         if base_offset >= end_offset:
-            discard_segment(disk, segment_path(directory, base_offset), set_aside=cut.is_for_damage)
+            discard_segment(disk, segment_path(directory, base_offset), SET_ASIDE_SUFFIX if cut.is_for_damage else None)
     disk.sync_directory(directory)
+    if cut.origin is not None:
+        save_origin(disk, directory, cut.origin)
     if cut.within is not None and position > 0:
         _shorten(disk, cut.within[0], position, cut.was_served)
         # `sendfile` may still be reading the bytes that were cut off, so new ones go to another file.

@@ -2,7 +2,7 @@
 
 from typing import Final
 
-from data_plane.log.scanner import Damage, Scanner, WouldBlock
+from data_plane.log.scanner import Damage, Scanner, Wanted, WouldBlock
 from data_plane.log.segment import Segment, last_up_to
 from headrace_core.buffers import FileRange
 from headrace_core.disk import File
@@ -20,16 +20,14 @@ class LogRange(FileRange):
         self.end_offset: Final = end_offset
 
 
-def find_range(
-    segment: Segment, file: File, offset: int, limit_offset: int, max_bytes: int, at_least_one: bool
-) -> LogRange | None:
-    """`offset` must be in the segment. Raises `WouldBlock` if anything needed is not in memory, or looks damaged."""
-    is_recent = offset >= segment.recent_offsets[0]
+def find_range(segment: Segment, file: File, wanted: Wanted) -> LogRange | None:
+    """Raises `WouldBlock` if anything needed is not in memory, or looks damaged."""
+    is_recent = wanted.offset >= segment.recent_offsets[0]
     if is_recent:
-        start, stop, end_offset = _among_recent(segment, offset, limit_offset, max_bytes, at_least_one)
+        start, stop, end_offset = _among_recent(segment, wanted)
     else:
         try:
-            start, stop, end_offset = _through_index(segment, file, offset, limit_offset, max_bytes, at_least_one)
+            start, stop, end_offset = _through_index(segment, file, wanted)
         except Damage:
             raise WouldBlock from None
     if stop <= start:
@@ -39,28 +37,24 @@ def find_range(
     return LogRange(file, start, stop - start, end_offset)
 
 
-def _among_recent(
-    segment: Segment, offset: int, limit_offset: int, max_bytes: int, at_least_one: bool
-) -> tuple[int, int, int]:
+def _among_recent(segment: Segment, wanted: Wanted) -> tuple[int, int, int]:
     positions = segment.recent_positions
-    first = last_up_to(segment.recent_offsets, offset)
+    first = last_up_to(segment.recent_offsets, wanted.offset)
     start = positions[first]
-    last = last_up_to(segment.recent_offsets, limit_offset)
-    if last > first and positions[last] - start > max_bytes:
-        last = max(last_up_to(positions, start + max_bytes), first + 1 if at_least_one else first)
+    last = last_up_to(segment.recent_offsets, wanted.limit_offset)
+    if last > first and positions[last] - start > wanted.max_bytes:
+        last = max(last_up_to(positions, start + wanted.max_bytes), first + 1 if wanted.at_least_one else first)
     return start, positions[last], segment.recent_offsets[last]
 
 
-def _through_index(
-    segment: Segment, file: File, offset: int, limit_offset: int, max_bytes: int, at_least_one: bool
-) -> tuple[int, int, int]:
-    landmark = segment.landmark(offset)
+def _through_index(segment: Segment, file: File, wanted: Wanted) -> tuple[int, int, int]:
+    landmark = segment.landmark(wanted.offset)
     if landmark is None:
         raise WouldBlock
     scanner = Scanner(file, landmark, segment.size, _HEADERS_BLOCK_BYTES, may_wait=False)
-    first = scanner.seek(offset)
+    first = scanner.seek(wanted.offset, wanted.skip_below)
     start = scanner.position
-    max_stop = start + (max(max_bytes, first.size) if at_least_one else max_bytes)
+    limit_offset, max_stop = wanted.limit_offset, start + wanted.room_after(first.size)
     if max_stop >= segment.size and limit_offset >= segment.end_offset:
         return start, segment.size, segment.end_offset
 

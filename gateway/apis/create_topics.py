@@ -3,18 +3,14 @@
 from collections import Counter
 
 from gateway import topic_creation
+from gateway.config_entries import Entries
 from gateway.exchange import Api, Exchange
 from gateway.protocol.generated import create_topics as wire
 from gateway.protocol.message import ZERO_UUID
-from headrace_core.dotted import dotted
 from headrace_core.errors import ErrorCode
 from headrace_core.generated.controller_pb2 import NewTopic, NewTopicResult
-from headrace_core.settings import TOPIC_DEFAULTS, Settings
-
-# Where Kafka says that a setting's value came from.
-_FROM_TOPIC = 1
-_FROM_PROCESS = 4
-_FROM_DEFAULT = 5
+from headrace_core.metadata.image import ALL_BROKERS
+from headrace_core.tasks import in_turns
 
 
 async def create_topics(request: wire.CreateTopicsRequest, exchange: Exchange) -> wire.CreateTopicsResponse:
@@ -31,8 +27,8 @@ async def create_topics(request: wire.CreateTopicsRequest, exchange: Exchange) -
     outcomes = await topic_creation.create_topics(
         wishes, exchange, request.timeout_ms, validate_only=request.validate_only
     )
-    for wish, outcome in zip(wishes, outcomes, strict=True):
-        results[wish.name] = _result(wish, outcome, exchange.session.cluster.settings)
+    async for wish, outcome in in_turns(zip(wishes, outcomes, strict=True), per_turn=10):
+        results[wish.name] = _result(wish, outcome, exchange)
         if request.validate_only:
             results[wish.name].topic_id = ZERO_UUID
     return wire.CreateTopicsResponse(topics=[results[name] for name in mentions])
@@ -50,16 +46,14 @@ def _refused(name: str, code: int, message: str) -> wire.CreatableTopicResult:
     return wire.CreatableTopicResult(name=name, error_code=code, error_message=message)
 
 
-def _result(wish: NewTopic, outcome: NewTopicResult, settings: Settings) -> wire.CreatableTopicResult:
+def _result(wish: NewTopic, outcome: NewTopicResult, exchange: Exchange) -> wire.CreatableTopicResult:
     if outcome.error_code:
         return _refused(wish.name, outcome.error_code, outcome.error_message)
-    configs = []
-    for setting, topic_setting in sorted(TOPIC_DEFAULTS.items(), key=lambda pair: pair[1]):
-        name = dotted(topic_setting)
-        inherited_from = _FROM_PROCESS if setting in settings.model_fields_set else _FROM_DEFAULT
-        value = wish.configs.get(name, _as_text(getattr(settings, setting)))
-        source = _FROM_TOPIC if name in wish.configs else inherited_from
-        configs.append(wire.CreatableTopicConfigs(name=name, value=value, config_source=source))
+    cluster = exchange.session.cluster
+    entries = Entries(cluster.configs, cluster.view.image, ALL_BROKERS).of_topic(tuple(sorted(wish.configs.items())))
+    configs = [
+        wire.CreatableTopicConfigs(name=each.name, value=each.value, config_source=each.source) for each in entries
+    ]
     return wire.CreatableTopicResult(
         name=wish.name,
         topic_id=wish.topic_id,
@@ -68,10 +62,6 @@ def _result(wish: NewTopic, outcome: NewTopicResult, settings: Settings) -> wire
         replication_factor=outcome.replication_factor,
         configs=configs,
     )
-
-
-def _as_text(value: object) -> str:
-    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 API: Api = Api(wire.API_KEY, wire.VERSIONS, wire.FLEXIBLE_FROM, wire.CreateTopicsRequest.read, create_topics)

@@ -8,9 +8,9 @@ from gateway.protocol.generated import metadata as wire
 from gateway.protocol.message import ZERO_UUID
 from gateway.topic_creation import create_topics, new_topic
 from headrace_core.errors import ErrorCode
+from headrace_core.fixed_settings import MAX_PARTITIONS_PER_REQUEST
 from headrace_core.metadata.image import NO_LEADER, Partition, Topic
 from headrace_core.metadata.names import is_legal_topic_name
-from headrace_core.settings import MAX_PARTITIONS_PER_REQUEST
 
 _AUTO_CREATION_TIMEOUT_MS = 3000
 _MAX_AUTO_CREATED_AT_ONCE = 100

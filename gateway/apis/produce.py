@@ -23,7 +23,13 @@ from headrace_core.buffers import Slice
 from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.metadata.image import PartitionKey, Topic
 from headrace_core.records.batch import ZSTD, Batch
-from headrace_core.records.validation import check_framing, check_records, is_cheap_to_check
+from headrace_core.records.validation import (
+    check_framing,
+    check_records,
+    is_cheap_to_check,
+    needs_recompression,
+    recompress,
+)
 from headrace_core.topic_config import TopicConfig
 
 _ZSTD_FROM_VERSION: Final = 7
@@ -143,7 +149,7 @@ class _Production:
             self._exchange.hang_up(f"a Produce request with acks=0 failed with {self._first_error.name}")
 
     def _plan(self, topic: Topic, records: Slice | None, result: PartitionProduceResponse) -> None:
-        config = self._cluster.configs.with_overrides(topic.overrides)
+        config = self._cluster.configs.of_topic(self._cluster.view.image, topic.overrides, self._broker_id)
         try:
             batch = check_framing(Slice.copy_of(b"") if records is None else records, config.max_message_bytes)
             if batch.codec == ZSTD and self._exchange.version < _ZSTD_FROM_VERSION:
@@ -153,7 +159,7 @@ class _Production:
         except Refusal as refusal:
             self.refuse(result, refusal)
             return
-        self._is_cheap = self._is_cheap and is_cheap_to_check(batch)
+        self._is_cheap = self._is_cheap and is_cheap_to_check(batch) and not needs_recompression(batch, config)
         self._writes.append(_Write(self, self._request, topic, batch, config, result))
 
 
@@ -188,6 +194,8 @@ class _Write(Append):
     def check(self, now_ms: int, max_expanded_bytes: int) -> None:
         try:
             check_records(self.batch, self._config, now_ms, max_expanded_bytes)
+            if needs_recompression(self.batch, self._config):
+                self.batch = recompress(self.batch, self._config, max_expanded_bytes)
             self.refusal = None
         except Refusal as refusal:
             self.refusal = refusal

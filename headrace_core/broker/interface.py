@@ -16,6 +16,8 @@ from headrace_core.generated.data_plane_pb2 import (
     EpochQuery,
     OffsetQuery,
     OffsetResult,
+    PartitionToTrim,
+    TrimResult,
 )
 from headrace_core.records.batch import Batch
 
@@ -39,7 +41,7 @@ class Append:
         self.topic_id: Final = topic_id
         self.partition: Final = partition
         self.leader_epoch: Final = leader_epoch
-        self.batch: Final = batch
+        self.batch = batch
         self.acks: Final = acks
         self.timeout_ms: Final = timeout_ms
 
@@ -77,6 +79,9 @@ class Broker(Protocol):
         """Raises `Unavailable`."""
 
     async def find_epoch_ends(self, queries: list[EpochQuery]) -> list[EpochEnd]:
+        """Raises `Unavailable`."""
+
+    async def trim(self, partitions: list[PartitionToTrim], timeout_ms: int) -> list[TrimResult]:
         """Raises `Unavailable`."""
 
     async def describe_replicas(self) -> DescribeReplicasResponse:

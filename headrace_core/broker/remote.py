@@ -8,7 +8,7 @@ from headrace_core.broker.remote_reads import RemoteReads
 from headrace_core.errors import Unavailable
 from headrace_core.generated import data_plane_pb2 as calls
 from headrace_core.metadata.view import MetadataView
-from headrace_core.rpc.methods import DESCRIBE_REPLICAS, FIND_EPOCH_ENDS, LIST_OFFSETS
+from headrace_core.rpc.methods import DESCRIBE_REPLICAS, FIND_EPOCH_ENDS, LIST_OFFSETS, TRIM
 from headrace_core.rpc.transport import Request, Response, Transport, Unary
 from headrace_core.tasks import race
 
@@ -49,15 +49,20 @@ class RemoteBroker:
         request = calls.FindEpochEndsRequest(metadata_offset=self._view.image.offset, queries=queries)
         return list((await self._query(FIND_EPOCH_ENDS, request)).results)
 
+    async def trim(self, partitions: list[calls.PartitionToTrim], timeout_ms: int) -> list[calls.TrimResult]:
+        offset = self._view.image.offset
+        request = calls.TrimRequest(metadata_offset=offset, timeout_ms=timeout_ms, partitions=partitions)
+        return list((await self._query(TRIM, request, timeout_ms)).results)
+
     async def describe_replicas(self) -> calls.DescribeReplicasResponse:
         request = calls.DescribeReplicasRequest(metadata_offset=self._view.image.offset)
         return await self._query(DESCRIBE_REPLICAS, request)
 
-    async def _query(self, method: Unary[Request, Response], request: Request) -> Response:
+    async def _query(self, method: Unary[Request, Response], request: Request, wait_ms: int = 0) -> Response:
         responses: list[Response] = []
 
         async def call() -> None:
-            responses.append(await self._transport.call(self._address, method, request, _QUERY_TIMEOUT_MS))
+            responses.append(await self._transport.call(self._address, method, request, wait_ms + _QUERY_TIMEOUT_MS))
 
         await race(call(), self._closed.wait())
         if not responses:

@@ -8,6 +8,7 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from headrace_core.generated import log_pb2 as _log_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -509,6 +510,105 @@ class EpochEnd(_message.Message):
 Global___EpochEnd: _TypeAlias = EpochEnd  # noqa: Y015
 
 @_typing.final
+class TrimRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    METADATA_OFFSET_FIELD_NUMBER: _builtins.int
+    TIMEOUT_MS_FIELD_NUMBER: _builtins.int
+    PARTITIONS_FIELD_NUMBER: _builtins.int
+    metadata_offset: _builtins.int
+    timeout_ms: _builtins.int
+    @_builtins.property
+    def partitions(self) -> _containers.RepeatedCompositeFieldContainer[Global___PartitionToTrim]: ...
+    def __init__(
+        self,
+        *,
+        metadata_offset: _builtins.int = ...,
+        timeout_ms: _builtins.int = ...,
+        partitions: _abc.Iterable[Global___PartitionToTrim] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["metadata_offset", b"metadata_offset", "partitions", b"partitions", "timeout_ms", b"timeout_ms"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TrimRequest: _TypeAlias = TrimRequest  # noqa: Y015
+
+@_typing.final
+class PartitionToTrim(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TOPIC_ID_FIELD_NUMBER: _builtins.int
+    PARTITION_FIELD_NUMBER: _builtins.int
+    LEADER_EPOCH_FIELD_NUMBER: _builtins.int
+    OFFSET_FIELD_NUMBER: _builtins.int
+    topic_id: _builtins.bytes
+    partition: _builtins.int
+    leader_epoch: _builtins.int
+    offset: _builtins.int
+    """-1 for the high watermark."""
+    def __init__(
+        self,
+        *,
+        topic_id: _builtins.bytes = ...,
+        partition: _builtins.int = ...,
+        leader_epoch: _builtins.int = ...,
+        offset: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["leader_epoch", b"leader_epoch", "offset", b"offset", "partition", b"partition", "topic_id", b"topic_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PartitionToTrim: _TypeAlias = PartitionToTrim  # noqa: Y015
+
+@_typing.final
+class TrimResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RESULTS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def results(self) -> _containers.RepeatedCompositeFieldContainer[Global___TrimResult]:
+        """In the order of the request."""
+
+    def __init__(
+        self,
+        *,
+        results: _abc.Iterable[Global___TrimResult] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["results", b"results"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TrimResponse: _TypeAlias = TrimResponse  # noqa: Y015
+
+@_typing.final
+class TrimResult(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ERROR_CODE_FIELD_NUMBER: _builtins.int
+    START_OFFSET_FIELD_NUMBER: _builtins.int
+    error_code: _builtins.int
+    start_offset: _builtins.int
+    def __init__(
+        self,
+        *,
+        error_code: _builtins.int = ...,
+        start_offset: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["error_code", b"error_code", "start_offset", b"start_offset"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TrimResult: _TypeAlias = TrimResult  # noqa: Y015
+
+@_typing.final
 class ReplicateRequest(_message.Message):
     """The leader applies the fields in their order here."""
 
@@ -520,13 +620,14 @@ class ReplicateRequest(_message.Message):
     CREDIT_BYTES_FIELD_NUMBER: _builtins.int
     ENDED_HANDLES_FIELD_NUMBER: _builtins.int
     SUBSCRIPTIONS_FIELD_NUMBER: _builtins.int
+    BOUNDS_FIELD_NUMBER: _builtins.int
     PROGRESS_FIELD_NUMBER: _builtins.int
     RECORDS_FIELD_NUMBER: _builtins.int
     broker_id: _builtins.int
     """Only in the first message."""
     broker_epoch: _builtins.int
     metadata_offset: _builtins.int
-    """Set if, and only if, subscriptions begin or end."""
+    """Set if, and only if, subscriptions begin or end, or there are bounds."""
     credit_bytes: _builtins.int
     """The leader may send this many more bytes of batches. It overdraws by at most one delivery."""
     records: _builtins.bytes
@@ -535,6 +636,10 @@ class ReplicateRequest(_message.Message):
     def ended_handles(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
     @_builtins.property
     def subscriptions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Subscription]: ...
+    @_builtins.property
+    def bounds(self) -> _containers.RepeatedCompositeFieldContainer[Global___Bounds]:
+        """Of each subscription that begins, unless they are 0, and whenever they change."""
+
     @_builtins.property
     def progress(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """Pairs of a handle and the offset up to which the follower has stored that partition."""
@@ -548,12 +653,13 @@ class ReplicateRequest(_message.Message):
         credit_bytes: _builtins.int = ...,
         ended_handles: _abc.Iterable[_builtins.int] | None = ...,
         subscriptions: _abc.Iterable[Global___Subscription] | None = ...,
+        bounds: _abc.Iterable[Global___Bounds] | None = ...,
         progress: _abc.Iterable[_builtins.int] | None = ...,
         records: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["broker_epoch", b"broker_epoch", "broker_id", b"broker_id", "credit_bytes", b"credit_bytes", "ended_handles", b"ended_handles", "metadata_offset", b"metadata_offset", "progress", b"progress", "records", b"records", "subscriptions", b"subscriptions"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bounds", b"bounds", "broker_epoch", b"broker_epoch", "broker_id", b"broker_id", "credit_bytes", b"credit_bytes", "ended_handles", b"ended_handles", "metadata_offset", b"metadata_offset", "progress", b"progress", "records", b"records", "subscriptions", b"subscriptions"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -603,6 +709,7 @@ class ReplicateResponse(_message.Message):
 
     DELIVERIES_FIELD_NUMBER: _builtins.int
     REJECTIONS_FIELD_NUMBER: _builtins.int
+    BOUNDS_FIELD_NUMBER: _builtins.int
     RECORDS_FIELD_NUMBER: _builtins.int
     records: _builtins.bytes
     @_builtins.property
@@ -612,21 +719,58 @@ class ReplicateResponse(_message.Message):
         """
 
     @_builtins.property
-    def rejections(self) -> _containers.RepeatedCompositeFieldContainer[Global___Rejection]: ...
+    def rejections(self) -> _containers.RepeatedCompositeFieldContainer[Global___Rejection]:
+        """A message with deliveries has neither of these."""
+
+    @_builtins.property
+    def bounds(self) -> _containers.RepeatedCompositeFieldContainer[Global___Bounds]: ...
     def __init__(
         self,
         *,
         deliveries: _abc.Iterable[_builtins.int] | None = ...,
         rejections: _abc.Iterable[Global___Rejection] | None = ...,
+        bounds: _abc.Iterable[Global___Bounds] | None = ...,
         records: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["deliveries", b"deliveries", "records", b"records", "rejections", b"rejections"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bounds", b"bounds", "deliveries", b"deliveries", "records", b"records", "rejections", b"rejections"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ReplicateResponse: _TypeAlias = ReplicateResponse  # noqa: Y015
+
+@_typing.final
+class Bounds(_message.Message):
+    """How far the sender's log is trimmed and cleaned."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    HANDLE_FIELD_NUMBER: _builtins.int
+    START_OFFSET_FIELD_NUMBER: _builtins.int
+    CLEAN_OFFSET_FIELD_NUMBER: _builtins.int
+    SETTLED_OFFSET_FIELD_NUMBER: _builtins.int
+    handle: _builtins.int
+    start_offset: _builtins.int
+    """A follower names only a start that it has saved."""
+    clean_offset: _builtins.int
+    settled_offset: _builtins.int
+    """From the leader: the least clean offset of all assigned replicas."""
+    def __init__(
+        self,
+        *,
+        handle: _builtins.int = ...,
+        start_offset: _builtins.int = ...,
+        clean_offset: _builtins.int = ...,
+        settled_offset: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["clean_offset", b"clean_offset", "handle", b"handle", "settled_offset", b"settled_offset", "start_offset", b"start_offset"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Bounds: _TypeAlias = Bounds  # noqa: Y015
 
 @_typing.final
 class Rejection(_message.Message):
@@ -634,22 +778,30 @@ class Rejection(_message.Message):
 
     HANDLE_FIELD_NUMBER: _builtins.int
     DIVERGENCE_FIELD_NUMBER: _builtins.int
+    ORIGIN_FIELD_NUMBER: _builtins.int
     handle: _builtins.int
     @_builtins.property
     def divergence(self) -> Global___EpochEnd:
-        """Set if the logs have parted. It is where the leader's latest epoch up to `last_epoch` ends."""
+        """The logs have parted. This is where the leader's latest epoch up to `last_epoch` ends."""
+
+    @_builtins.property
+    def origin(self) -> _log_pb2.LogOrigin:
+        """The follower's log ends before the leader's starts, so it is to begin anew from here."""
 
     def __init__(
         self,
         *,
         handle: _builtins.int = ...,
         divergence: Global___EpochEnd | None = ...,
+        origin: _log_pb2.LogOrigin | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["divergence", b"divergence"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["divergence", b"divergence", "origin", b"origin", "remedy", b"remedy"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["divergence", b"divergence", "handle", b"handle"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["divergence", b"divergence", "handle", b"handle", "origin", b"origin", "remedy", b"remedy"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType_remedy: _TypeAlias = _typing.Literal["divergence", "origin"]  # noqa: Y015
+    _WhichOneofArgType_remedy: _TypeAlias = _typing.Literal["remedy", b"remedy"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_remedy) -> _WhichOneofReturnType_remedy | None: ...
 
 Global___Rejection: _TypeAlias = Rejection  # noqa: Y015
 
@@ -681,6 +833,7 @@ class DescribeReplicasResponse(_message.Message):
     TOTAL_BYTES_FIELD_NUMBER: _builtins.int
     FREE_BYTES_FIELD_NUMBER: _builtins.int
     REPLICAS_FIELD_NUMBER: _builtins.int
+    CLEANER_FIELD_NUMBER: _builtins.int
     broker_epoch: _builtins.int
     directory: _builtins.str
     total_bytes: _builtins.int
@@ -690,6 +843,8 @@ class DescribeReplicasResponse(_message.Message):
     def replicas(self) -> _containers.RepeatedCompositeFieldContainer[Global___ReplicaDescription]:
         """One that is being truncated is left out."""
 
+    @_builtins.property
+    def cleaner(self) -> Global___CleanerCounts: ...
     def __init__(
         self,
         *,
@@ -698,14 +853,47 @@ class DescribeReplicasResponse(_message.Message):
         total_bytes: _builtins.int = ...,
         free_bytes: _builtins.int = ...,
         replicas: _abc.Iterable[Global___ReplicaDescription] | None = ...,
+        cleaner: Global___CleanerCounts | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["cleaner", b"cleaner"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["broker_epoch", b"broker_epoch", "directory", b"directory", "free_bytes", b"free_bytes", "replicas", b"replicas", "total_bytes", b"total_bytes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["broker_epoch", b"broker_epoch", "cleaner", b"cleaner", "directory", b"directory", "free_bytes", b"free_bytes", "replicas", b"replicas", "total_bytes", b"total_bytes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___DescribeReplicasResponse: _TypeAlias = DescribeReplicasResponse  # noqa: Y015
+
+@_typing.final
+class CleanerCounts(_message.Message):
+    """Since the process started."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PASSES_FIELD_NUMBER: _builtins.int
+    CLEANED_BYTES_FIELD_NUMBER: _builtins.int
+    MAX_CLEAN_TIME_MS_FIELD_NUMBER: _builtins.int
+    MAX_COMPACTION_DELAY_MS_FIELD_NUMBER: _builtins.int
+    passes: _builtins.int
+    cleaned_bytes: _builtins.int
+    """The bytes of the segments that passes went over."""
+    max_clean_time_ms: _builtins.int
+    max_compaction_delay_ms: _builtins.int
+    """The longest that a pass began after `max.compaction.lag.ms` had run out."""
+    def __init__(
+        self,
+        *,
+        passes: _builtins.int = ...,
+        cleaned_bytes: _builtins.int = ...,
+        max_clean_time_ms: _builtins.int = ...,
+        max_compaction_delay_ms: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cleaned_bytes", b"cleaned_bytes", "max_clean_time_ms", b"max_clean_time_ms", "max_compaction_delay_ms", b"max_compaction_delay_ms", "passes", b"passes"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CleanerCounts: _TypeAlias = CleanerCounts  # noqa: Y015
 
 @_typing.final
 class ReplicaDescription(_message.Message):
@@ -717,6 +905,7 @@ class ReplicaDescription(_message.Message):
     END_OFFSET_FIELD_NUMBER: _builtins.int
     LAST_EPOCH_FIELD_NUMBER: _builtins.int
     DAMAGED_FIELD_NUMBER: _builtins.int
+    UNCLEANABLE_FIELD_NUMBER: _builtins.int
     topic_id: _builtins.bytes
     partition: _builtins.int
     size_bytes: _builtins.int
@@ -724,6 +913,8 @@ class ReplicaDescription(_message.Message):
     last_epoch: _builtins.int
     """Of the last batch, or -1."""
     damaged: _builtins.bool
+    uncleanable: _builtins.bool
+    """The last attempt to clean it failed."""
     def __init__(
         self,
         *,
@@ -733,10 +924,11 @@ class ReplicaDescription(_message.Message):
         end_offset: _builtins.int = ...,
         last_epoch: _builtins.int = ...,
         damaged: _builtins.bool = ...,
+        uncleanable: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["damaged", b"damaged", "end_offset", b"end_offset", "last_epoch", b"last_epoch", "partition", b"partition", "size_bytes", b"size_bytes", "topic_id", b"topic_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["damaged", b"damaged", "end_offset", b"end_offset", "last_epoch", b"last_epoch", "partition", b"partition", "size_bytes", b"size_bytes", "topic_id", b"topic_id", "uncleanable", b"uncleanable"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

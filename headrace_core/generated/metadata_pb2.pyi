@@ -220,6 +220,8 @@ class MetadataRecord(_message.Message):
     NODE_CONDITION_CHANGED_FIELD_NUMBER: _builtins.int
     NODE_FORGOTTEN_FIELD_NUMBER: _builtins.int
     PARTITIONS_ADDED_FIELD_NUMBER: _builtins.int
+    TOPIC_CONFIGURED_FIELD_NUMBER: _builtins.int
+    BROKER_CONFIGURED_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def cluster_formed(self) -> Global___ClusterFormed: ...
     @_builtins.property
@@ -242,6 +244,10 @@ class MetadataRecord(_message.Message):
     def node_forgotten(self) -> Global___NodeForgotten: ...
     @_builtins.property
     def partitions_added(self) -> Global___PartitionsAdded: ...
+    @_builtins.property
+    def topic_configured(self) -> Global___TopicConfigured: ...
+    @_builtins.property
+    def broker_configured(self) -> Global___BrokerConfigured: ...
     def __init__(
         self,
         *,
@@ -256,12 +262,14 @@ class MetadataRecord(_message.Message):
         node_condition_changed: Global___NodeConditionChanged | None = ...,
         node_forgotten: Global___NodeForgotten | None = ...,
         partitions_added: Global___PartitionsAdded | None = ...,
+        topic_configured: Global___TopicConfigured | None = ...,
+        broker_configured: Global___BrokerConfigured | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["change", b"change", "cluster_formed", b"cluster_formed", "node_condition_changed", b"node_condition_changed", "node_fenced", b"node_fenced", "node_forgotten", b"node_forgotten", "node_registered", b"node_registered", "node_unfenced", b"node_unfenced", "partition_changed", b"partition_changed", "partitions_added", b"partitions_added", "producer_ids_allocated", b"producer_ids_allocated", "topic_created", b"topic_created", "topic_deleted", b"topic_deleted"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["broker_configured", b"broker_configured", "change", b"change", "cluster_formed", b"cluster_formed", "node_condition_changed", b"node_condition_changed", "node_fenced", b"node_fenced", "node_forgotten", b"node_forgotten", "node_registered", b"node_registered", "node_unfenced", b"node_unfenced", "partition_changed", b"partition_changed", "partitions_added", b"partitions_added", "producer_ids_allocated", b"producer_ids_allocated", "topic_configured", b"topic_configured", "topic_created", b"topic_created", "topic_deleted", b"topic_deleted"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["change", b"change", "cluster_formed", b"cluster_formed", "node_condition_changed", b"node_condition_changed", "node_fenced", b"node_fenced", "node_forgotten", b"node_forgotten", "node_registered", b"node_registered", "node_unfenced", b"node_unfenced", "partition_changed", b"partition_changed", "partitions_added", b"partitions_added", "producer_ids_allocated", b"producer_ids_allocated", "topic_created", b"topic_created", "topic_deleted", b"topic_deleted"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["broker_configured", b"broker_configured", "change", b"change", "cluster_formed", b"cluster_formed", "node_condition_changed", b"node_condition_changed", "node_fenced", b"node_fenced", "node_forgotten", b"node_forgotten", "node_registered", b"node_registered", "node_unfenced", b"node_unfenced", "partition_changed", b"partition_changed", "partitions_added", b"partitions_added", "producer_ids_allocated", b"producer_ids_allocated", "topic_configured", b"topic_configured", "topic_created", b"topic_created", "topic_deleted", b"topic_deleted"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_change: _TypeAlias = _typing.Literal["cluster_formed", "node_registered", "node_fenced", "node_unfenced", "topic_created", "topic_deleted", "partition_changed", "producer_ids_allocated", "node_condition_changed", "node_forgotten", "partitions_added"]  # noqa: Y015
+    _WhichOneofReturnType_change: _TypeAlias = _typing.Literal["cluster_formed", "node_registered", "node_fenced", "node_unfenced", "topic_created", "topic_deleted", "partition_changed", "producer_ids_allocated", "node_condition_changed", "node_forgotten", "partitions_added", "topic_configured", "broker_configured"]  # noqa: Y015
     _WhichOneofArgType_change: _TypeAlias = _typing.Literal["change", b"change"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_change) -> _WhichOneofReturnType_change | None: ...
 
@@ -631,6 +639,97 @@ class TopicDeleted(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___TopicDeleted: _TypeAlias = TopicDeleted  # noqa: Y015
+
+@_typing.final
+class TopicConfigured(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class ConfigsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    TOPIC_ID_FIELD_NUMBER: _builtins.int
+    CONFIGS_FIELD_NUMBER: _builtins.int
+    topic_id: _builtins.bytes
+    @_builtins.property
+    def configs(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """All that the topic has from now on."""
+
+    def __init__(
+        self,
+        *,
+        topic_id: _builtins.bytes = ...,
+        configs: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["configs", b"configs", "topic_id", b"topic_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TopicConfigured: _TypeAlias = TopicConfigured  # noqa: Y015
+
+@_typing.final
+class BrokerConfigured(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class ConfigsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    BROKER_ID_FIELD_NUMBER: _builtins.int
+    CONFIGS_FIELD_NUMBER: _builtins.int
+    broker_id: _builtins.int
+    """-1 for the defaults of all brokers."""
+    @_builtins.property
+    def configs(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """All that it has from now on."""
+
+    def __init__(
+        self,
+        *,
+        broker_id: _builtins.int = ...,
+        configs: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["broker_id", b"broker_id", "configs", b"configs"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___BrokerConfigured: _TypeAlias = BrokerConfigured  # noqa: Y015
 
 @_typing.final
 class PartitionsAdded(_message.Message):

@@ -1,6 +1,6 @@
 """The one place where records change metadata: for the controller and for every service, live and at start."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import lru_cache
 
@@ -72,6 +72,7 @@ class _Draft:
         self._topics_by_name = image.topics_by_name
         self._next_producer_id = image.next_producer_id
         self._deleted_names = image.deleted_names
+        self._broker_overrides = image.broker_overrides
         # A topic's partitions are copied once, however many of them change.
         self._edited_partitions: dict[bytes, list[Partition]] = {}
 
@@ -96,6 +97,10 @@ class _Draft:
                 self._create_topic(record.topic_created)
             case "topic_deleted":
                 self._delete_topic(record.topic_deleted)
+            case "topic_configured":
+                self._configure_topic(record.topic_configured)
+            case "broker_configured":
+                self._configure_broker(record.broker_configured.broker_id, record.broker_configured.configs)
             case "partition_changed":
                 self._change_partition(record.partition_changed)
             case "producer_ids_allocated":
@@ -116,6 +121,7 @@ class _Draft:
             self._topics_by_name,
             self._next_producer_id,
             self._deleted_names,
+            self._broker_overrides,
         )
 
     def _register_node(self, record: records.NodeRegistered) -> None:
@@ -145,6 +151,12 @@ class _Draft:
     def _forget_node(self, node_id: int) -> None:
         self._nodes = {each: node for each, node in self._nodes.items() if each != node_id}
         self.delta.nodes.append(node_id)
+        self._configure_broker(node_id, {})
+
+    def _configure_broker(self, broker_id: int, configs: Mapping[str, str]) -> None:
+        changed = {**self._broker_overrides, broker_id: tuple(sorted(configs.items()))}
+        self._broker_overrides = {each: overrides for each, overrides in changed.items() if overrides}
+        self.delta.has_configured_brokers = True
 
     def _put_node(self, node: Node) -> None:
         self._nodes = {**self._nodes, node.id: node}
@@ -160,6 +172,10 @@ class _Draft:
         )
         self._put_topic(topic)
         self.delta.partitions += [(topic.id, index) for index in range(len(topic.partitions))]
+
+    def _configure_topic(self, record: records.TopicConfigured) -> None:
+        self._put_topic(replace(self._topics[record.topic_id], overrides=tuple(sorted(record.configs.items()))))
+        self.delta.configured_topics.append(record.topic_id)
 
     def _put_topic(self, topic: Topic) -> None:
         self._topics = self._topics.insert(topic.id, topic)

@@ -14,7 +14,7 @@ FORMAT_VERSION = 1
 def seal(image: MetadataImage, envelope: Envelope, records: Sequence[MetadataRecord]) -> SealedEntry:
     """The entry that comes next after `image`."""
     entry = MetadataEntry(offset=image.offset + 1, previous_hash=image.entry_hash, envelope=envelope, records=records)
-    return SealedEntry(format_version=FORMAT_VERSION, content=entry.SerializeToString())
+    return SealedEntry(format_version=FORMAT_VERSION, content=entry.SerializeToString(deterministic=True))
 
 
 def unseal(sealed: SealedEntry) -> MetadataEntry:

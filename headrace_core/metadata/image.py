@@ -10,9 +10,12 @@ from headrace_core.roles import Role
 
 DEFAULT_TENANT = "default"
 NO_LEADER = -1
+ALL_BROKERS = -1
 
 PartitionKey = tuple[bytes, int]
 """A topic id and a partition's index."""
+Overrides = tuple[tuple[str, str], ...]
+"""The settings that were given for a topic or a broker, sorted."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,8 +85,7 @@ class Topic:
     tenant: str
     id: bytes
     name: str
-    overrides: tuple[tuple[str, str], ...]
-    """The settings that were given for this topic, sorted."""
+    overrides: Overrides
     partitions: tuple[Partition, ...]
     first_unseen_producer_id: int = 0
     """Producers with a lower id may have written to a deleted topic of this name."""
@@ -103,6 +105,8 @@ class MetadataImage:
     next_producer_id: int = 0
     deleted_names: tuple[tuple[str, str], ...] = ()
     """The tenants and names of the topics that were deleted last, the oldest first."""
+    broker_overrides: Mapping[int, Overrides] = field(default_factory=dict)
+    """By broker id, or `ALL_BROKERS`."""
 
     def live_brokers(self) -> list[Node]:
         """In the order of their ids."""
@@ -136,6 +140,8 @@ class Delta:
     """Created or changed."""
     deleted_topics: list[bytes] = field(default_factory=list)
     nodes: list[int] = field(default_factory=list)
+    configured_topics: list[bytes] = field(default_factory=list)
+    has_configured_brokers: bool = False
 
 
 def compare(old: MetadataImage, new: MetadataImage) -> Delta:
@@ -149,4 +155,10 @@ def compare(old: MetadataImage, new: MetadataImage) -> Delta:
         ],
         deleted_topics=[topic.id for topic in old.sorted_topics() if topic.id not in new.topics],
         nodes=[each for each in sorted({*old.nodes, *new.nodes}) if new.nodes.get(each) != old.nodes.get(each)],
+        configured_topics=[
+            topic.id
+            for topic in new.sorted_topics()
+            if topic.id in old.topics and topic.overrides != old.topics[topic.id].overrides
+        ],
+        has_configured_brokers=old.broker_overrides != new.broker_overrides,
     )

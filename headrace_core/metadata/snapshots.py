@@ -69,6 +69,9 @@ def _records_of(image: MetadataImage) -> Iterator[records.MetadataRecord]:
         yield node_condition(node)
         if not node.fenced:
             yield records.MetadataRecord(node_unfenced=records.NodeUnfenced(node_id=node.id))
+    for broker_id, overrides in sorted(image.broker_overrides.items()):
+        configured = records.BrokerConfigured(broker_id=broker_id, configs=dict(overrides))
+        yield records.MetadataRecord(broker_configured=configured)
     for tenant, name in image.deleted_names:
         yield records.MetadataRecord(topic_deleted=records.TopicDeleted(tenant=tenant, name=name))
     yield from map(topic_created, image.sorted_topics())

@@ -6,6 +6,7 @@ from crc32c import crc32c
 from mypy_extensions import i64
 
 from headrace_core.buffers import Slice
+from headrace_core.disk import Bytes
 from headrace_core.records.integers import read_int16, read_int32, read_int64, read_uint32, write_int32, write_int64
 
 # Where each field of the header starts. The CRC covers everything from the attributes to the end of the batch.
@@ -31,6 +32,7 @@ _CODEC_BITS: Final = 0x07
 _LOG_APPEND_TIME_BIT: Final = 0x08
 _TRANSACTIONAL_BIT: Final = 0x10
 _CONTROL_BIT: Final = 0x20
+_DELETE_HORIZON_BIT: Final = 0x40
 
 MAGIC: Final = 2
 NO_TIMESTAMP: Final = -1
@@ -50,6 +52,18 @@ class Batch:
         self.data: Final = data
         self._buffer: Final = data.buffer
         self._start: Final[i64] = data.start
+
+    @staticmethod
+    def filler(base_offset: int, end_offset: int, leader_epoch: int) -> "Batch":
+        """An empty batch that stands for offsets whose records are gone, so that a log has no gaps."""
+        buffer = bytearray(b"\xff" * HEADER_BYTES)  # No timestamps and no producer.
+        buffer[_MAGIC] = MAGIC
+        buffer[_ATTRIBUTES] = buffer[_ATTRIBUTES + 1] = 0
+        write_int32(buffer, _LAST_OFFSET_DELTA, end_offset - 1 - base_offset)
+        header = Batch(Slice(buffer, 0, HEADER_BYTES))
+        header.set_base_offset(base_offset)
+        header.set_leader_epoch(leader_epoch)
+        return header.with_records(b"", UNCOMPRESSED, 0, NO_TIMESTAMP, NO_TIMESTAMP, False)
 
     @property
     def base_offset(self) -> int:
@@ -84,6 +98,15 @@ class Batch:
     @property
     def is_control(self) -> bool:
         return self._attributes() & _CONTROL_BIT != 0
+
+    @property
+    def has_delete_horizon(self) -> bool:
+        """If so, `base_timestamp` is the time from which its tombstones may be removed (KIP-534)."""
+        return self._attributes() & _DELETE_HORIZON_BIT != 0
+
+    @property
+    def is_filler(self) -> bool:
+        return self.record_count == 0 and self.producer_id < 0
 
     @property
     def last_offset_delta(self) -> int:
@@ -144,6 +167,21 @@ class Batch:
         self._buffer[flags] = others | _LOG_APPEND_TIME_BIT if log_append_time else others
         write_int64(self._buffer, self._start + _MAX_TIMESTAMP, timestamp_ms)
         write_int32(self._buffer, self._start + _CRC, self._compute_crc())
+
+    def with_records(
+        self, body: Bytes, codec: int, count: int, base_timestamp: int, max_timestamp: int, has_delete_horizon: bool
+    ) -> "Batch":
+        """A new batch with the same offsets, epoch and producer."""
+        buffer = self._buffer[self._start : self._start + HEADER_BYTES]
+        buffer += body
+        others = buffer[_ATTRIBUTES + 1] & ~(_CODEC_BITS | _DELETE_HORIZON_BIT)
+        buffer[_ATTRIBUTES + 1] = others | codec | (_DELETE_HORIZON_BIT if has_delete_horizon else 0)
+        write_int32(buffer, _LENGTH, len(buffer) - _LEADER_EPOCH)
+        write_int32(buffer, _RECORD_COUNT, count)
+        write_int64(buffer, _BASE_TIMESTAMP, base_timestamp)
+        batch = Batch(Slice(buffer, 0, len(buffer)))
+        batch.set_max_timestamp(max_timestamp, log_append_time=self.has_log_append_time)
+        return batch
 
     def _attributes(self) -> i64:
         return read_int16(self._buffer, self._start + _ATTRIBUTES)

@@ -1,4 +1,4 @@
-"""Expands the records of a compressed batch, never past a limit. The codecs release the GIL while they work."""
+"""Compresses a batch's records, and expands them, never past a limit. The codecs release the GIL while they work."""
 
 import zlib
 from typing import Final
@@ -6,8 +6,10 @@ from typing import Final
 import cramjam
 
 from headrace_core.buffers import Slice
+from headrace_core.disk import Bytes
 from headrace_core.errors import ErrorCode, Refusal
-from headrace_core.records.batch import GZIP, HEADER_BYTES, LZ4, SNAPPY, ZSTD, Batch
+from headrace_core.records.batch import GZIP, HEADER_BYTES, LZ4, SNAPPY, UNCOMPRESSED, ZSTD, Batch
+from headrace_core.topic_config import TopicConfig
 
 # Java's snappy stream: this mark and two version numbers, then raw blocks, each after its length as an int32.
 _XERIAL_MARK: Final = b"\x82SNAPPY\x00"
@@ -24,10 +26,35 @@ _LZ4_CONTENT_SIZE: Final = 0x08
 _LZ4_CONTENT_CHECKSUM: Final = 0x04
 _LZ4_OPTIONAL_FLAGS: Final = _LZ4_BLOCK_CHECKSUMS | _LZ4_CONTENT_SIZE | _LZ4_CONTENT_CHECKSUM
 
+_LZ4_FAST_LEVEL: Final = 9  # Kafka's default level selects the fast compressor, which the library calls level 0.
+
+CODECS: Final = {"uncompressed": UNCOMPRESSED, "gzip": GZIP, "snappy": SNAPPY, "lz4": LZ4, "zstd": ZSTD}
+
+
+def levels_of(config: TopicConfig) -> list[int]:
+    """By codec."""
+    return [0, config.compression_gzip_level, 0, config.compression_lz4_level, config.compression_zstd_level]
+
+
+def compress(records: Bytes, codec: int, level: int) -> Bytes:
+    if codec == GZIP:
+        return zlib.compress(records, level, _GZIP_WINDOW_BITS)
+    if codec == SNAPPY:
+        return bytes(cramjam.snappy.compress_raw(records))
+    if codec == LZ4:
+        frame = cramjam.lz4.Compressor(0 if level == _LZ4_FAST_LEVEL else level, False, False)  # Independent blocks.
+        frame.compress(bytes(records))
+        return bytes(frame.finish())
+    if codec == ZSTD:
+        return bytes(cramjam.zstd.compress(records, level))
+    return records
+
 
 def expand(batch: Batch, max_bytes: int) -> Slice:
-    """The records of a compressed batch, end to end."""
+    """The records of a batch, end to end."""
     codec = batch.codec
+    if codec == UNCOMPRESSED:
+        return Slice(batch.data.buffer, batch.data.start + HEADER_BYTES, batch.data.stop)
     packed = batch.data.view[HEADER_BYTES:]
     try:
         if codec == LZ4:

@@ -14,11 +14,13 @@ from headrace_core.records.batch import (
     ZSTD,
     Batch,
 )
+from headrace_core.records.compression import CODECS, compress, expand, levels_of
 from headrace_core.records.walk import check_layout
 from headrace_core.topic_config import TopicConfig
 
 _SMALLEST_OF_ANY_FORMAT: Final = 26
 _MAX_TIMESTAMP: Final = 0x7FFF_FFFF_FFFF_FFFF
+_NO_LIMIT: Final = 1 << 40
 
 # Sizes that take up to about half a millisecond to check, with ordinary data. A trip to a thread costs a fifth of that.
 _CHEAP_UNCOMPRESSED_BYTES: Final = 4 << 20
@@ -61,7 +63,8 @@ def check_records(batch: Batch, config: TopicConfig, now_ms: int, max_expanded_b
     if not batch.has_valid_crc():
         raise Refusal(ErrorCode.CORRUPT_MESSAGE, "The batch does not match its CRC.")
     _check_header(batch)
-    earliest, latest = check_layout(batch, max_expanded_bytes)
+    max_record_bytes = _NO_LIMIT if batch.codec == UNCOMPRESSED else config.max_decompressed_message_bytes
+    earliest, latest = check_layout(batch, max_expanded_bytes, max_record_bytes, config.compacts)
 
     if config.message_timestamp_type != "CreateTime":
         if batch.has_log_append_time:
@@ -77,12 +80,27 @@ def check_records(batch: Batch, config: TopicConfig, now_ms: int, max_expanded_b
         batch.set_max_timestamp(latest, log_append_time=False)
 
 
+def needs_recompression(batch: Batch, config: TopicConfig) -> bool:
+    wanted = config.compression_type
+    return wanted != "producer" and CODECS[wanted] != batch.codec
+
+
+def recompress(batch: Batch, config: TopicConfig, max_expanded_bytes: int) -> Batch:
+    """A checked batch in its topic's codec. It belongs in a thread."""
+    codec = CODECS[config.compression_type]
+    body = compress(expand(batch, max_expanded_bytes).view, codec, levels_of(config)[codec])
+    stored = batch.with_records(body, codec, batch.record_count, batch.base_timestamp, batch.max_timestamp, False)
+    return check_framing(stored.data, config.max_message_bytes)
+
+
 def _check_header(batch: Batch) -> None:
     count = batch.record_count
     if count <= 0 or count != batch.last_offset_delta + 1:
         raise _invalid(f"The batch declares {count} records and a last offset delta of {batch.last_offset_delta}.")
     if batch.is_control:
         raise _invalid("Clients may not write control batches.")
+    if batch.has_delete_horizon:
+        raise _invalid("Only a broker may give a batch a delete horizon.")
     if batch.producer_id >= 0 and batch.base_sequence < 0:
         raise _invalid(f"Producer {batch.producer_id} sent the negative sequence {batch.base_sequence}.")
 

@@ -1,4 +1,4 @@
-"""The walk over a batch's records: the only work that Headrace does per record.
+"""The walks over a batch's records: the only work that Headrace does per record.
 
 A record is its length, one unused byte, a timestamp delta, an offset delta, a key, a value, a count of headers and
 the headers, each a key and a value. Keys and values follow their length, which is -1 for null. Every number is a zigzag
@@ -11,7 +11,7 @@ from mypy_extensions import i64
 
 from headrace_core.buffers import Slice
 from headrace_core.errors import ErrorCode, Refusal
-from headrace_core.records.batch import HEADER_BYTES, NO_TIMESTAMP, UNCOMPRESSED, Batch
+from headrace_core.records.batch import NO_TIMESTAMP, Batch
 from headrace_core.records.compression import expand
 
 # The shift of a varint's last byte. Consumers fail on an int32 of over five bytes. Nine bytes of timestamp delta span
@@ -19,18 +19,22 @@ from headrace_core.records.compression import expand
 _INT32_SHIFT: Final = 28
 _TIMESTAMP_SHIFT: Final = 56
 _BEYOND_ANY_DELTA: Final = 0x7000_0000_0000_0000
+_MAX_TIMESTAMP_DELTA: Final = 1 << 61
+_MAX_STORED_EXPANSION: Final = 1 << 31  # A stored batch has passed the limit that held when it was produced.
 _NULL: Final = 1  # -1 as a varint.
 
 
-def check_layout(batch: Batch, max_expanded_bytes: int) -> tuple[int, int]:
+def check_layout(batch: Batch, max_expanded_bytes: int, max_record_bytes: int, needs_keys: bool) -> tuple[int, int]:
     """Checks every length, the count and the offset deltas, and returns the earliest and the latest timestamp.
 
     Records without a timestamp count for neither. If none has one, both are NO_TIMESTAMP.
     """
-    records = _records_of(batch, max_expanded_bytes)
+    records = expand(batch, max_expanded_bytes)
     base_timestamp = batch.base_timestamp
     try:
-        least, greatest = _walk(records, batch.record_count, NO_TIMESTAMP - base_timestamp)
+        least, greatest = _walk(
+            records, batch.record_count, NO_TIMESTAMP - base_timestamp, max_record_bytes, needs_keys
+        )
     except IndexError:
         raise _malformed("a record is cut short") from None
     if least > greatest:
@@ -38,33 +42,89 @@ def check_layout(batch: Batch, max_expanded_bytes: int) -> tuple[int, int]:
     return base_timestamp + int(least), base_timestamp + int(greatest)
 
 
-def find_record(batch: Batch, timestamp_ms: int, max_expanded_bytes: int) -> tuple[int, int] | None:
-    """The timestamp and offset of the first record at or after a time, in a batch that has passed `check_layout`."""
-    if batch.has_log_append_time:
-        return (batch.max_timestamp, batch.base_offset) if batch.max_timestamp >= timestamp_ms else None
-    records = _records_of(batch, max_expanded_bytes)
-    buffer = records.buffer
-    base_timestamp = batch.base_timestamp
-    position: i64 = records.start
-    for _ in range(batch.record_count):
-        length, body = _varint(buffer, position, _INT32_SHIFT)
-        timestamp_delta, position = _varint(buffer, body + 1, _TIMESTAMP_SHIFT)
-        timestamp = base_timestamp + int(timestamp_delta)
-        if timestamp >= timestamp_ms:
-            offset_delta, position = _varint(buffer, position, _INT32_SHIFT)
-            return timestamp, batch.base_offset + int(offset_delta)
-        position = body + length
-    return None
+class Records:
+    """Stands at one record after another of a stored batch, which has passed `check_layout`."""
+
+    def __init__(self, batch: Batch) -> None:
+        records = expand(batch, _MAX_STORED_EXPANSION)
+        self._buffer: Final = records.buffer
+        self.view: Final = memoryview(records.buffer)
+        self._end: Final[i64] = records.stop
+        self._has_log_append_time: Final = batch.has_log_append_time
+        self._base_timestamp: Final = batch.max_timestamp if self._has_log_append_time else batch.base_timestamp
+        self._base_offset: Final[i64] = batch.base_offset
+        self._timestamp_delta: i64 = 0
+        self.start: i64 = 0
+        self._after_timestamp: i64 = 0
+        self._key_start: i64 = 0
+        self._key_length: i64 = 0
+        self.stop: i64 = records.start
+        self.offset: i64 = 0
+
+    def advance(self) -> bool:
+        """Moves to the next record, if there is one."""
+        if self.stop >= self._end:
+            return False
+        buffer = self._buffer
+        self.start = self.stop
+        length, body = _varint(buffer, self.start, _INT32_SHIFT)
+        self.stop = body + length
+        self._timestamp_delta, self._after_timestamp = _varint(buffer, body + 1, _TIMESTAMP_SHIFT)
+        offset_delta, position = _varint(buffer, self._after_timestamp, _INT32_SHIFT)
+        self.offset = self._base_offset + offset_delta
+        self._key_length, self._key_start = _varint(buffer, position, _INT32_SHIFT)
+        return True
+
+    @property
+    def timestamp(self) -> int:
+        return self._base_timestamp + (0 if self._has_log_append_time else int(self._timestamp_delta))
+
+    @property
+    def has_key(self) -> bool:
+        return self._key_length >= 0
+
+    @property
+    def is_tombstone(self) -> bool:
+        return self.has_key and _varint(self._buffer, self._key_start + self._key_length, _INT32_SHIFT)[0] < 0
+
+    def key(self) -> bytearray:
+        return self._buffer[self._key_start : self._key_start + self._key_length]
+
+    def rebased(self, base_timestamp: int) -> bytes | None:
+        """The record for a batch with another base timestamp. None if it lies absurdly far from that."""
+        delta = self.timestamp - base_timestamp
+        if abs(delta) > _MAX_TIMESTAMP_DELTA:
+            return None
+        body = b"\0" + _encode_varint(delta) + bytes(self.view[self._after_timestamp : self.stop])
+        return _encode_varint(len(body)) + body
 
 
-def _records_of(batch: Batch, max_expanded_bytes: int) -> Slice:
-    if batch.codec != UNCOMPRESSED:
-        return expand(batch, max_expanded_bytes)
-    data = batch.data
-    return Slice(data.buffer, data.start + HEADER_BYTES, data.stop)
+class Selection:
+    """Some records of one batch, in order. Neighbours are kept as one run of bytes."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self.max_timestamp: int = NO_TIMESTAMP
+        self._runs: Final[list[memoryview]] = []
+        self._view = memoryview(b"")
+        self._run_start: i64 = 0
+        self._run_stop: i64 = -1
+
+    def add(self, records: Records) -> None:
+        if records.start != self._run_stop:
+            self._runs.append(self._view[self._run_start : self._run_stop])
+            self._view, self._run_start = records.view, records.start
+        self._run_stop = records.stop
+        self.count += 1
+        self.max_timestamp = max(self.max_timestamp, records.timestamp)
+
+    def body(self) -> bytes:
+        return b"".join([*self._runs, self._view[self._run_start : self._run_stop]])
 
 
-def _walk(records: Slice, count: i64, no_timestamp_delta: i64) -> tuple[i64, i64]:
+def _walk(
+    records: Slice, count: i64, no_timestamp_delta: i64, max_record_bytes: i64, needs_keys: bool
+) -> tuple[i64, i64]:
     # The position only rises, so one comparison at a record's end catches any field that ran past it. Until then the
     # walk may read bytes beyond the slice, or raise IndexError beyond the buffer.
     buffer = records.buffer
@@ -76,10 +136,14 @@ def _walk(records: Slice, count: i64, no_timestamp_delta: i64) -> tuple[i64, i64
     while position < stop:
         length, position = _varint(buffer, position, _INT32_SHIFT)
         record_stop = position + length
+        if length > max_record_bytes:
+            raise Refusal(ErrorCode.INVALID_RECORD, f"Record {index} is larger than max.decompressed.message.bytes.")
         if buffer[position] >= 0x80:  # kafka-python reads the unused byte as a varint, and would lose its place.
             raise _malformed(f"record {index} has unknown attributes")
         timestamp_delta, position = _varint(buffer, position + 1, _TIMESTAMP_SHIFT)
         offset_delta, position = _varint(buffer, position, _INT32_SHIFT)
+        if needs_keys and _varint(buffer, position, _INT32_SHIFT)[0] < 0:
+            raise Refusal(ErrorCode.INVALID_RECORD, f"Record {index} has no key, which a compacted topic needs.")
         # A null key and no headers are common, and not calling `_varint` for them saves a sixth of the time.
         position = position + 1 if buffer[position] == _NULL else _skip_field(buffer, position, -1)
         position = _skip_field(buffer, position, -1)
@@ -129,6 +193,16 @@ def _varint(buffer: bytearray, position: i64, max_shift: i64) -> tuple[i64, i64]
         byte = buffer[position]
         zigzag |= (byte & 0x7F) << shift
     return (zigzag >> 1) ^ -(zigzag & 1), position + 1
+
+
+def _encode_varint(number: int) -> bytes:
+    zigzag = number * 2 if number >= 0 else -number * 2 - 1
+    encoded = bytearray()
+    while zigzag >= 0x80:
+        encoded.append(zigzag & 0x7F | 0x80)
+        zigzag >>= 7
+    encoded.append(zigzag)
+    return bytes(encoded)
 
 
 def _malformed(reason: str) -> Refusal:

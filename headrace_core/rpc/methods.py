@@ -17,6 +17,7 @@ ALLOCATE_PRODUCER_IDS = Unary(
     _CONTROLLER + "AllocateProducerIds", controller.AllocateProducerIdsRequest, controller.AllocateProducerIdsResponse
 )
 ADD_PARTITIONS = Unary(_CONTROLLER + "AddPartitions", controller.AddPartitionsRequest, controller.AddPartitionsResponse)
+ALTER_CONFIGS = Unary(_CONTROLLER + "AlterConfigs", controller.AlterConfigsRequest, controller.AlterConfigsResponse)
 ALTER_ISR = Unary(_CONTROLLER + "AlterIsr", controller.AlterIsrRequest, controller.AlterIsrResponse)
 REPORT_DAMAGE = Unary(_CONTROLLER + "ReportDamage", controller.ReportDamageRequest, controller.ReportDamageResponse)
 ELECT_LEADERS = Unary(_CONTROLLER + "ElectLeaders", controller.ElectLeadersRequest, controller.ElectLeadersResponse)
@@ -33,6 +34,7 @@ LIST_OFFSETS = Unary(_DATA_PLANE + "ListOffsets", data_plane.ListOffsetsRequest,
 FIND_EPOCH_ENDS = Unary(
     _DATA_PLANE + "FindEpochEnds", data_plane.FindEpochEndsRequest, data_plane.FindEpochEndsResponse
 )
+TRIM = Unary(_DATA_PLANE + "Trim", data_plane.TrimRequest, data_plane.TrimResponse)
 REPLICATE = Streaming(
     _DATA_PLANE + "Replicate", data_plane.ReplicateRequest, data_plane.ReplicateResponse, carries_records=True
 )

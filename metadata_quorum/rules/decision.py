@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from headrace_core.errors import Refusal
+from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.generated.controller_pb2 import Outcome
 from headrace_core.generated.metadata_pb2 import MetadataRecord
 
 Reply = TypeVar("Reply")
 _Item = TypeVar("_Item")
 
-MAX_RECORD_BYTES = 512 * 1024
+_MAX_RECORD_BYTES = 512 * 1024
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,12 @@ class Decision(Generic[Reply]):
 
     records: list[MetadataRecord]
     reply: Reply
+
+
+def checked_size(record: MetadataRecord) -> MetadataRecord:
+    if record.ByteSize() > _MAX_RECORD_BYTES:
+        raise Refusal(ErrorCode.POLICY_VIOLATION, f"One change of metadata takes at most {_MAX_RECORD_BYTES} bytes.")
+    return record
 
 
 def attempt_each(items: Iterable[_Item], attempt: Callable[[_Item], None]) -> list[Outcome]:

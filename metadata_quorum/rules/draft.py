@@ -4,18 +4,18 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cache
 
+from headrace_core.configs import Configs
 from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.generated.metadata_pb2 import MetadataRecord, PartitionChanged
 from headrace_core.metadata.changes import partition_state
 from headrace_core.metadata.image import MetadataImage, Node, Partition, PartitionKey, Topic
-from headrace_core.topic_config import TopicConfigs
 from metadata_quorum.rules.partitions import settle
 
 
 class Draft:
     """It settles each partition that it is given, and raises the epochs. `changed_nodes` are seen as they will be."""
 
-    def __init__(self, image: MetadataImage, configs: TopicConfigs, changed_nodes: Iterable[Node] = ()) -> None:
+    def __init__(self, image: MetadataImage, configs: Configs, changed_nodes: Iterable[Node] = ()) -> None:
         self.records: list[MetadataRecord] = []
         nodes = {**image.nodes, **{node.id: node for node in changed_nodes}}.values()
         self.active = frozenset(node.id for node in nodes if node.is_active)
@@ -45,8 +45,12 @@ class Draft:
             for index, partition in enumerate(topic.partitions):
                 self._record(topic.id, index, successor(partition, min_isr))
 
+    def settle_topic(self, topic: Topic) -> None:
+        for index, partition in enumerate(topic.partitions):
+            self.put(topic.id, index, partition)
+
     def _min_isr(self, topic: Topic) -> int:
-        return self._configs.with_overrides(topic.overrides).min_insync_replicas
+        return self._configs.of_topic(self._image, topic.overrides).min_insync_replicas
 
     def _successor(self, old: Partition, new: Partition, min_isr_setting: int) -> Partition | None:
         new = settle(new, self.active, self._live, min_isr_setting)

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, replace
 
+from headrace_core.configs import Configs
 from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.generated.controller_pb2 import Outcome, PartitionId
 from headrace_core.metadata.image import NO_LEADER, MetadataImage, Partition, PartitionKey
-from headrace_core.topic_config import TopicConfigs
 from metadata_quorum.rules.decision import Decision, attempt_each
 from metadata_quorum.rules.draft import Draft
 from metadata_quorum.rules.partitions import among, with_isr
@@ -24,7 +24,7 @@ class Survey:
 
 
 def decide_elect_preferred(
-    image: MetadataImage, configs: TopicConfigs, wanted: Iterable[PartitionId]
+    image: MetadataImage, configs: Configs, wanted: Iterable[PartitionId]
 ) -> Decision[list[Outcome]]:
     draft = Draft(image, configs)
 
@@ -61,7 +61,7 @@ def best_log(ends: Mapping[int, LogEnd]) -> int:
 
 
 def decide_elect_best_log(
-    image: MetadataImage, configs: TopicConfigs, wanted: Iterable[PartitionId], survey: Survey, unclean: bool
+    image: MetadataImage, configs: Configs, wanted: Iterable[PartitionId], survey: Survey, unclean: bool
 ) -> Decision[list[Outcome]]:
     draft = Draft(image, configs)
 

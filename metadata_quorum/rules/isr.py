@@ -3,17 +3,17 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+from headrace_core.configs import Configs
 from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.generated.controller_pb2 import IsrChange, ReportDamageRequest
 from headrace_core.metadata.image import MetadataImage, Partition
-from headrace_core.topic_config import TopicConfigs
 from metadata_quorum.rules.decision import Decision
 from metadata_quorum.rules.draft import Draft
 from metadata_quorum.rules.partitions import among, with_isr, without, without_copy
 
 
 def decide_alter_isr(
-    image: MetadataImage, configs: TopicConfigs, leader_id: int, broker_epoch: int, changes: Iterable[IsrChange]
+    image: MetadataImage, configs: Configs, leader_id: int, broker_epoch: int, changes: Iterable[IsrChange]
 ) -> Decision[None]:
     _check_incarnation(image, leader_id, broker_epoch)
     draft = Draft(image, configs)
@@ -38,7 +38,7 @@ def may_join(image: MetadataImage, change: IsrChange) -> bool:
     return all(image.is_active_under(*joiner) for joiner in change.joining.items())
 
 
-def decide_drop_damaged(image: MetadataImage, configs: TopicConfigs, report: ReportDamageRequest) -> Decision[None]:
+def decide_drop_damaged(image: MetadataImage, configs: Configs, report: ReportDamageRequest) -> Decision[None]:
     """A damaged replica is dropped only while another that holds all committed records can lead."""
     _check_incarnation(image, report.broker_id, report.broker_epoch)
     draft = Draft(image, configs)

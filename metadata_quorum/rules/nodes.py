@@ -5,19 +5,19 @@ from dataclasses import replace
 from functools import partial
 from itertools import count
 
+from headrace_core.configs import Configs
 from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.generated import metadata_pb2 as records
 from headrace_core.generated.metadata_pb2 import MetadataRecord, Registration
 from headrace_core.metadata.image import MetadataImage, Node
 from headrace_core.metadata.snapshots import node_condition
 from headrace_core.roles import Role
-from headrace_core.topic_config import TopicConfigs
 from metadata_quorum.rules.decision import Decision
 from metadata_quorum.rules.draft import Draft
 from metadata_quorum.rules.partitions import after_unclean_restart
 
 
-def decide_take_over(image: MetadataImage, configs: TopicConfigs, random_id: bytes) -> Decision[None]:
+def decide_take_over(image: MetadataImage, configs: Configs, random_id: bytes) -> Decision[None]:
     """A new leader forms the cluster, or else does what an unfinished decision or a new setting leaves to do."""
     if image.cluster_id:
         draft = Draft(image, configs)
@@ -28,7 +28,7 @@ def decide_take_over(image: MetadataImage, configs: TopicConfigs, random_id: byt
 
 
 def decide_register(
-    image: MetadataImage, configs: TopicConfigs, registration: Registration, held_epoch: int | None
+    image: MetadataImage, configs: Configs, registration: Registration, held_epoch: int | None
 ) -> Decision[int]:
     """Replies with the node's epoch. An earlier incarnation must have been fenced."""
     node_id = registration.node_id
@@ -57,7 +57,7 @@ def stopped_cleanly(known: Node, registration: Registration) -> bool:
     return registration.HasField("clean_stop_epoch") and registration.clean_stop_epoch == known.epoch
 
 
-def decide_fence(image: MetadataImage, configs: TopicConfigs, node_id: int, epoch: int, fenced: bool) -> Decision[bool]:
+def decide_fence(image: MetadataImage, configs: Configs, node_id: int, epoch: int, fenced: bool) -> Decision[bool]:
     """Fences or unfences. Replies whether that was a change."""
     node = image.nodes.get(node_id)
     if node is None or node.epoch != epoch or node.fenced == fenced:
@@ -70,7 +70,7 @@ def decide_fence(image: MetadataImage, configs: TopicConfigs, node_id: int, epoc
 
 
 def decide_condition(
-    image: MetadataImage, configs: TopicConfigs, node_id: int, epoch: int, stopping: bool, disk_failed: bool
+    image: MetadataImage, configs: Configs, node_id: int, epoch: int, stopping: bool, disk_failed: bool
 ) -> Decision[bool]:
     """Replies whether that was a change."""
     node = image.nodes.get(node_id)
@@ -81,7 +81,7 @@ def decide_condition(
 
 
 def _with_consequences(
-    image: MetadataImage, configs: TopicConfigs, changed: Node, record: MetadataRecord
+    image: MetadataImage, configs: Configs, changed: Node, record: MetadataRecord
 ) -> list[MetadataRecord]:
     """A broker is relieved before it is marked, and marked before it is elected."""
     draft = Draft(image, configs, [changed])

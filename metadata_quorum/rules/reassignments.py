@@ -3,19 +3,19 @@
 from dataclasses import replace
 from functools import cache
 
+from headrace_core.configs import Configs
 from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.generated.controller_pb2 import DrainRequest, DrainStep, Move, Outcome, ReassignRequest
 from headrace_core.generated.metadata_pb2 import MetadataRecord, NodeForgotten
 from headrace_core.metadata.image import MetadataImage, Node, Partition
 from headrace_core.metadata.snapshots import node_condition
-from headrace_core.topic_config import TopicConfigs
 from metadata_quorum.rules.decision import Decision, attempt_each
 from metadata_quorum.rules.draft import Draft
 from metadata_quorum.rules.partitions import moved_to, without
 from metadata_quorum.rules.placement import Load, Placement, check_replicas
 
 
-def decide_reassign(image: MetadataImage, configs: TopicConfigs, request: ReassignRequest) -> Decision[list[Outcome]]:
+def decide_reassign(image: MetadataImage, configs: Configs, request: ReassignRequest) -> Decision[list[Outcome]]:
     draft, placement = Draft(image, configs), Placement(image)
     load_of = cache(lambda topic_id: Load(image.topics[topic_id].partitions))
 
@@ -39,7 +39,7 @@ def decide_reassign(image: MetadataImage, configs: TopicConfigs, request: Reassi
     return Decision(draft.records, attempt_each(request.moves, start))
 
 
-def decide_drain(image: MetadataImage, configs: TopicConfigs, request: DrainRequest) -> Decision[None]:
+def decide_drain(image: MetadataImage, configs: Configs, request: DrainRequest) -> Decision[None]:
     node = image.nodes.get(request.node_id)
     if request.step == DrainStep.DRAIN_STEP_FORGET:
         return Decision([] if node is None else _forget(image, node), None)
@@ -53,7 +53,7 @@ def decide_drain(image: MetadataImage, configs: TopicConfigs, request: DrainRequ
     return Decision(records, None)
 
 
-def _move_away(image: MetadataImage, configs: TopicConfigs, broker: int, throttle: int) -> list[MetadataRecord]:
+def _move_away(image: MetadataImage, configs: Configs, broker: int, throttle: int) -> list[MetadataRecord]:
     draft, placement = Draft(image, configs), Placement(image)
     load_of = cache(lambda topic_id: Load(image.topics[topic_id].partitions))
     for topic, index, partition in image.all_partitions():

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 
+from headrace_core.configs import Configs
 from headrace_core.errors import ErrorCode, Refusal
+from headrace_core.fixed_settings import MAX_PARTITIONS_PER_REQUEST
 from headrace_core.generated.controller_pb2 import (
     AddPartitionsRequest,
     Assignment,
@@ -17,9 +19,8 @@ from headrace_core.metadata.changes import partition_state
 from headrace_core.metadata.image import MetadataImage, Topic
 from headrace_core.metadata.names import TOPIC_NAME_RULE, is_legal_topic_name
 from headrace_core.metadata.snapshots import topic_created
-from headrace_core.settings import MAX_PARTITIONS_PER_REQUEST, Settings
-from headrace_core.topic_config import TopicConfigs
-from metadata_quorum.rules.decision import MAX_RECORD_BYTES, Decision, attempt_each
+from headrace_core.settings import Settings
+from metadata_quorum.rules.decision import Decision, attempt_each, checked_size
 from metadata_quorum.rules.partitions import new_partition
 from metadata_quorum.rules.placement import Load, Placement, check_replicas
 
@@ -27,11 +28,11 @@ _UNSET = -1
 
 
 def decide_create(
-    image: MetadataImage, request: CreateTopicsRequest, settings: Settings
+    image: MetadataImage, configs: Configs, request: CreateTopicsRequest
 ) -> Decision[list[NewTopicResult]]:
     """Each topic is created or refused by itself."""
-    _check_count(sum(max(1, _partition_count(wish, settings)) for wish in request.topics))
-    creation = _Creation(image, request.caller.tenant, settings)
+    _check_count(sum(max(1, _partition_count(wish, configs.own)) for wish in request.topics))
+    creation = _Creation(image, request.caller.tenant, configs)
     results = []
     for wish in request.topics:
         try:
@@ -45,7 +46,7 @@ def decide_create(
 
 
 def decide_add_partitions(
-    image: MetadataImage, configs: TopicConfigs, request: AddPartitionsRequest
+    image: MetadataImage, configs: Configs, request: AddPartitionsRequest
 ) -> Decision[list[Outcome]]:
     """The request names no topic twice."""
     _check_count(sum(max(0, growth.new_count - growth.old_count) for growth in request.topics))
@@ -57,10 +58,10 @@ def decide_add_partitions(
             raise Refusal(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, "There is no such topic.")
         if growth.old_count < growth.new_count == len(topic.partitions):
             return
-        min_isr = configs.with_overrides(topic.overrides).min_insync_replicas
+        min_isr = configs.of_topic(image, topic.overrides).min_insync_replicas
         added = [new_partition(each, active, min_isr) for each in _added_replicas(image, topic, growth, placement)]
         record = PartitionsAdded(topic_id=topic.id, partitions=map(partition_state, added))
-        records.append(_checked_size(MetadataRecord(partitions_added=record)))
+        records.append(checked_size(MetadataRecord(partitions_added=record)))
 
     outcomes = attempt_each(request.topics, grow)
     return Decision([] if request.validate_only else records, outcomes)
@@ -80,11 +81,12 @@ def decide_delete(image: MetadataImage, tenant: str, topic_ids: Iterable[bytes],
 class _Creation:
     """The topics of one request so far."""
 
-    def __init__(self, image: MetadataImage, tenant: str, settings: Settings) -> None:
+    def __init__(self, image: MetadataImage, tenant: str, configs: Configs) -> None:
         self.records: list[MetadataRecord] = []
         self._image = image
         self._tenant = tenant
-        self._settings = settings
+        self._configs = configs
+        self._settings = configs.own
         self._placement = Placement(image)
         self._active = image.active_brokers()
         self._names = {_folded(topic.name): topic.name for topic in image.topics.values() if topic.tenant == tenant}
@@ -93,12 +95,12 @@ class _Creation:
         if (repeated := self._image.topics.get(wish.topic_id)) is not None:
             return repeated
         self._check_name(wish.name)
-        min_isr = self._settings.topic_defaults.overridden_by(wish.configs).min_insync_replicas
+        min_isr = self._configs.check_topic(self._image, wish.configs).min_insync_replicas
         partitions = tuple(new_partition(replicas, self._active, min_isr) for replicas in self._replicas(wish))
         unseen_from = self._image.next_producer_id if (self._tenant, wish.name) in self._image.deleted_names else 0
         overrides = tuple(sorted(wish.configs.items()))
         topic = Topic(self._tenant, wish.topic_id, wish.name, overrides, partitions, unseen_from)
-        self.records.append(_checked_size(topic_created(topic)))
+        self.records.append(checked_size(topic_created(topic)))
         self._names[_folded(topic.name)] = topic.name
         return topic
 
@@ -161,12 +163,6 @@ def _check_count(partition_count: int) -> None:
         raise Refusal(
             ErrorCode.POLICY_VIOLATION, f"One request creates at most {MAX_PARTITIONS_PER_REQUEST} partitions."
         )
-
-
-def _checked_size(record: MetadataRecord) -> MetadataRecord:
-    if record.ByteSize() > MAX_RECORD_BYTES:
-        raise Refusal(ErrorCode.POLICY_VIOLATION, f"A topic's new metadata takes at most {MAX_RECORD_BYTES} bytes.")
-    return record
 
 
 def _partition_count(wish: NewTopic, settings: Settings) -> int:

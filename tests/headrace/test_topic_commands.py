@@ -1,8 +1,9 @@
 import subprocess
 import sys
 
-from benchmarks.testbed import Headrace
+from benchmarks.testbed import Headrace, Topics
 from tests.commands import output_of, refusal_of
+from tests.wire import PartitionWire, Wire
 
 
 def test_a_topic_from_creation_to_deletion(cluster, name):
@@ -15,11 +16,43 @@ def test_a_topic_from_creation_to_deletion(cluster, name):
     assert name in topic("list").split()
     assert topic("consume", name, "--key-separator", "=") == "k=[b]one[/b]\nk=größe: 2\nk=\n"
     assert topic("consume", name, "--max-messages", 1) == "[b]one[/b]\n"
-    _, *rows = [line.split() for line in topic("describe", name).splitlines()]
+    _, *rows, _, _, setting = [line.split() for line in topic("describe", name).splitlines()]
+    assert setting == ["segment.ms", "60000"]
     assert [row[:5] for row in rows] == [["0", "1", "1", "1", "0"], ["1", "1", "1", "1", "0"]]
     assert sorted(row[5] for row in rows) == ["0", "3"]
     topic("delete", name)
     assert name not in topic("list").split()
+
+
+def test_alter_changes_all_that_it_is_asked_to_or_nothing(cluster, name):
+    def alter(*arguments, run=output_of):
+        return run("topic", "alter", name, *arguments, "--dir", cluster.directory)
+
+    with Wire(cluster.bootstrap) as wire:
+        wire.create(name, configs={"segment.ms": "60000"})
+
+        alter("--config", "cleanup.policy=compact,delete", "--unset", "segment.ms", "--partitions", 2)
+        assert "cannot be 'soon'" in alter("--config", "retention.ms=soon", "--partitions", 3, run=refusal_of)
+        assert "can only be added to" in alter("--config", "retention.ms=1", "--partitions", 1, run=refusal_of)
+        assert alter("--unset", "segment.m", run=refusal_of) == "There is no topic setting 'segment.m'."
+
+        given = {key: each.value for key, each in wire.configs(name).items() if each.config_source == 1}
+        assert (given, len(wire.describe(name).partitions)) == ({"cleanup.policy": "compact,delete"}, 2)
+
+
+def test_trim_deletes_the_oldest_records_unless_a_partition_would_refuse(cluster, name):
+    def topic(*arguments, run=output_of):
+        return run("topic", *arguments, "--dir", cluster.directory)
+
+    Topics(cluster.bootstrap).create(name, 2)
+    with PartitionWire(cluster.bootstrap, name) as partition:
+        partition.write(b"a", b"b", b"c")
+
+        assert topic("trim", name, "--before", 3, run=refusal_of).endswith("partition 1 ends at offset 0.")
+        assert topic("trim", name, "--before", 2, "--partition", 0) == f"{name}-0 starts at offset 2.\n"
+        assert topic("consume", name) == "c\n"
+        assert topic("trim", name, "--all") == f"{name}-0 starts at offset 3.\n{name}-1 starts at offset 0.\n"
+        assert partition.records() == []
 
 
 def test_consume_follows_new_records(cluster, name):

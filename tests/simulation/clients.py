@@ -8,9 +8,9 @@ from tests.history import Anomaly
 from tests.simulation.sockets import connect
 from tests.wire import LATEST, decode, encode, error_of, request_of
 
-_TIMEOUT_MS = 1500
+TIMEOUT_MS = 1500
 _BACKOFF_S = 0.1
-_FETCH_BYTES = 4096  # A simulated socket has no descriptor for `sendfile`.
+FETCH_BYTES = 4096  # A simulated socket has no descriptor for `sendfile`.
 
 
 class Client:
@@ -28,7 +28,7 @@ class Client:
         """Pipelines the requests, and returns the responses that came."""
         responses = []
         try:
-            async with asyncio.timeout(2 * _TIMEOUT_MS / 1000):
+            async with asyncio.timeout(2 * TIMEOUT_MS / 1000):
                 if address not in self._sockets:
                     self._sockets[address] = connect(self._cluster.gateway_at(address[0]), address[1])
                 socket = self._sockets[address]
@@ -101,7 +101,7 @@ class Producer(Client):
         batch = build_batch(values, timestamp_ms=now_ms, **(header if self._idempotent else {}))
         parts = [{"index": self._index, "records": batch}]
         data = [{"name": self._topic, "partition_data": parts}]
-        return sends, request_of("produce", acks=self._acks, timeout=_TIMEOUT_MS, topic_data=data)
+        return sends, request_of("produce", acks=self._acks, timeout=TIMEOUT_MS, topic_data=data)
 
     async def attempt(self, pending):
         responses = await self.ask_broker(await self.find_leader(), "produce", [request for _, request in pending])
@@ -126,7 +126,7 @@ class Consumer(Client):
     async def poll(self):
         """Returns the high watermark, or None after an error."""
         leader_id = await self.find_leader()
-        wanted = {"partition": self._index, "fetch_offset": len(self.records), "partition_max_bytes": _FETCH_BYTES}
+        wanted = {"partition": self._index, "fetch_offset": len(self.records), "partition_max_bytes": FETCH_BYTES}
         topics = [{"topic": self._topic, "partitions": [wanted | {"current_leader_epoch": self.leader_epoch}]}]
         request = request_of("fetch", replica_id=-1, max_wait=500, min_bytes=1, topics=topics, rack_id=self._rack)
         responses = await self.ask_broker(self._follower_id or leader_id, "fetch", [request])

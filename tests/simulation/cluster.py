@@ -54,6 +54,7 @@ class Cluster:
         self.random = random
         self.history = History()
         self.consumers = []
+        self.tables = {}
         self.oracle = Oracle(self)
         self.network = Network(Random(random.random()))
         voters = [node_id for node_id, roles in shape.items() if Role.CONTROLLER in roles]
@@ -61,6 +62,8 @@ class Cluster:
             "controller.quorum.voters": ",".join(f"{voter}@{address_of(voter)}" for voter in voters),
             "cluster.brokers": 3,
             "replica.lag.time.max.ms": 1000,
+            "log.cleaner.backoff.ms": 500,
+            "log.retention.check.interval.ms": 1000,
         }
         self.machines = {node_id: Machine(self, node_id, roles, shared | settings) for node_id, roles in shape.items()}
         self.network.machines = {address_of(node_id): machine for node_id, machine in self.machines.items()}
@@ -152,6 +155,14 @@ class Cluster:
         if result.error_code:
             raise Refusal(ErrorCode(result.error_code), result.error_message)
 
+    async def configure(self, configs, name=None):
+        """Of a topic, or of all brokers."""
+        change = calls.ConfigChange(topic_id=self.topic(name).id) if name else calls.ConfigChange(broker_id=-1)
+        for key, value in configs.items():
+            change.edits.add(name=key, operation=calls.CONFIG_OPERATION_SET, value=value)
+        response = await self.ask_controller(methods.ALTER_CONFIGS, calls.AlterConfigsRequest(changes=[change]))
+        assert not response.outcomes[0].error_code, response
+
     async def delete(self, name):
         await self.ask_controller(methods.DELETE_TOPICS, calls.DeleteTopicsRequest(topic_ids=[self.topic(name).id]))
 
@@ -201,6 +212,9 @@ class Cluster:
         await self.until(self._is_level, "every replica to hold and commit all records")
         final, copies = {}, {}
         for topic, index, partition in self.image.all_partitions():
+            if topic.name in self.tables:
+                await self.tables[topic.name].judge()
+                continue
             place = topic.name, index
             watcher, reader = OffsetWatcher(self, "judge", *place), Consumer(self, "judge", *place)
             end_offset = await self.expect(_ask_until_answered(watcher), f"the latest offset of {place}")

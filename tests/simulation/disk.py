@@ -74,6 +74,9 @@ class SimulatedFile:
     def send(self, socket_descriptor, position, size):
         return os.write(socket_descriptor, self.read(position, size))
 
+    def reserve(self, size):
+        pass
+
     def truncate(self, size):
         del self._inode.content[size:]
 

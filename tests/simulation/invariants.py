@@ -15,6 +15,7 @@ from headrace_core.generated.data_plane_pb2 import EpochEnd
 from headrace_core.metadata.image import NO_LEADER
 from tests.history import Anomaly
 from tests.simulation.stage import perform
+from tests.simulation.tables import TableReader
 
 INVARIANTS = {}
 PATIENT = {"replica.lag.time.max.ms": 30_000}
@@ -243,6 +244,44 @@ async def a_write_that_timed_out_is_not_reported_as_refused(stage):
     await stage.begin()
     stage.hold_progress(2, 3)
     await stage.once.send(1)
+
+
+async def _read_through(stage, table, leader):
+    await stage.until(lambda: leader in stage.partition.isr and not stage.partition.is_moving)
+    await stage.hand_to(leader)
+    records = await stage.cluster.expect(TableReader(table).read_all(), "a consumer to reach the end")
+    table.check_outcome("a consumer", 0, records)
+
+
+@without("data_plane.leader.isr.InSyncReplicas.settled", lambda self, clean_offset: clean_offset, "resurrected key")
+async def a_replica_that_was_away_during_cleaning_brings_no_deleted_key_back(stage):
+    table = await stage.begin_table()
+    await stage.kill(3)
+    await table.put((b"deleted", None))
+    await stage.churn(table)
+    assert stage.cluster.replica(1).log.clean_offset > 3
+    await stage.start(3)
+    await _read_through(stage, table, 3)
+
+
+@without("data_plane.assignments.may_have_missed_tombstones", lambda log: False, "resurrected key")
+async def nor_does_one_that_was_removed_and_added_again_while_it_was_away(stage):
+    table = await stage.begin_table()
+    await stage.kill(3)
+    await stage.cluster.reassign([1, 2])
+    await table.put((b"deleted", None))
+    await stage.churn(table)
+    await stage.cluster.reassign([1, 2, 3])
+    await stage.start(3)
+    await _read_through(stage, table, 3)
+
+
+@without("data_plane.leader.isr.InSyncReplicas.lasting_start", lambda self, saved: saved, "undeleted")
+async def a_trim_is_answered_only_once_every_replica_that_may_lead_has_saved_it(stage):
+    table = await stage.begin_table()
+    asyncio.get_running_loop().call_later(0.5, stage.hold_batches(2))
+    await table.trim(1)
+    stage.cluster.oracle.check()
 
 
 if __name__ == "__main__":

@@ -100,6 +100,16 @@ class VirtualLoop(asyncio.SelectorEventLoop):
         return future
 
 
+class InlineChild:
+    """Runs a child process's program where it is called, on a simulated disk."""
+
+    def __init__(self, disk, program):
+        self.call = program(disk)
+
+    def end(self):
+        pass
+
+
 def run(coroutine, **options):
     with asyncio.Runner(loop_factory=lambda: VirtualLoop(**options)) as runner:
         return runner.run(coroutine)

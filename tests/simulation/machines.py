@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+from functools import partial
 from pathlib import Path
 from random import Random
 
@@ -17,7 +18,7 @@ from headrace_core.rpc.transport import Routes
 from headrace_core.settings import Settings
 from headrace_core.tasks import race
 from tests.simulation.disk import SimulatedDisk
-from tests.simulation.loop import PROCESS
+from tests.simulation.loop import PROCESS, InlineChild
 from tests.simulation.network import SimulatedTransport
 
 DIRECTORY = Path("/data")
@@ -64,7 +65,7 @@ class Process:
     async def _run(self, random, disk):
         settings = Settings.model_validate(self.machine.settings)
         disk.make_directory(DIRECTORY)
-        environment = Environment(asyncio.get_running_loop().now_ms, random, disk)
+        environment = Environment(asyncio.get_running_loop().now_ms, random, disk, partial(InlineChild, disk))
         ports = [Port("PLAINTEXT", port - FIRST_PORT, listener) for port, listener in self.listeners.items()]
         async with asyncio.TaskGroup() as calls:
             direct = DirectTransport(self.routes, calls)

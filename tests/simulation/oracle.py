@@ -26,6 +26,8 @@ class Oracle:
                 self._cluster.fail(anomaly)
 
     def check(self):
+        for table in self._cluster.tables.values() if self.is_on else []:
+            table.check_start()
         for topic, index, partition in self.image.all_partitions() if self.is_on else []:
             key = topic.id, index
             replicas = {each.id: replica for each in self._cluster.brokers if (replica := each.replica(key))}
@@ -38,7 +40,9 @@ class Oracle:
 
     def _learn(self, name, replica, committed):
         known = min(replica.high_watermark, len(committed))
-        if known and replica.log.epoch_at(known - 1) != committed[known - 1]:
+        if known < replica.log.start_offset and replica.log.epoch_at(known) < 0:
+            return  # It has begun anew, and never held what comes next.
+        if known > replica.log.start_offset and replica.log.epoch_at(known - 1) != committed[known - 1]:
             raise Anomaly("conflicting commit", f"{name} has committed another record at offset {known - 1}")
         committed += map(replica.log.epoch_at, range(known, replica.high_watermark))
 
@@ -55,4 +59,8 @@ class Oracle:
 
 
 def _holds(log, committed):
-    return not committed or (log.end_offset >= len(committed) and log.epoch_at(len(committed) - 1) == committed[-1])
+    return (
+        len(committed) < log.start_offset
+        or not committed
+        or (log.end_offset >= len(committed) and log.epoch_at(len(committed) - 1) == committed[-1])
+    )

@@ -9,6 +9,7 @@ from tests.history import Outcome
 from tests.simulation.clients import Consumer, OffsetWatcher, Producer
 from tests.simulation.cluster import combined, separate, simulate
 from tests.simulation.nemesis import Nemesis
+from tests.simulation.tables import COMPACTED, Table, TableReader
 
 _FAULTS_S = 12
 _PARTITIONS = 2
@@ -32,9 +33,12 @@ def run_seed(seed):
 async def _story(cluster, random):
     configs = random.choice([{}, {"segment.ms": "1000", "index.interval.bytes": "200"}, {"flush.messages": "3"}])
     brokers = [each.id for each in cluster.brokers]
-    await cluster.create("orders", [random.sample(brokers, 3) for _ in range(_PARTITIONS)], configs)
+    has_table = random.random() < 0.5
+    partitions = _PARTITIONS - has_table
+    await cluster.create("orders", [random.sample(brokers, 3) for _ in range(partitions)], configs)
+    table_steps = await _table_steps(cluster, random, random.sample(brokers, 3)) if has_table else []
     producers, consumers, watchers = [], [], []
-    for index in range(_PARTITIONS):
+    for index in range(partitions):
         place = "orders", index
         producers.append(Producer(cluster, f"idempotent-{index}", *place))
         producers.append(Producer(cluster, f"once-{index}", *place, idempotent=False, acks=random.choice([-1, 1])))
@@ -56,6 +60,7 @@ async def _story(cluster, random):
             *(tasks.create_task(repeat(sender(each), 0.15)) for each in producers),
             *(tasks.create_task(repeat(each.poll, 0.1)) for each in consumers),
             *(tasks.create_task(repeat(each.ask, 0.2)) for each in watchers),
+            *(tasks.create_task(repeat(step, 0.12)) for step in table_steps),
         ]
         await Nemesis(cluster, Random(random.random())).run(_FAULTS_S)
         await cluster.heal()
@@ -67,3 +72,20 @@ async def _story(cluster, random):
     seen = repr((final, cluster.history.sends, cluster.image.entry_hash, asyncio.get_running_loop().time()))
     epochs = sum(partition.leader_epoch for _, _, partition in cluster.image.all_partitions())
     return Summary(cluster.history.count(Outcome.OK), epochs, hashlib.sha256(seen.encode()).hexdigest()[:16])
+
+
+async def _table_steps(cluster, random, replicas):
+    retention = random.choice([{}, {"retention.ms": "4000"}, {"retention.bytes": "1000"}])
+    await cluster.create("table", [replicas], COMPACTED | retention)
+    table, trim_chance = Table(cluster), random.choice([0, 0.05])
+
+    def new_pair():
+        return b"%d" % random.randrange(12), None if random.random() < 0.4 else b"%d" % len(table.written)
+
+    async def change():
+        if random.random() < trim_chance:
+            await table.trim(random.randint(table.promised_start, table.acknowledged))
+        else:
+            await table.put(*(new_pair() for _ in range(random.randint(1, 3))))
+
+    return [change, TableReader(table).poll]

@@ -1,11 +1,13 @@
 """The steps that scripted runs are made of. They are about one partition, `orders-0`."""
 
 import asyncio
+import functools
 
 from headrace_core.generated.controller_pb2 import AlterIsrRequest
 from headrace_core.generated.data_plane_pb2 import ReplicateRequest, ReplicateResponse
 from tests.simulation.clients import Consumer, OffsetWatcher, Producer
 from tests.simulation.cluster import separate, simulate
+from tests.simulation.tables import COMPACTED, Table
 
 
 def perform(script, brokers=3, settings=None):
@@ -19,6 +21,17 @@ def perform(script, brokers=3, settings=None):
 
     shape = separate(brokers, controllers=1, gateways=1)
     simulate(story, shape, settings={"auto.leader.rebalance.enable": False} | (settings or {}))
+
+
+def scripted(**options):
+    def decorate(script):
+        @functools.wraps(script)
+        def test(*, stage, **fixtures):
+            perform(functools.partial(script, **fixtures), **options)
+
+        return test
+
+    return decorate
 
 
 class Stage:
@@ -40,6 +53,20 @@ class Stage:
         await self.cluster.create("orders", [replicas], configs)
         await self.write()
         await self.until(lambda: all(self.cluster.replica(each).high_watermark == 1 for each in replicas))
+
+    async def begin_table(self, replicas=(1, 2, 3), configs=None):
+        """Creates the partition as a compacted one, with two keys that every replica holds."""
+        await self.cluster.create("orders", [replicas], COMPACTED | (configs or {}))
+        table = Table(self.cluster, "orders")
+        await table.put((b"deleted", b"old"), (b"other", b"0"))
+        await self.until(lambda: all(self.cluster.replica(each).high_watermark == 2 for each in replicas))
+        return table
+
+    async def churn(self, table, rounds=12):
+        """Writes long enough for segments to roll, and for tombstones to pass their horizon."""
+        for number in range(rounds):
+            await self.cluster.expect(table.put((b"other", b"%d" % number)), "a write")
+            await asyncio.sleep(0.4)
 
     async def until(self, condition):
         await self.cluster.until(condition, f"line {condition.__code__.co_firstlineno} of the script")

@@ -2,7 +2,6 @@
 
 import asyncio
 import errno
-import functools
 from unittest.mock import patch
 
 import pytest
@@ -13,23 +12,7 @@ from headrace_core.generated.data_plane_pb2 import AppendResponse, OffsetQuery, 
 from headrace_core.metadata.image import NO_LEADER
 from tests.data_plane.log.fixtures import flip_bit
 from tests.simulation.clients import Consumer
-from tests.simulation.stage import perform
-
-
-def scripted(**options):
-    def decorate(script):
-        @functools.wraps(script)
-        def test(*, stage, **fixtures):
-            perform(functools.partial(script, **fixtures), **options)
-
-        return test
-
-    return decorate
-
-
-@pytest.fixture
-def stage():
-    """`scripted` supplies it."""
+from tests.simulation.stage import scripted
 
 
 def damage(stage, broker, position=-2):

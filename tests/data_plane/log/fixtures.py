@@ -12,7 +12,7 @@ from headrace_core.disk import read_file
 from headrace_core.environment import Environment
 from headrace_core.records.batch import Batch
 from headrace_core.topic_config import TopicConfig
-from tests.batches import build_batch, read_records
+from tests.batches import build_batch, end_offset_of, read_records
 from tests.simulation import loop
 
 ROOT = Path("/logs")
@@ -84,9 +84,9 @@ def content(chunk):
 
 async def fetch(log, offset, limit_offset=NO_LIMIT, max_bytes=1 << 20, at_least_one=True):
     try:
-        return content(log.read(offset, limit_offset, max_bytes, at_least_one))
+        return content(log.reader.read(offset, limit_offset, max_bytes, at_least_one))
     except WouldBlock:
-        return content(await log.read_cold(offset, limit_offset, max_bytes, at_least_one))
+        return content(await log.reader.read_cold(offset, limit_offset, max_bytes, at_least_one))
 
 
 async def values(log):
@@ -95,6 +95,16 @@ async def values(log):
         records += read_records(await fetch(log, log.start_offset + len(records)))
     assert [record.offset for record in records] == list(range(log.start_offset, log.end_offset))
     return [record.value for record in records]
+
+
+async def surviving_records(log):
+    """As a consumer reads them, through any gaps."""
+    records, offset = [], log.start_offset
+    while offset < log.end_offset:
+        batches = await fetch(log, offset)
+        records += [record for record in read_records(batches) if record.offset >= offset]
+        offset = end_offset_of(batches)
+    return records
 
 
 def base_offsets(disk):

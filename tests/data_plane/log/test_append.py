@@ -43,9 +43,9 @@ async def test_a_log_without_records_leaves_nothing_on_disk(disk):
     log = orders(store)
     log.begin_epoch(2)
 
-    assert log.read(0, 0, 100, True) is None
+    assert log.reader.read(0, 0, 100, True) is None
     assert log.bytes_after(0, 10) == 0
-    assert await log.find_max_timestamp(10) is None
+    assert await log.reader.find_max_timestamp(10) is None
     await store.close()
     assert disk.names(ROOT) == []
 
@@ -61,7 +61,7 @@ async def test_an_append_is_one_write_and_a_tail_read_is_no_call_at_all(disk):
 
     for offset in range(1, 2000):
         append(log, [b"next"])
-        assert log.read(offset, offset + 1, 1000, True) is not None
+        assert log.reader.read(offset, offset + 1, 1000, True) is not None
 
     assert [name for name, _, _ in file.mock_calls] == ["write"] * 1999
     assert spy.method_calls == []

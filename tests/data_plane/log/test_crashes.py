@@ -87,7 +87,7 @@ async def check(disk, written, required):
     assert recovered == written[: len(recovered)]
     assert [log.epoch_at(offset) for offset in range(len(recovered))] == [int(value[:1]) for value in recovered]
     if recovered:
-        newest = await log.find_max_timestamp(log.end_offset)
+        newest = await log.reader.find_max_timestamp(log.end_offset)
         assert newest.offset == newest.timestamp_ms >= log.end_offset - 2
         retry = append(log, recovered[newest.offset :], 9, **sequenced(newest.offset))
         assert (retry.base_offset, log.end_offset) == (newest.offset, len(recovered))

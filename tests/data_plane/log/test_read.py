@@ -55,8 +55,8 @@ async def test_warm_and_cold_reads_return_exactly_the_whole_batches_that_fit(dis
         max_bytes = random.choice([0, random.randint(0, 300), random.randint(0, 9000), 1 << 30])
         arguments = offset, limit_offset, max_bytes, random.random() < 0.5
         expected = expected_read(batches, base_offsets(disk), *arguments)
-        assert content(await log.read_cold(*arguments)) == expected
-        assert content(log.read(*arguments)) == expected
+        assert content(await log.reader.read_cold(*arguments)) == expected
+        assert content(log.reader.read(*arguments)) == expected
 
 
 @simulated
@@ -65,7 +65,7 @@ async def test_a_backlog_read_looks_at_a_few_pages_of_headers(disk):
     for _ in range(3000):
         append(log, [bytes(100)])
 
-    found = log.read(500, NO_LIMIT, 200_000, True)
+    found = log.reader.read(500, NO_LIMIT, 200_000, True)
 
     assert disk.bytes_read < 13_000
     assert read_records(found.read())[0].offset == 500
@@ -79,9 +79,9 @@ async def test_a_backlog_outside_the_page_cache_is_left_to_a_thread(disk):
     disk.cached = False
 
     with pytest.raises(WouldBlock):
-        log.read(3, NO_LIMIT, 1, True)
-    assert read_records(await log.read_cold(3, NO_LIMIT, 1, True))[0].value == b"3"
-    assert read_records(log.read(1499, NO_LIMIT, 1, True).read())[0].value == b"1499"
+        log.reader.read(3, NO_LIMIT, 1, True)
+    assert read_records(await log.reader.read_cold(3, NO_LIMIT, 1, True))[0].value == b"3"
+    assert read_records(log.reader.read(1499, NO_LIMIT, 1, True).read())[0].value == b"1499"
 
 
 @simulated
@@ -92,7 +92,7 @@ async def test_a_recent_batch_far_behind_the_end_is_not_taken_to_be_cached(disk)
     disk.cached = False
 
     with pytest.raises(WouldBlock):
-        log.read(0, NO_LIMIT, 1, True)
+        log.reader.read(0, NO_LIMIT, 1, True)
 
 
 @pytest.mark.parametrize("byte", [7, 8, 11, 16, 30, 66], ids=["offset", "huge", "length", "magic", "header", "value"])
@@ -103,7 +103,7 @@ async def test_a_damaged_batch_is_reported_once_and_never_served(disk, byte, cap
         append(log, [value])
     flip_bit(disk, FIRST_SEGMENT, len(build_batch([b"aa"])) + byte)
 
-    assert [record.value for record in read_records(await log.read_cold(0, 3, 1000, True))] == [b"aa"]
+    assert [record.value for record in read_records(await log.reader.read_cold(0, 3, 1000, True))] == [b"aa"]
     assert [record.value for record in read_records(await fetch(log, 0))] == [b"aa"]
     with pytest.raises(Refusal) as refusal:
         await fetch(log, 1)
@@ -161,10 +161,12 @@ async def test_a_search_by_time_is_exact_to_the_record(disk, seed):
 
     for limit in limits:
         dated = [record for record in records[:limit] if record.timestamp_ms >= 0]
-        assert await log.find_max_timestamp(limit) == max(dated, key=lambda record: record.timestamp_ms, default=None)
+        assert await log.reader.find_max_timestamp(limit) == max(
+            dated, key=lambda record: record.timestamp_ms, default=None
+        )
         for wanted in (0, random.randint(0, 480), random.randint(0, 480)):
             expected = next((record for record in dated if record.timestamp_ms >= wanted), None)
-            assert await log.find_timestamp(wanted, limit) == expected
+            assert await log.reader.find_timestamp(wanted, limit) == expected
 
 
 @simulated
@@ -172,5 +174,5 @@ async def test_a_search_by_time_goes_by_log_append_time(disk):
     log = await open_log(disk, message_timestamp_type="LogAppendTime")
     appended = append(log, [b"a", b"b"], timestamps=[1, 2])
 
-    assert await log.find_timestamp(2, 2) == TimestampedOffset(appended.append_time_ms, 0, 0)
-    assert await log.find_timestamp(appended.append_time_ms + 1, 2) is None
+    assert await log.reader.find_timestamp(2, 2) == TimestampedOffset(appended.append_time_ms, 0, 0)
+    assert await log.reader.find_timestamp(appended.append_time_ms + 1, 2) is None

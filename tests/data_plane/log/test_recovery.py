@@ -57,7 +57,7 @@ async def test_after_a_kill_only_what_follows_the_checkpoint_is_read(disk):
     assert await values(log) == [*VALUES, b"late"]
 
 
-@pytest.mark.parametrize("stop", ["clean", "kill", "damaged checkpoint", "empty checkpoint"])
+@pytest.mark.parametrize("stop", ["clean", "kill", "damaged checkpoint", "empty checkpoint", "old checkpoint"])
 @simulated
 async def test_producers_and_epochs_survive(disk, stop):
     store = await fill_three_segments(disk)
@@ -67,6 +67,8 @@ async def test_producers_and_epochs_survive(disk, stop):
         flip_bit(disk, CHECKPOINT, 8)
     if stop == "empty checkpoint":
         disk.open(CHECKPOINT).truncate(0)
+    if stop == "old checkpoint":
+        replace_file(disk, CHECKPOINT, b"HRCP" + struct.pack(">I", crc32c(b"\0\1")) + b"\0\1")
 
     log = await open_log(disk)
 
@@ -144,7 +146,7 @@ async def test_a_harmed_index_is_rebuilt(disk, suffix, harm):
 
     for offset in range(20):
         assert read_records(await fetch(log, offset))[0].offset == offset
-        assert (await log.find_timestamp(offset, 60)).offset == offset
+        assert (await log.reader.find_timestamp(offset, 60)).offset == offset
     await store.close()
     assert read_file(disk, path) == original
 
@@ -167,10 +169,10 @@ async def test_an_index_that_is_rebuilt_after_more_appends_keeps_their_entries(d
 @simulated
 async def test_a_checkpoint_of_a_newer_format_stops_the_start(disk):
     await (await fill_three_segments(disk)).close()
-    body = struct.pack(">H", 2) + b"anything"
+    body = struct.pack(">H", 3) + b"anything"
     replace_file(disk, CHECKPOINT, b"HRCP" + struct.pack(">I", crc32c(body)) + body)
 
-    with pytest.raises(CannotStart, match="checkpoint is in format 2"):
+    with pytest.raises(CannotStart, match="checkpoint is in format 3"):
         await open_store(disk)
 
 

@@ -56,14 +56,14 @@ async def test_more_partitions_than_open_files_can_all_be_in_one_fetch(tmp_path)
     for partition in range(1500):
         log = orders(store, partition)
         try:
-            chunks.append(log.read(0, 1, 1000, True))
+            chunks.append(log.reader.read(0, 1, 1000, True))
         except WouldBlock:
-            chunks.append(await log.read_cold(0, 1, 1000, True))
+            chunks.append(await log.reader.read_cold(0, 1, 1000, True))
 
     assert [int(read_records(content(chunk))[0].value) for chunk in chunks] == list(range(1500))
     chunks.clear()
     append(orders(store), [b"more"])
-    assert orders(store).read(1, 2, 1000, True) is not None
+    assert orders(store).reader.read(1, 2, 1000, True) is not None
 
 
 async def test_the_longest_topic_name_works_with_any_partition(tmp_path):
@@ -101,7 +101,7 @@ async def test_an_unusable_root_stops_the_start(tmp_path):
 async def test_a_range_in_flight_outlives_its_topic(tmp_path):
     store = await open_real_store(tmp_path)
     append(orders(store), [b"a"])
-    in_flight = orders(store).read(0, 1, 1000, True)
+    in_flight = orders(store).reader.read(0, 1, 1000, True)
     store.delete_topic(TOPIC_ID)
     await store.close()
 
@@ -134,9 +134,9 @@ async def test_an_unread_index_leaves_memory_and_comes_back_with_a_cold_read(dis
         await asyncio.sleep(2.5 * UPKEEP_INTERVAL_SECONDS)
 
         with pytest.raises(WouldBlock):
-            log.read(5, NO_LIMIT, 1, True)
-        first, second = await asyncio.gather(*(log.read_cold(5, NO_LIMIT, 1, True) for _ in range(2)))
-        assert first == second == log.read(5, NO_LIMIT, 1, True).read()
+            log.reader.read(5, NO_LIMIT, 1, True)
+        first, second = await asyncio.gather(*(log.reader.read_cold(5, NO_LIMIT, 1, True) for _ in range(2)))
+        assert first == second == log.reader.read(5, NO_LIMIT, 1, True).read()
         assert read_records(first)[0].value == b"5"
 
 
@@ -184,7 +184,7 @@ async def test_a_deleted_topic_is_gone_at_once_and_its_pending_sync_still_ends(d
         store.delete_topic(TOPIC_ID)
 
         assert store.topic_ids == set()
-        for use in (lambda: append(log, [b"b"]), lambda: log.read(0, 1, 100, True), lambda: orders(store)):
+        for use in (lambda: append(log, [b"b"]), lambda: log.reader.read(0, 1, 100, True), lambda: orders(store)):
             with pytest.raises(Refusal) as refusal:
                 use()
             assert refusal.value.code == ErrorCode.NOT_LEADER_OR_FOLLOWER

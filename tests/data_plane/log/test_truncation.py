@@ -59,7 +59,7 @@ async def test_a_crash_at_any_point_leaves_at_least_what_was_to_stay(disk, commi
 @simulated
 async def test_a_range_on_its_way_to_a_consumer_does_not_change(disk):
     store = await fill_three_segments(disk)
-    in_flight = orders(store).read(45, NO_LIMIT, 1 << 20, True)
+    in_flight = orders(store).reader.read(45, NO_LIMIT, 1 << 20, True)
 
     await store.truncate(KEY, 50)
     append(orders(store), [b"x" * 5000], 5)

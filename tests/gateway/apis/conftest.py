@@ -3,13 +3,13 @@
 import pytest
 
 from benchmarks.testbed import ApacheKafka
-from tests.conftest import SHAPES
+from tests.conftest import SETTINGS, SHAPES
 from tests.wire import PartitionWire, Wire, error_of
 
 
 @pytest.fixture(scope="session")
 def apache_kafka(tmp_path_factory):
-    with ApacheKafka(tmp_path_factory.mktemp("apache-kafka")) as kafka:
+    with ApacheKafka(tmp_path_factory.mktemp("apache-kafka"), settings=SETTINGS) as kafka:
         yield kafka
 
 

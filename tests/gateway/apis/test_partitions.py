@@ -79,3 +79,24 @@ def test_the_quorum_is_described(wire):
     assert ends[quorum.leader_id] >= quorum.high_watermark > 0
     assert {node.node_id for node in response.nodes} == ends.keys()
     assert error_of(describe("other").topics[0].partitions[0]) == "UNKNOWN_TOPIC_OR_PARTITION"
+
+
+def test_partitions_are_described_in_pages(server, new_partition, name):
+    partition = new_partition(server, partitions=3)
+
+    def page(cursor):
+        topics = [{"name": each} for each in ("zz-absent", name, "not legal")]
+        return partition.call("describe_topic_partitions", topics=topics, response_partition_limit=2, cursor=cursor)
+
+    def outline(response):
+        return [(each.name, error_of(each), [p.partition_index for p in each.partitions]) for each in response.topics]
+
+    first, second = page(None), page({"topic_name": name, "partition_index": 2})
+
+    assert outline(first) == [("not legal", "INVALID_TOPIC_EXCEPTION", []), (name, "NONE", [0, 1])]
+    assert (first.next_cursor.topic_name, first.next_cursor.partition_index, second.next_cursor) == (name, 2, None)
+    assert outline(second) == [(name, "NONE", [2]), ("zz-absent", "UNKNOWN_TOPIC_OR_PARTITION", [])]
+    last = second.topics[0].partitions[0]
+    assert (last.leader_id, last.isr_nodes, last.eligible_leader_replicas, last.offline_replicas) == (1, (1,), (), ())
+    assert second.topics[0].topic_id == partition.topic_id
+    assert {error_of(each) for each in page({"topic_name": "unlisted"}).topics} == {"INVALID_REQUEST"}

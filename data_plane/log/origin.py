@@ -1,0 +1,73 @@
+"""A log's origin: where it starts, how far it is clean, and what it knew of the records before its start."""
+
+from pathlib import Path
+
+from data_plane.log.epochs import NO_EPOCH
+from data_plane.log.layout import DIRECTORY_LEVELS, ORIGIN_NAME
+from data_plane.log.state import LogState
+from data_plane.producers import Appended, Producer, SequencedBatch
+from headrace_core.checked_file import load_checked, save_checked
+from headrace_core.disk import Disk
+from headrace_core.generated.log_pb2 import LogOrigin, SavedBatch
+
+FORMAT_VERSION = 1
+
+
+def first_origin() -> LogOrigin:
+    return LogOrigin(epoch=NO_EPOCH, highest_producer_id=-1)
+
+
+def origin_of(state: LogState) -> LogOrigin:
+    start_offset, producers = state.start_offset, state.producers
+    origin = LogOrigin(
+        start_offset=start_offset,
+        epoch=NO_EPOCH,
+        clean_offset=state.clean_offset,
+        highest_producer_id=max([producers.highest_forgotten_id, *producers.by_id]),
+    )
+    for epoch, offset in state.epochs.starts:
+        if offset < start_offset:
+            origin.epoch, origin.epoch_start_offset = epoch, offset
+    for producer_id, producer in producers.by_id.items():
+        if batches := [_saved(each) for each in producer.batches if each.appended.end_offset <= start_offset]:
+            origin.producers.add(
+                id=producer_id, epoch=producer.epoch, last_append_ms=producer.last_append_ms, batches=batches
+            )
+    return origin
+
+
+def state_at(origin: LogOrigin, directory: Path) -> LogState:
+    """That of a log which holds nothing yet."""
+    state = LogState(directory)
+    state.start_offset = state.end_offset = origin.start_offset
+    state.epochs.begin(origin.epoch, origin.epoch_start_offset)
+    state.producers.highest_forgotten_id = origin.highest_producer_id
+    for each in origin.producers:
+        state.producers.by_id[each.id] = Producer(each.epoch, each.last_append_ms, list(map(_restored, each.batches)))
+    return state
+
+
+def load_origin(disk: Disk, directory: Path) -> LogOrigin:
+    content = load_checked(disk, directory / ORIGIN_NAME, FORMAT_VERSION)
+    return first_origin() if content is None else LogOrigin.FromString(content)
+
+
+def save_origin(disk: Disk, directory: Path, origin: LogOrigin) -> None:
+    save_checked(disk, directory / ORIGIN_NAME, FORMAT_VERSION, origin.SerializeToString())
+    for parent in directory.parents[:DIRECTORY_LEVELS]:  # The log may never have been synced.
+        disk.sync_directory(parent)
+
+
+def _saved(batch: SequencedBatch) -> SavedBatch:
+    return SavedBatch(
+        base_sequence=batch.base_sequence,
+        last_sequence=batch.last_sequence,
+        base_offset=batch.appended.base_offset,
+        end_offset=batch.appended.end_offset,
+        append_time_ms=batch.appended.append_time_ms,
+    )
+
+
+def _restored(saved: SavedBatch) -> SequencedBatch:
+    appended = Appended(saved.base_offset, saved.end_offset, saved.append_time_ms)
+    return SequencedBatch(saved.base_sequence, saved.last_sequence, appended)

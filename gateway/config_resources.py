@@ -1,0 +1,26 @@
+"""What Kafka's config APIs can name: a topic, one broker, or the defaults of all brokers."""
+
+from gateway.lookup import Lookup
+from headrace_core.errors import ErrorCode, Refusal
+from headrace_core.metadata.image import ALL_BROKERS, Topic
+from headrace_core.metadata.names import TOPIC_NAME_RULE, is_legal_topic_name
+
+_TOPIC = 2
+_BROKER = 4
+
+
+def find_resource(lookup: Lookup, resource_type: int, name: str) -> Topic | int:
+    """A topic, a broker id or `ALL_BROKERS`. Raises a `Refusal`."""
+    if resource_type == _TOPIC:
+        if not is_legal_topic_name(name):
+            raise Refusal(ErrorCode.INVALID_TOPIC_EXCEPTION, TOPIC_NAME_RULE)
+        if (topic := lookup.topic(name)) is None:
+            raise Refusal(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, "There is no such topic.")
+        return topic
+    if resource_type != _BROKER:
+        raise Refusal(ErrorCode.INVALID_REQUEST, f"Topics and brokers have settings; type {resource_type} has none.")
+    if not name:
+        return ALL_BROKERS
+    if (broker_id := lookup.broker_named(name)) is None:
+        raise Refusal(ErrorCode.INVALID_REQUEST, f"There is no broker {name[:100]!r}.")
+    return broker_id

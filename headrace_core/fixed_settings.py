@@ -1,0 +1,172 @@
+"""The settings that a process keeps for as long as it runs."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, SecretStr, model_validator
+
+from headrace_core.dotted import INT32_MAX, INT64_MAX, DottedModel
+from headrace_core.listeners import Listener, advertise, parse_listeners
+from headrace_core.net.addresses import WILDCARD_HOSTS, split_address
+
+MAX_PARTITIONS_PER_REQUEST = 10_000
+_MIB = 1024 * 1024
+
+
+def _count_voters(earlier: dict[str, Any]) -> int:
+    return len(earlier["controller_quorum_voters"].split(","))
+
+
+def from_three_brokers(default: int) -> Callable[[dict[str, Any]], int]:
+    return lambda earlier: default if earlier["cluster_brokers"] >= 3 else 1
+
+
+def parse_voters(text: str) -> dict[int, str]:
+    voters: dict[int, str] = {}
+    for part in text.split(","):
+        voter_id, _, address = part.strip().partition("@")
+        if not voter_id.isdecimal() or int(voter_id) > INT32_MAX or int(voter_id) in voters:
+            raise ValueError("each voter is of the form ID@HOST:PORT, with an id of its own")
+        _parse_internal_address(address)
+        voters[int(voter_id)] = address
+    if len(voters) not in (1, 3, 5):
+        raise ValueError("a quorum has 1, 3 or 5 voters")
+    return voters
+
+
+def _parse_internal_address(address: str) -> None:
+    if split_address(address)[1] == 65535:
+        raise ValueError("the record lane needs the next port")
+
+
+def _parse_directory(text: str) -> None:
+    if "," in text:
+        raise ValueError("a process has one directory, so run a process for each disk")
+
+
+def _parsed_by(parse: Callable[[str], object]) -> AfterValidator:
+    def check(text: str) -> str:
+        parse(text)
+        return text
+
+    return AfterValidator(check)
+
+
+_Positive = Annotated[int, Field(ge=1, le=INT32_MAX)]
+_InternalAddress = Annotated[str, _parsed_by(_parse_internal_address)]
+
+
+class FixedSettings(DottedModel):
+    node_id: Annotated[int, Field(ge=0, le=INT32_MAX)] = Field(
+        1, description="Unique in the cluster. It is the broker id of a data-plane node, and the id of a voter."
+    )
+    broker_rack: Annotated[str, Field(max_length=255)] = Field("", description="The zone that the process runs in.")
+    log_dirs: Annotated[str, Field(min_length=1), _parsed_by(_parse_directory)] = Field(
+        "headrace-data", description="The one directory of a controller or a data-plane node."
+    )
+    listeners: Annotated[str, _parsed_by(parse_listeners)] = Field(
+        "PLAINTEXT://127.0.0.1:9092-9099",
+        description="A gateway's named port ranges: one port to bootstrap, then one for each broker.",
+    )
+    advertised_listeners: Annotated[str, _parsed_by(parse_listeners)] = Field(
+        "", description="`NAME://HOST:FIRST_PORT` for each listener that clients reach at another address."
+    )
+    internal_listener: _InternalAddress = Field(
+        "127.0.0.1:19092", description="Where the process serves gRPC. The record lane takes the next port."
+    )
+    advertised_internal_listener: _InternalAddress = Field(
+        "", description="Where other processes reach `internal.listener`, if that differs."
+    )
+    controller_quorum_voters: Annotated[str, _parsed_by(parse_voters)] = Field(
+        "", description="`ID@HOST:PORT` of 1, 3 or 5 controllers, with commas. By default, this process alone."
+    )
+    cluster_brokers: _Positive = Field(
+        default_factory=_count_voters,
+        description="How many brokers the cluster is meant to have. By default, as many as there are voters.",
+    )
+    cluster_secret: SecretStr = Field(SecretStr(""), description="What the processes of a cluster prove to each other.")
+    cluster_secret_file: str = Field("", description="A file that holds `cluster.secret`.")
+    record_transport: Literal["lane", "grpc"] = Field("lane", description="What carries records between processes.")
+    broker_heartbeat_interval_ms: _Positive = Field(500, description="Time between a process's heartbeats.")
+    broker_session_timeout_ms: _Positive = Field(3000, description="The controller fences a process this long silent.")
+    logging_level: Literal["DEBUG", "INFO", "WARNING", "ERROR"] = Field("INFO", description="The least that is logged.")
+
+    auto_create_topics_enable: bool = Field(True, description="Create a topic when a client asks for its metadata.")
+    delete_topic_enable: bool = Field(True, description="Allow topics to be deleted.")
+    num_partitions: Annotated[int, Field(ge=1, le=MAX_PARTITIONS_PER_REQUEST)] = Field(
+        1, description="Partitions of a topic that is created without a count."
+    )
+    default_replication_factor: Annotated[int, Field(ge=1, le=32_767)] = Field(
+        default_factory=from_three_brokers(3),
+        description="Replicas of a topic that is created without a factor: 3 if `cluster.brokers` is 3 or more, or 1.",
+    )
+    replica_lag_time_max_ms: Annotated[int, Field(ge=100, le=INT32_MAX)] = Field(
+        30_000, description="A follower leaves the ISR once it is this far behind its leader."
+    )
+    auto_leader_rebalance_enable: bool = Field(True, description="Return each partition to its preferred leader.")
+    leader_imbalance_check_interval_seconds: _Positive = Field(5, description="Time between two such returns.")
+
+    socket_request_max_bytes: Annotated[int, Field(ge=1, le=100 * _MIB)] = Field(
+        100 * _MIB, description="The largest request. A larger one closes its connection."
+    )
+    message_max_expanded_bytes: _Positive = Field(
+        64 * _MIB, description="The most that a compressed batch may expand to."
+    )
+    fetch_max_bytes: Annotated[int, Field(ge=1024, le=100 * _MIB)] = Field(
+        55 * _MIB, description="The most that one fetch returns, unless its first batch is larger."
+    )
+    max_incremental_fetch_session_cache_slots: Annotated[int, Field(ge=0, le=INT32_MAX)] = Field(
+        1000, description="Fetch sessions that a gateway keeps."
+    )
+    connections_max_idle_ms: Annotated[int, Field(ge=1, le=INT64_MAX)] = Field(
+        600_000, description="Close a client's connection after this long without a request."
+    )
+    producer_id_expiration_ms: _Positive = Field(
+        86_400_000, description="A partition forgets an idempotent producer this long after its last write."
+    )
+    log_retention_check_interval_ms: Annotated[int, Field(ge=1, le=INT64_MAX)] = Field(
+        300_000, description="Time between two looks for expired segments. A change of settings brings one at once."
+    )
+    log_retention_hours: Annotated[int, Field(ge=-1, le=INT32_MAX)] = Field(
+        168, description="`log.retention.ms` in hours."
+    )
+    log_retention_minutes: Annotated[int, Field(ge=-1, le=INT32_MAX)] = Field(
+        default_factory=lambda earlier: max(-1, earlier["log_retention_hours"] * 60),
+        description="`log.retention.ms` in minutes. By default, `log.retention.hours`.",
+    )
+    log_roll_hours: _Positive = Field(168, description="`log.roll.ms` in hours.")
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        advertise(self.bound_listeners, self.advertised_listeners)
+        if split_address(self.address)[0] in WILDCARD_HOSTS:
+            raise ValueError(f"No peer can connect to {self.address}, so set 'advertised.internal.listener'.")
+        if self.cluster_secret.get_secret_value() and self.cluster_secret_file:
+            raise ValueError("Set either 'cluster.secret' or 'cluster.secret.file', not both.")
+        if self.broker_session_timeout_ms < 2 * self.broker_heartbeat_interval_ms:
+            raise ValueError("'broker.session.timeout.ms' must be at least twice 'broker.heartbeat.interval.ms'.")
+        return self
+
+    @property
+    def directory(self) -> Path:
+        return Path(self.log_dirs).absolute()
+
+    @property
+    def address(self) -> str:
+        """Where other processes call this one."""
+        return self.advertised_internal_listener or self.internal_listener
+
+    @property
+    def voters(self) -> dict[int, str]:
+        """Each voter's address by its id."""
+        voters = parse_voters(self.controller_quorum_voters) if self.controller_quorum_voters else {self.node_id: ""}
+        return {voter: self.address if voter == self.node_id else address for voter, address in voters.items()}
+
+    @property
+    def bound_listeners(self) -> list[Listener]:
+        return parse_listeners(self.listeners)
+
+    @property
+    def client_listeners(self) -> list[Listener]:
+        return advertise(self.bound_listeners, self.advertised_listeners)
