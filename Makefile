@@ -12,7 +12,7 @@ up: native
 
 test: native
 	$(BIN)/python -m benchmarks.testbed
-	$(BIN)/pytest -n 2 --dist loadscope --no-loadscope-reorder $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadgroup --no-loadscope-reorder $(ARGS)
 
 # Builds and installs the package twice, which takes minutes.
 test-package: .venv/installed

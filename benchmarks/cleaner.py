@@ -19,7 +19,7 @@ from benchmarks.testbed.segments import segment_files, stored_batches
 from benchmarks.workloads import WORKLOADS, Pattern
 
 _TOPIC = "table"
-_WARM_UP_ROUNDS = 4
+_WARM_UP_ROUNDS = 8
 _USUAL_ROUNDS = 5
 _TIMEOUT_S = 1800
 _PRODUCER = replace(WORKLOADS["latency"], pattern=Pattern.ACKNOWLEDGED)
@@ -48,13 +48,13 @@ def measure(load: Load, cluster: Headrace, table: Table) -> Iterator[tuple[str, 
     def produce_p99_ms() -> float:
         return percentile(load.run_round(_PRODUCER, server).latencies_ms, 99)
 
-    usual = Spread.of([produce_p99_ms() for _ in range(_WARM_UP_ROUNDS + _USUAL_ROUNDS)][_WARM_UP_ROUNDS:])
+    before = Spread.of([produce_p99_ms() for _ in range(_WARM_UP_ROUNDS + _USUAL_ROUNDS)][_WARM_UP_ROUNDS:])
     with ThreadPoolExecutor() as threads:
         cleaning, rounds = threads.submit(_clean, cluster, server, table), [produce_p99_ms()]
         while not cleaning.done():
             latest = produce_p99_ms()
             rounds += [] if cleaning.done() else [latest]
-    meanwhile = Spread.of(rounds)
+    meanwhile, after = Spread.of(rounds), Spread.of([produce_p99_ms() for _ in range(_USUAL_ROUNDS)])
     elapsed_s, memory = cleaning.result()
     if (left := sum(batch.record_count for batch in stored_batches(cluster.directory, _TOPIC))) != table.keys:
         raise TestbedError(f"Cleaning left {left} records of {table.keys} keys.")
@@ -64,9 +64,9 @@ def measure(load: Load, cluster: Headrace, table: Table) -> Iterator[tuple[str, 
     yield "Time", f"{elapsed_s:.1f} s"
     yield "Rate", f"{size / 1e6 / elapsed_s:.0f} MB/s; {table.records / elapsed_s:,.0f} records/s"
     yield "Peak memory of the cleaner's process", f"{memory / 1e6:.0f} MB"
-    for when, p99 in (("usual", usual), (f"while cleaning, {len(rounds)} rounds", meanwhile)):
+    for when, p99 in (("before", before), (f"while cleaning, {len(rounds)} rounds", meanwhile), ("after", after)):
         yield f"Produce p99, {when}", f"{p99.median:.2f} ms ({p99.low:.2f} to {p99.high:.2f})"
-    yield "Ratio", f"{meanwhile.median / usual.median:.2f}"
+    yield "Ratio to the lower of before and after", f"{meanwhile.median / min(before.median, after.median):.2f}"
 
 
 def _clean(cluster: Headrace, server: Server, table: Table) -> tuple[float, int]:

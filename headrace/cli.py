@@ -1,5 +1,6 @@
 """The `headrace` command. Each subcommand imports what it needs when it runs, so that none waits for the others."""
 
+import gc
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -12,6 +13,7 @@ from headrace_core.errors import CannotStart
 from headrace_core.roles import Role
 
 _MAX_BROKERS = 32
+_ALLOCATIONS_PER_COLLECTION = 20_000
 
 app = typer.Typer(
     help="A streaming platform that speaks Kafka's protocol.",
@@ -58,6 +60,7 @@ def run(
 
 
 def main() -> None:
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)  # Before most imports, which make many objects and little garbage.
     try:
         app(prog_name="headrace")
     except (CannotStart, CommandFailed) as failure:

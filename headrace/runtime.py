@@ -13,7 +13,6 @@ from headrace_core.settings import Settings
 _M_TRIM_THRESHOLD = -1
 _M_MMAP_THRESHOLD = -3
 _MAX_MMAP_THRESHOLD_BYTES = 32 << 20  # The most that glibc accepts.
-_ALLOCATIONS_PER_COLLECTION = 20_000
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +31,6 @@ def prepare(settings: Settings) -> None:
     _, most_open_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError):  # macOS reports no hard limit, and then refuses to lift the soft one altogether.
         resource.setrlimit(resource.RLIMIT_NOFILE, (most_open_files, most_open_files))
-    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
 
 
 def settle() -> None:

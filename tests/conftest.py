@@ -1,10 +1,11 @@
 """Real clusters that tests share. A test that stops or damages one starts its own."""
 
+import contextlib
 import uuid
 
 import pytest
 
-from benchmarks.testbed import Headrace
+from benchmarks.testbed import ApacheKafka, Headrace
 
 # Tests write records with old timestamps, so only a topic that asks for it loses any.
 SETTINGS = {
@@ -20,21 +21,58 @@ SHAPES = {
 }
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_collection_modifyitems(items):
+    """One worker has the shared clusters, and only for a while: even idle, their processes slow every other test."""
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group("shared" if _shares_clusters(item) else item.module.__name__))
+    yield
+    items.sort(key=lambda item: not _shares_clusters(item))
+
+
+def _shares_clusters(item):
+    return "shared_clusters" in item.fixturenames
+
+
+class SharedClusters:
+    def __init__(self, directories):
+        self._directories = directories
+        self._running = {}
+
+    def __call__(self, shape):
+        if shape not in self._running:
+            directory = self._directories.mktemp(shape) / "data"
+            is_kafka = shape == "apache-kafka"
+            cluster = ApacheKafka(directory, settings=SETTINGS) if is_kafka else Headrace(directory, **SHAPES[shape])
+            self._running[shape] = cluster.__enter__()
+        return self._running[shape]
+
+    def stop(self):
+        stopped, self._running = self._running, {}
+        with contextlib.ExitStack() as stack:
+            for cluster in stopped.values():
+                stack.push(cluster)
+        for cluster in stopped.values():
+            assert "Traceback" not in cluster.log_text()
+
+
 @pytest.fixture(scope="session")
-def shared_clusters(tmp_path_factory):
-    running = {}
+def _pool(tmp_path_factory):
+    pool = SharedClusters(tmp_path_factory)
+    yield pool
+    pool.stop()
 
-    def get(shape):
-        if shape not in running:
-            running[shape] = Headrace(tmp_path_factory.mktemp(shape) / "data", **SHAPES[shape])
-            running[shape].start()
-        return running[shape]
 
-    yield get
-    for each in running.values():
-        each.stop()
-    for each in running.values():
-        assert "Traceback" not in each.log_text()
+@pytest.fixture(autouse=True)
+def _stop_shared_clusters_once_unused(request, _pool):
+    if not _shares_clusters(request.node):
+        _pool.stop()
+
+
+@pytest.fixture(scope="session")
+def shared_clusters(_pool):
+    """Returns the cluster of a shape, or "apache-kafka"."""
+    return _pool
 
 
 @pytest.fixture(scope="session")

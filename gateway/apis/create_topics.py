@@ -1,6 +1,7 @@
 """CreateTopics."""
 
 from collections import Counter
+from functools import cache, partial
 
 from gateway import topic_creation
 from gateway.config_entries import Entries
@@ -9,7 +10,7 @@ from gateway.protocol.generated import create_topics as wire
 from gateway.protocol.message import ZERO_UUID
 from headrace_core.errors import ErrorCode
 from headrace_core.generated.controller_pb2 import NewTopic, NewTopicResult
-from headrace_core.metadata.image import ALL_BROKERS
+from headrace_core.metadata.image import ALL_BROKERS, Overrides
 from headrace_core.tasks import in_turns
 
 
@@ -27,8 +28,11 @@ async def create_topics(request: wire.CreateTopicsRequest, exchange: Exchange) -
     outcomes = await topic_creation.create_topics(
         wishes, exchange, request.timeout_ms, validate_only=request.validate_only
     )
+    describe = cache(partial(_describe_settings, exchange))
     async for wish, outcome in in_turns(zip(wishes, outcomes, strict=True), per_turn=10):
-        results[wish.name] = _result(wish, outcome, exchange)
+        results[wish.name] = _result(wish, outcome)
+        if not outcome.error_code:
+            results[wish.name].configs = describe(tuple(sorted(wish.configs.items())))
         if request.validate_only:
             results[wish.name].topic_id = ZERO_UUID
     return wire.CreateTopicsResponse(topics=[results[name] for name in mentions])
@@ -46,22 +50,22 @@ def _refused(name: str, code: int, message: str) -> wire.CreatableTopicResult:
     return wire.CreatableTopicResult(name=name, error_code=code, error_message=message)
 
 
-def _result(wish: NewTopic, outcome: NewTopicResult, exchange: Exchange) -> wire.CreatableTopicResult:
+def _result(wish: NewTopic, outcome: NewTopicResult) -> wire.CreatableTopicResult:
     if outcome.error_code:
         return _refused(wish.name, outcome.error_code, outcome.error_message)
-    cluster = exchange.session.cluster
-    entries = Entries(cluster.configs, cluster.view.image, ALL_BROKERS).of_topic(tuple(sorted(wish.configs.items())))
-    configs = [
-        wire.CreatableTopicConfigs(name=each.name, value=each.value, config_source=each.source) for each in entries
-    ]
     return wire.CreatableTopicResult(
         name=wish.name,
         topic_id=wish.topic_id,
         error_message=None,
         num_partitions=outcome.partition_count,
         replication_factor=outcome.replication_factor,
-        configs=configs,
     )
+
+
+def _describe_settings(exchange: Exchange, overrides: Overrides) -> list[wire.CreatableTopicConfigs]:
+    cluster = exchange.session.cluster
+    entries = Entries(cluster.configs, cluster.view.image, ALL_BROKERS).of_topic(overrides)
+    return [wire.CreatableTopicConfigs(name=each.name, value=each.value, config_source=each.source) for each in entries]
 
 
 API: Api = Api(wire.API_KEY, wire.VERSIONS, wire.FLEXIBLE_FROM, wire.CreateTopicsRequest.read, create_topics)

@@ -36,7 +36,7 @@ def test_a_restart_from_the_checkpoint_keeps_the_image_and_the_whole_history(tmp
     with Headrace(tmp_path / "data") as cluster:
         with Wire(cluster.bootstrap) as wire:
             topics = [{"name": name, "num_partitions": 1, "replication_factor": 1} for name in names]
-            assert {error_of(each) for each in wire.call("create_topics", topics=topics).topics} == {"NONE"}
+            assert {error_of(each) for each in wire.call("create_topics", 4, topics=topics).topics} == {"NONE"}
         before = history(cluster)
         cluster.stop()
         assert (cluster.directory / "node-1" / "metadata" / "checkpoint").exists()

@@ -2,22 +2,18 @@
 
 import pytest
 
-from benchmarks.testbed import ApacheKafka
-from tests.conftest import SETTINGS, SHAPES
+from tests.conftest import SHAPES
 from tests.wire import PartitionWire, Wire, error_of
 
 
 @pytest.fixture(scope="session")
-def apache_kafka(tmp_path_factory):
-    with ApacheKafka(tmp_path_factory.mktemp("apache-kafka"), settings=SETTINGS) as kafka:
-        yield kafka
+def apache_kafka(shared_clusters):
+    return shared_clusters("apache-kafka")
 
 
 @pytest.fixture(params=[*SHAPES, "apache-kafka"])
 def server(request, shared_clusters):
-    return (
-        request.getfixturevalue("apache_kafka") if request.param == "apache-kafka" else shared_clusters(request.param)
-    )
+    return shared_clusters(request.param)
 
 
 @pytest.fixture
