@@ -5,7 +5,7 @@ BIN := .venv/bin
 unexport PYTHONDONTWRITEBYTECODE
 GENERATED := headrace_core/generated gateway/protocol/generated docs/settings.md
 
-.PHONY: up test test-package simulate faults bench bench-recovery bench-scale bench-cleaner lint format generate check-generated native pins
+.PHONY: up test test-package simulate faults bench bench-recovery bench-scale bench-cleaner bench-groups lint format generate check-generated native pins
 
 up: native
 	$(BIN)/headrace up $(ARGS)
@@ -38,6 +38,9 @@ bench-scale: native
 
 bench-cleaner: native
 	$(BIN)/python -m benchmarks.cleaner $(ARGS)
+
+bench-groups: native
+	$(BIN)/python -m benchmarks.groups $(ARGS)
 
 lint: .venv/installed
 	$(BIN)/ruff check

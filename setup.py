@@ -20,7 +20,7 @@ HOT_MODULES = {
     "headrace_core/net": ["connection", "inbox", "outbox", "pool"],
     "headrace_core/records": ["batch", "compression", "integers", "validation", "walk"],
     "data_plane": ["append_stream", "broker", "producers", "read_stream", "reading", "replica", "replicas"],
-    "data_plane/cleaner": ["draft", "offset_map", "sieve"],
+    "data_plane/cleaner": ["courtesy", "draft", "offset_map", "sieve"],
     "data_plane/follower": ["upstream"],
     "data_plane/leader": ["cursors", "feed", "isr", "leadership", "sender", "unanswered"],
     "data_plane/log": [

@@ -1,7 +1,6 @@
 """How fast the cleaner is, how much memory it takes, and what it costs producers: `python -m benchmarks.cleaner`."""
 
 import argparse
-import contextlib
 import os
 import tempfile
 import time
@@ -73,10 +72,12 @@ def _clean(cluster: Headrace, server: Server, table: Table) -> tuple[float, int]
     """Returns how long it took, and the most memory that the cleaner's process had."""
     broker, memory = psutil.Process(cluster.processes[0].pid), [0]
 
+    children: list[psutil.Process] = []
+
     def is_clean() -> bool:
         time.sleep(0.2)
-        with contextlib.suppress(psutil.NoSuchProcess):
-            memory.extend(child.memory_info().rss for child in broker.children())
+        children.extend([] if children else broker.children())  # The search takes milliseconds, which p99 would show.
+        memory.extend(child.memory_info().rss for child in children)
         return f"Cleaned {_TOPIC}-0 up to offset {table.records}:" in cluster.log_text()
 
     start = time.perf_counter()

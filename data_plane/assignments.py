@@ -18,7 +18,15 @@ from headrace_core.configs import Configs
 from headrace_core.controller_client import ControllerClient
 from headrace_core.errors import CannotStart
 from headrace_core.generated.log_pb2 import LogOrigin
-from headrace_core.metadata.image import NO_LEADER, Delta, MetadataImage, Partition, PartitionKey, Topic
+from headrace_core.metadata.image import (
+    INTERNAL_TENANT,
+    NO_LEADER,
+    Delta,
+    MetadataImage,
+    Partition,
+    PartitionKey,
+    Topic,
+)
 from headrace_core.topic_config import TopicConfig
 
 _JOBS_AT_ONCE = 4
@@ -141,6 +149,7 @@ class Assignments:
     def _open(self, key: PartitionKey, topic: Topic, high_watermark: int) -> Replica:
         opened = self._store.log(topic.tenant, topic.id, topic.name, key[1], self._config_of(topic))
         opened.admit_producers_below(topic.first_unseen_producer_id)
+        opened.state.producers.highest_fences = topic.tenant == INTERNAL_TENANT
         opened.on_damage = partial(self._damage.add, key)
         if opened.state.has_lost_start and len(topic.partitions[key[1]].replicas) > 1:
             log.error("%s-%d lacks its records before offset %d.", topic.name, key[1], opened.start_offset)

@@ -37,12 +37,16 @@ class Producers:
         self.by_id: Final[dict[int, Producer]] = {}
         # A producer with a higher id has never lost its state here. If it is unknown, it has never written here.
         self.highest_forgotten_id = -1
+        # In a coordinator's shard a producer id is an owner's epoch. The highest refuses all others, and never expires.
+        self.highest_fences = False
 
     def check(self, batch: Batch) -> Appended | None:
         """None if the batch may be appended; its first outcome if it is a duplicate; otherwise a `Refusal`."""
         producer_id = batch.producer_id
         if producer_id < 0:
             return None
+        if self.highest_fences and producer_id < max(self.by_id, default=0):
+            raise Refusal(ErrorCode.INVALID_PRODUCER_EPOCH, "The shard has a newer owner.")
         sequence = batch.base_sequence
         producer = self.by_id.get(producer_id)
         if producer is None:
@@ -86,6 +90,8 @@ class Producers:
     def expire(self, cutoff_ms: int) -> None:
         """Forgets the producers that have not appended after `cutoff_ms`."""
         for producer_id in [key for key, producer in self.by_id.items() if producer.last_append_ms <= cutoff_ms]:
+            if self.highest_fences and producer_id == max(self.by_id):
+                continue
             del self.by_id[producer_id]
             self.highest_forgotten_id = max(self.highest_forgotten_id, producer_id)
 

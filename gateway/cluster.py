@@ -9,6 +9,7 @@ from gateway.producer_ids import ProducerIds
 from headrace_core.broker.brokers import Brokers
 from headrace_core.configs import Configs
 from headrace_core.controller_client import ControllerClient
+from headrace_core.coordinator.client import ShardClient
 from headrace_core.environment import Environment
 from headrace_core.metadata.image import Delta, MetadataImage
 from headrace_core.metadata.view import MetadataView
@@ -23,6 +24,7 @@ class Cluster:
         view: MetadataView,
         controller: ControllerClient,
         brokers: Brokers,
+        groups: ShardClient,
     ) -> None:
         self.settings: Final = settings
         self.max_expanded_bytes: Final = settings.message_max_expanded_bytes
@@ -31,6 +33,7 @@ class Cluster:
         self.view: Final = view
         self.controller: Final = controller
         self.brokers: Final = brokers.by_id
+        self.groups: Final = groups
         self.configs: Final = Configs(settings)
         self.freshness: Final = Freshness(controller, view)
         self.producer_ids: Final = ProducerIds(controller, settings.node_id)

@@ -23,3 +23,13 @@ def _all_except(*inapplicable: Operation) -> int:
 # Nobody is authenticated, so everybody may do all that applies.
 TOPIC_OPERATIONS = _all_except(Operation.CLUSTER_ACTION, Operation.IDEMPOTENT_WRITE)
 CLUSTER_OPERATIONS = _all_except(Operation.READ, Operation.WRITE, Operation.DELETE)
+GROUP_OPERATIONS = sum(
+    1 << each
+    for each in (
+        Operation.READ,
+        Operation.DELETE,
+        Operation.DESCRIBE,
+        Operation.DESCRIBE_CONFIGS,
+        Operation.ALTER_CONFIGS,
+    )
+)

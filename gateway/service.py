@@ -15,6 +15,8 @@ from gateway.exchange import Session
 from headrace_core.broker.brokers import Brokers
 from headrace_core.broker.interface import Broker
 from headrace_core.controller_client import ControllerClient
+from headrace_core.coordinator.client import ShardClient
+from headrace_core.coordinator.kinds import GROUPS
 from headrace_core.disk import open_file_limit
 from headrace_core.environment import Environment
 from headrace_core.metadata.view import MetadataView
@@ -67,7 +69,8 @@ class Gateway:
         """Runs until it is cancelled. The image must hold this process's registration."""
         async with asyncio.TaskGroup() as tasks:
             brokers = Brokers(self._view, self._controller.transport, self._local_brokers, tasks)
-            cluster = Cluster(self._settings, self._environment, self._view, self._controller, brokers)
+            groups = ShardClient(GROUPS, self._view, self._controller.transport, tasks)
+            cluster = Cluster(self._settings, self._environment, self._view, self._controller, brokers, groups)
             tasks.create_task(cluster.freshness.run())
             tasks.create_task(cluster.producer_ids.run())
             accepting = [
@@ -79,6 +82,7 @@ class Gateway:
             finally:
                 # A group that is shutting down takes no new task, so all that could start one stops first.
                 brokers.close()
+                groups.close()
                 for task in accepting:
                     task.cancel()
                 for connection in list(self._connections):

@@ -7,10 +7,10 @@ from typing import Annotated
 
 import typer
 
-from headrace import cluster_commands, topic_commands
+from headrace import cluster_commands, group_commands, topic_commands
 from headrace.options import DEFAULT_DIRECTORY, Assignments, CommandFailed, ConfigFile
 from headrace_core.errors import CannotStart
-from headrace_core.roles import Role
+from headrace_core.roles import ROLES_WITH_A_DIRECTORY, Role
 
 _MAX_BROKERS = 32
 _ALLOCATIONS_PER_COLLECTION = 20_000
@@ -22,6 +22,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.add_typer(topic_commands.app, name="topic")
+app.add_typer(group_commands.app, name="group")
 app.add_typer(cluster_commands.app, name="cluster")
 
 
@@ -54,7 +55,7 @@ def run(
     if unknown := [name for name in names if name not in list(Role)]:
         raise CannotStart(f"There is no role {unknown[0]!r}; the roles are {', '.join(Role)}.")
     settings = sources.validate(sources.gather(config, assignments or []))
-    if names != [Role.GATEWAY] and (settings.directory / LAYOUT_FILE).exists():
+    if not ROLES_WITH_A_DIRECTORY.isdisjoint(names) and (settings.directory / LAYOUT_FILE).exists():
         raise CannotStart(f"The directory {settings.directory} holds a whole cluster: start that with `headrace up`.")
     process.run_process(set(map(Role, names)), settings, lambda: print(f"ready: node {settings.node_id}", flush=True))
 

@@ -28,6 +28,7 @@ class ClusterClient:
     def __init__(self, controller: ControllerClient) -> None:
         self.view = MetadataView()
         self.caller = Caller(principal="Operator", tenant=DEFAULT_TENANT, client_id="headrace")
+        self.transport = controller.transport
         self._controller = controller
 
     @property
@@ -58,7 +59,7 @@ class ClusterClient:
 
         async def describe(broker: Node) -> None:
             with suppress(Unavailable):
-                answer = await self._controller.transport.call(
+                answer = await self.transport.call(
                     broker.address, DESCRIBE_REPLICAS, DescribeReplicasRequest(), _BROKER_TIMEOUT_MS
                 )
                 if answer.broker_epoch == broker.epoch:  # Or else it is a successor that has yet to register.

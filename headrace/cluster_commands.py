@@ -30,7 +30,7 @@ def status(directory: Directory = None, config: ConfigFile = None, assignments: 
     """Show the voters, the nodes, and every partition that is moving or not fully in sync."""
     from headrace.cluster_reports import print_status
 
-    _run(print_status, directory, config, assignments)
+    run_as_operator(print_status, directory, config, assignments)
 
 
 @app.command()
@@ -38,7 +38,7 @@ def health(directory: Directory = None, config: ConfigFile = None, assignments: 
     """Name whatever is wrong, and exit with status 1 if anything is."""
     from headrace.cluster_reports import check_health
 
-    _run(check_health, directory, config, assignments)
+    run_as_operator(check_health, directory, config, assignments)
 
 
 @app.command()
@@ -62,7 +62,7 @@ def drain(
         work = partial(cluster_changes.undo_drain, broker_id=broker)
     if forget:
         work = partial(cluster_changes.forget, node_id=broker)
-    _run(work, directory, config, assignments)
+    run_as_operator(work, directory, config, assignments)
 
 
 @app.command()
@@ -92,7 +92,7 @@ def reassign(
             raise CommandFailed(f"--replicas takes broker ids with commas, not {replicas!r}.") from None
     selection = cluster_changes.Selection(topic, partitions or [])
     work = partial(cluster_changes.reassign, selection=selection, move=move, throttle=throttle or 0, wait=wait)
-    _run(work, directory, config, assignments)
+    run_as_operator(work, directory, config, assignments)
 
 
 @app.command()
@@ -112,10 +112,12 @@ def elect(
     if topic is None and (partitions or unclean):
         raise CommandFailed("--partition and --unclean need a topic.")
     selection = cluster_changes.Selection(topic, partitions or [])
-    _run(partial(cluster_changes.elect, selection=selection, unclean=unclean), directory, config, assignments)
+    run_as_operator(
+        partial(cluster_changes.elect, selection=selection, unclean=unclean), directory, config, assignments
+    )
 
 
-def _run(
+def run_as_operator(
     work: "Callable[[ClusterClient], Awaitable[None]]",
     directory: Path | None,
     config: Path | None,

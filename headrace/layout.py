@@ -16,7 +16,8 @@ LAYOUT_FILE = "layout.json"
 _ZONES = ("zone-a", "zone-b", "zone-c")
 _FIRST_CONTROLLER_ID = 101
 _FIRST_GATEWAY_ID = 201
-_SEPARATE_GATEWAYS = 2
+_FIRST_GROUP_COORDINATOR_ID = 301
+_OF_EACH_STATELESS_ROLE = 2
 _INTERNAL_PORTS = 2  # gRPC and the record lane.
 
 
@@ -47,10 +48,12 @@ class Layout(_Version):
     def members(self) -> list[Member]:
         voters = 3 if self.brokers >= 3 else 1
         if self.separate:
+            stateless = min(self.brokers, _OF_EACH_STATELESS_ROLE)
             return [
                 *_numbered("controller", (Role.CONTROLLER,), _FIRST_CONTROLLER_ID, voters),
                 *_numbered("data-plane", (Role.DATA_PLANE,), 1, self.brokers),
-                *_numbered("gateway", (Role.GATEWAY,), _FIRST_GATEWAY_ID, min(self.brokers, _SEPARATE_GATEWAYS)),
+                *_numbered("group-coordinator", (Role.GROUP_COORDINATOR,), _FIRST_GROUP_COORDINATOR_ID, stateless),
+                *_numbered("gateway", (Role.GATEWAY,), _FIRST_GATEWAY_ID, stateless),
             ]
         voting = _numbered("node", tuple(Role), 1, voters)
         others = _numbered("node", tuple(role for role in Role if role != Role.CONTROLLER), 1, self.brokers)

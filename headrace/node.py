@@ -3,10 +3,14 @@
 import asyncio
 import logging
 from collections.abc import Sequence, Set
+from functools import partial
 
 from data_plane.service import DataPlane
 from gateway.service import Gateway, Port
+from group_coordinator.groups import Groups
 from headrace_core.controller_client import ControllerClient
+from headrace_core.coordinator.kinds import GROUPS
+from headrace_core.coordinator.runtime import Runtime
 from headrace_core.directory import DataDirectory
 from headrace_core.environment import Environment
 from headrace_core.generated.metadata_pb2 import Registration
@@ -39,6 +43,11 @@ class Node:
         self._directory: DataDirectory | None = None
         self.controller: Controller | None = None
         self.data_plane: DataPlane | None = None
+        self._coordinators: list[Runtime] = []
+        if Role.GROUP_COORDINATOR in roles:
+            self._coordinators.append(Runtime(GROUPS, partial(Groups, settings), self.view, environment))
+        for coordinator in self._coordinators:
+            coordinator.add_routes(routes)
         if roles & ROLES_WITH_A_DIRECTORY:
             self._directory = DataDirectory(environment.disk, settings.directory, settings.node_id)
             if Role.CONTROLLER in roles:
@@ -90,9 +99,11 @@ class Node:
         epoch = await self._membership.until_registered()
         if data_plane is not None:
             tasks.create_task(data_plane.run(epoch, self._controller_client))
+        local = {} if data_plane is None else {self._settings.node_id: data_plane.broker}
+        for coordinator in self._coordinators:
+            tasks.create_task(coordinator.run(self._settings.node_id, epoch, self._controller_client.transport, local))
         await self._membership.become_live()
         if Role.GATEWAY in self._roles:
-            local = {} if data_plane is None else {self._settings.node_id: data_plane.broker}
             gateway = Gateway(self._settings, self._environment, self.view, self._controller_client, local, buffers)
             tasks.create_task(gateway.run(ports))
 

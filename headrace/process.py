@@ -129,7 +129,12 @@ def _check_membership(roles: Set[Role], settings: Settings) -> None:
 
 def _cluster_secret(roles: Set[Role], settings: Settings) -> ClusterSecret:
     secret = read_secret(settings)
-    if not secret and not settings.cluster_secret_file and roles == set(Role) and len(settings.voters) == 1:
+    if (
+        not secret
+        and not settings.cluster_secret_file
+        and roles >= {*ROLES_WITH_A_DIRECTORY, Role.GATEWAY}
+        and len(settings.voters) == 1
+    ):
         secret = secrets.token_hex()  # A whole cluster in one process admits nobody.
     if not secret:
         raise CannotStart("The processes of a cluster share a secret: set 'cluster.secret' or 'cluster.secret.file'.")

@@ -1,28 +1,24 @@
-"""Works on topics as any Kafka client would, and turns each failure into one sentence."""
+"""Works on topics as any Kafka client would."""
 
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import dataclass
-from typing import Any
 
 from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, KafkaError, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import (  # type: ignore[attr-defined]
-    AdminClient,
     AlterConfigOpType,
     ConfigEntry,
     ConfigResource,
     ConfigSource,
     OffsetSpec,
     ResourceType,
-    TopicMetadata,
 )
 from confluent_kafka.cimpl import NewPartitions, NewTopic
 
+from headrace.kafka_client import TIMEOUT_S, KafkaClient, explained
 from headrace.options import CommandFailed
 
-_CONNECT_TIMEOUT_S = 5
-_TIMEOUT_S = 30
 _SILENCE_S = 10  # Longer than a change of leader takes.
 _POLL_S = 0.2  # Python sees Ctrl-C only between polls.
 _SET, _DELETE = AlterConfigOpType.SET, AlterConfigOpType.DELETE
@@ -43,26 +39,18 @@ class PartitionDescription:
     end_offset: int | None
 
 
-class TopicClient:
-    def __init__(self, bootstrap: str) -> None:
-        self._config: dict[str, Any] = {"bootstrap.servers": bootstrap, "client.id": "headrace", "log_level": 0}
-        self._admin = AdminClient(self._config | {"allow.auto.create.topics": False})
-        try:
-            self._listing = self._admin.list_topics(timeout=_CONNECT_TIMEOUT_S)
-        except KafkaException:
-            raise CommandFailed(f"No cluster answers at {bootstrap}.") from None
-
+class TopicClient(KafkaClient):
     def names(self) -> list[str]:
         return sorted(self._listing.topics)
 
     def create(self, name: str, partitions: int, replication_factor: int, configs: Mapping[str, str]) -> None:
-        with _explained(f"Cannot create {name}"):
+        with explained(f"Cannot create {name}"):
             wish = NewTopic(name, partitions, replication_factor, config=dict(configs))
-            self._admin.create_topics([wish], request_timeout=_TIMEOUT_S)[name].result()
+            self._admin.create_topics([wish], request_timeout=TIMEOUT_S)[name].result()
 
     def delete(self, name: str) -> None:
-        with _explained(f"Cannot delete {name}"):
-            self._admin.delete_topics([name], request_timeout=_TIMEOUT_S)[name].result()
+        with explained(f"Cannot delete {name}"):
+            self._admin.delete_topics([name], request_timeout=TIMEOUT_S)[name].result()
 
     def configure(self, name: str, changes: Mapping[str, str | None]) -> None:
         """None returns a setting to its default."""
@@ -70,22 +58,20 @@ class TopicClient:
             ConfigEntry(key, value, incremental_operation=_DELETE if value is None else _SET)
             for key, value in changes.items()
         ]
-        with _explained(f"Cannot alter {name}"):
+        with explained(f"Cannot alter {name}"):
             resource = ConfigResource(ResourceType.TOPIC, name, incremental_configs=edits)
-            self._admin.incremental_alter_configs([resource], request_timeout=_TIMEOUT_S)[resource].result()
+            self._admin.incremental_alter_configs([resource], request_timeout=TIMEOUT_S)[resource].result()
 
     def grow(self, name: str, partitions: int, validate_only: bool = False) -> None:
-        with _explained(f"Cannot alter {name}"):
+        with explained(f"Cannot alter {name}"):
             wishes = [NewPartitions(name, partitions)]
-            self._admin.create_partitions(wishes, request_timeout=_TIMEOUT_S, validate_only=validate_only)[
-                name
-            ].result()
+            self._admin.create_partitions(wishes, request_timeout=TIMEOUT_S, validate_only=validate_only)[name].result()
 
     def settings(self, name: str) -> dict[str, tuple[str, bool]]:
         """Each setting's value, and whether the topic was given it."""
-        with _explained(f"Cannot describe {name}"):
+        with explained(f"Cannot describe {name}"):
             resource = ConfigResource(ResourceType.TOPIC, name)
-            entries = self._admin.describe_configs([resource], request_timeout=_TIMEOUT_S)[resource].result()
+            entries = self._admin.describe_configs([resource], request_timeout=TIMEOUT_S)[resource].result()
         return {key: (each.value, each.source == _GIVEN_TO_THE_TOPIC) for key, each in sorted(entries.items())}
 
     def trim(self, name: str, partitions: Iterable[int], before: int | None) -> dict[int, int]:
@@ -102,14 +88,14 @@ class TopicClient:
             if before is not None and (end := described[index].end_offset) is not None and before > end:
                 raise CommandFailed(f"Cannot trim {name}: partition {index} ends at offset {end}.")
         offsets = [TopicPartition(name, index, OFFSET_END if before is None else before) for index in wanted]
-        with _explained(f"Cannot trim {name}"):
-            answers = self._admin.delete_records(offsets, request_timeout=2 * _TIMEOUT_S, operation_timeout=_TIMEOUT_S)
+        with explained(f"Cannot trim {name}"):
+            answers = self._admin.delete_records(offsets, request_timeout=2 * TIMEOUT_S, operation_timeout=TIMEOUT_S)
             return {each.partition: answer.result().low_watermark for each, answer in answers.items()}
 
     def describe(self, name: str) -> list[PartitionDescription]:
         partitions = sorted(self._topic(name).partitions.items())
         led = [index for index, partition in partitions if partition.leader >= 0]
-        with _explained(f"Cannot describe {name}"):
+        with explained(f"Cannot describe {name}"):
             starts = self._offsets(name, led, OffsetSpec.earliest())  # type: ignore[no-untyped-call]
             ends = self._offsets(name, led, OffsetSpec.latest())  # type: ignore[no-untyped-call]
         return [
@@ -126,10 +112,10 @@ class TopicClient:
 
     def produce(self, name: str, records: Iterable[Record]) -> int:
         """Returns how many were stored. It stops at the first failure, and then says how many were."""
-        producer = Producer(self._config | {"enable.idempotence": True, "message.timeout.ms": _TIMEOUT_S * 1000})
+        producer = Producer(self._config | {"enable.idempotence": True, "message.timeout.ms": TIMEOUT_S * 1000})
         deliveries = _Deliveries()
         try:
-            with _explained(f"Cannot write to {name}"):
+            with explained(f"Cannot write to {name}"):
                 try:
                     for key, value in records:
                         _enqueue(producer, name, key, value, deliveries)
@@ -146,7 +132,7 @@ class TopicClient:
         """From the beginning of every partition, and unless it is to `follow` them, up to their ends."""
         unfinished = set(self._topic(name).partitions)
         config = {"group.id": "headrace", "enable.auto.commit": False, "enable.partition.eof": not follow}
-        with closing(Consumer(self._config | config)) as consumer, _explained(f"Cannot read {name}"):
+        with closing(Consumer(self._config | config)) as consumer, explained(f"Cannot read {name}"):
             consumer.assign([TopicPartition(name, index, OFFSET_BEGINNING) for index in unfinished])
             heard_at = time.monotonic()
             while unfinished:
@@ -162,21 +148,6 @@ class TopicClient:
                 else:
                     raise KafkaException(error)
                 heard_at = time.monotonic()
-
-    def _topic(self, name: str) -> TopicMetadata:
-        if name not in self._listing.topics:
-            raise CommandFailed(f"There is no topic {name!r}.")
-        return self._listing.topics[name]
-
-    def _offsets(self, name: str, partitions: list[int], spec: OffsetSpec) -> dict[int, int]:
-        wanted = {TopicPartition(name, index): spec for index in partitions}
-        answers = self._admin.list_offsets(wanted, request_timeout=_TIMEOUT_S) if wanted else {}
-        offsets = {}
-        for partition, answer in answers.items():
-            error = answer.exception()
-            if not isinstance(error, KafkaException) or error.args[0].code() != KafkaError.OFFSET_NOT_AVAILABLE:
-                offsets[partition.partition] = answer.result().offset
-        return offsets
 
 
 class _Deliveries:
@@ -202,13 +173,3 @@ def _enqueue(producer: Producer, name: str, key: bytes | None, value: bytes | No
         else:
             producer.poll(0)
             return
-
-
-@contextmanager
-def _explained(what_failed: str) -> Iterator[None]:
-    try:
-        yield
-    except KafkaException as error:
-        raise CommandFailed(f"{what_failed}: {error.args[0].str().removesuffix('.')}.") from None
-    except ValueError as error:  # The client's own checks of a name or a setting.
-        raise CommandFailed(f"{what_failed}: {str(error).removesuffix('.')}.") from None

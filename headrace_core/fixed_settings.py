@@ -137,6 +137,35 @@ class FixedSettings(DottedModel):
     )
     log_roll_hours: _Positive = Field(168, description="`log.roll.ms` in hours.")
 
+    group_min_session_timeout_ms: _Positive = Field(6000, description="The least that a classic member may ask for.")
+    group_max_session_timeout_ms: _Positive = Field(
+        1_800_000, description="The most that a classic member may ask for."
+    )
+    group_initial_rebalance_delay_ms: Annotated[int, Field(ge=0, le=INT32_MAX)] = Field(
+        3000, description="How long an empty classic group waits for further members after each that joins."
+    )
+    group_max_size: _Positive = Field(INT32_MAX, description="The most members of a classic group.")
+    group_consumer_max_size: _Positive = Field(INT32_MAX, description="The most members under the consumer protocol.")
+    group_consumer_session_timeout_ms: _Positive = Field(
+        45_000, description="Under the consumer protocol, a member that is silent this long is removed."
+    )
+    group_consumer_heartbeat_interval_ms: _Positive = Field(
+        5000, description="Time between such a member's heartbeats."
+    )
+    group_history_max_rebalances: _Positive = Field(100, description="How many rebalances a group's timeline keeps.")
+    offset_metadata_max_bytes: Annotated[int, Field(ge=0, le=32_767)] = Field(
+        4096, description="The most text that goes with a committed offset."
+    )
+    offsets_retention_minutes: _Positive = Field(10_080, description="How long offsets stay once nobody uses them.")
+    offsets_retention_check_interval_ms: _Positive = Field(600_000, description="Time between two looks for those.")
+    offsets_topic_num_partitions: Annotated[int, Field(ge=1, le=1000)] = Field(
+        12, description="Shards of the group coordinator. It counts when the first group is used."
+    )
+    offsets_topic_replication_factor: Annotated[int, Field(ge=1, le=32_767)] = Field(
+        default_factory=lambda earlier: min(3, earlier["cluster_brokers"]),
+        description="Replicas of each shard. By default `cluster.brokers`, up to 3.",
+    )
+
     @model_validator(mode="after")
     def _check_together(self) -> Self:
         advertise(self.bound_listeners, self.advertised_listeners)
@@ -146,6 +175,8 @@ class FixedSettings(DottedModel):
             raise ValueError("Set either 'cluster.secret' or 'cluster.secret.file', not both.")
         if self.broker_session_timeout_ms < 2 * self.broker_heartbeat_interval_ms:
             raise ValueError("'broker.session.timeout.ms' must be at least twice 'broker.heartbeat.interval.ms'.")
+        if self.group_consumer_session_timeout_ms <= self.group_consumer_heartbeat_interval_ms:
+            raise ValueError("'group.consumer.session.timeout.ms' must exceed 'group.consumer.heartbeat.interval.ms'.")
         return self
 
     @property

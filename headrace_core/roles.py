@@ -6,6 +6,7 @@ from enum import StrEnum
 class Role(StrEnum):
     CONTROLLER = "controller"
     DATA_PLANE = "data-plane"
+    GROUP_COORDINATOR = "group-coordinator"
     GATEWAY = "gateway"
 
 

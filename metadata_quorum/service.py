@@ -21,6 +21,7 @@ from metadata_quorum.log import MetadataLog
 from metadata_quorum.peers import Peers
 from metadata_quorum.requests import Requests
 from metadata_quorum.rules.nodes import decide_take_over
+from metadata_quorum.rules.shards import decide_place_shards
 from metadata_quorum.sessions import Sessions
 from metadata_quorum.tail import serve_tail
 
@@ -77,7 +78,13 @@ class Controller:
         rule = partial(decide_take_over, configs=configs, random_id=self._random.randbytes(16))
         await self._decider.decide(rule, node_caller(self._settings.node_id), Cause.CAUSE_CONTROLLER_ELECTED)
         self._sessions = Sessions(self._log, self._decider, self._transport, self._settings)
-        await race(self._sessions.watch(), self._elector.run())
+        await race(self._sessions.watch(), self._elector.run(), self._place_shards())
+
+    async def _place_shards(self) -> None:
+        caller = node_caller(self._settings.node_id)
+        while True:
+            await self._log.until(lambda: bool(decide_place_shards(self._log.image).records))
+            await self._decider.decide(decide_place_shards, caller, Cause.CAUSE_SHARD_PLACEMENT)
 
     def _require_leadership(self) -> Sessions:
         if self._sessions is None or self._log.raft.leading_term is None:

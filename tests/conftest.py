@@ -10,10 +10,17 @@ from benchmarks.testbed import ApacheKafka, Headrace
 # Tests write records with old timestamps, so only a topic that asks for it loses any.
 SETTINGS = {
     "log.retention.ms": -1,
+    "group.initial.rebalance.delay.ms": 0,
+    "group.min.session.timeout.ms": 500,
+    "group.consumer.heartbeat.interval.ms": 200,
+    "group.consumer.session.timeout.ms": 6000,
     "log.retention.check.interval.ms": 300,
     "log.cleaner.backoff.ms": 300,
     "log.segment.delete.delay.ms": 200,
 }
+_FOR_KAFKA = SETTINGS | {"group.consumer.min.heartbeat.interval.ms": 200, "offsets.topic.num.partitions": 2}
+_FOR_KAFKA |= {"group.consumer.min.session.timeout.ms": 6000}
+_FOR_KAFKA |= {"group.consumer.assignment.interval.ms": 0, "group.consumer.assignor.offload.enable": "false"}
 SHAPES = {
     "up": {"settings": SETTINGS},
     "separate": {"brokers": 3, "separate": True, "settings": SETTINGS},
@@ -43,7 +50,7 @@ class SharedClusters:
         if shape not in self._running:
             directory = self._directories.mktemp(shape) / "data"
             is_kafka = shape == "apache-kafka"
-            cluster = ApacheKafka(directory, settings=SETTINGS) if is_kafka else Headrace(directory, **SHAPES[shape])
+            cluster = ApacheKafka(directory, settings=_FOR_KAFKA) if is_kafka else Headrace(directory, **SHAPES[shape])
             self._running[shape] = cluster.__enter__()
         return self._running[shape]
 

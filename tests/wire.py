@@ -41,6 +41,18 @@ VERSIONS = {
     "alter_configs": 2,
     "incremental_alter_configs": 1,
     "delete_records": 2,
+    "join_group": 9,
+    "sync_group": 5,
+    "heartbeat": 4,
+    "leave_group": 5,
+    "offset_commit": 9,
+    "offset_fetch": 9,
+    "offset_delete": 0,
+    "list_groups": 5,
+    "describe_groups": 6,
+    "delete_groups": 2,
+    "consumer_group_heartbeat": 1,
+    "consumer_group_describe": 1,
     "describe_topic_partitions": 0,
 }
 """The version that a call uses unless it names one: the last that names topics, not their ids."""
@@ -76,7 +88,11 @@ def _empty(field):
     if typing.get_origin(field.type) is tuple:
         return ()
     kind = field.metadata["kafka_type"]
-    return datetime.timedelta(seconds=20) if "timedelta" in kind else {"string": "", "bool": False}.get(kind, 0)
+    return (
+        datetime.timedelta(seconds=20)
+        if "timedelta" in kind
+        else {"string": "", "bool": False, "bytes": b""}.get(kind, 0)
+    )
 
 
 def encode(request, correlation_id=0):
@@ -109,12 +125,21 @@ def error_of(result):
     return code.name.upper() if isinstance(code, enum.Enum) else code
 
 
+def _connect(address, *others):
+    host, port = address.rsplit(":", 1)
+    try:
+        return socket.create_connection((host, int(port)), timeout=30)
+    except ConnectionRefusedError:
+        if not others:
+            raise
+        return _connect(*others)
+
+
 class Wire:
     """One connection."""
 
     def __init__(self, address):
-        host, port = address.split(",")[0].rsplit(":", 1)
-        self.socket = socket.create_connection((host, int(port)), timeout=30)
+        self.socket = _connect(*address.split(","))
         self.source = "{}:{}".format(*self.socket.getsockname())
         self._stream = self.socket.makefile("rb")
         self._awaited = []

@@ -4,6 +4,7 @@ from typing import Final
 
 from mypy_extensions import i64
 
+from data_plane.cleaner.courtesy import Courtesy
 from data_plane.cleaner.offset_map import FULL, OffsetMap
 from headrace_core.generated.cleaner_pb2 import CleaningPass
 from headrace_core.records.batch import UNCOMPRESSED, Batch
@@ -18,7 +19,8 @@ class Sieve:
     """First it is shown the dirty batches in order, until it is full. Then it sifts any batch."""
 
     def __init__(self, plan: CleaningPass, end_offset: int) -> None:
-        self.now_ms = 0
+        self._now_ms = 0
+        self._courtesy = Courtesy()
         self.mapped_offset: int = plan.clean_offset
         """It knows the latest offset below this of every key that has been written since the log was last cleaned."""
         dirty_offsets = max(0, end_offset - plan.clean_offset)
@@ -32,6 +34,9 @@ class Sieve:
         self._delete_retention_ms: Final[int] = plan.delete_retention_ms
         self._levels: Final = list(plan.compression_levels)
 
+    def begin_step(self, now_ms: int) -> None:
+        self._now_ms, self._courtesy = now_ms, Courtesy()
+
     def learn(self, batch: Batch) -> bool:
         """Returns False once the map is full."""
         if batch.end_offset <= self.mapped_offset:
@@ -39,6 +44,7 @@ class Sieve:
         if not batch.is_control:  # A marker's key is not a user's key.
             records = Records(batch)
             while records.advance():
+                self._courtesy.note_record()
                 is_dirty = records.has_key and records.offset >= self.mapped_offset
                 if is_dirty and not self._note(records):
                     self.mapped_offset = records.offset
@@ -52,13 +58,14 @@ class Sieve:
             return batch
         drops_tombstones = (
             batch.has_delete_horizon
-            and batch.base_timestamp <= self.now_ms
+            and batch.base_timestamp <= self._now_ms
             and batch.end_offset <= self._settled_offset
         )
         kept = Selection()
         has_tombstones = False
         records = Records(batch)
         while records.advance():
+            self._courtesy.note_record()
             is_tombstone = records.is_tombstone
             if not self._is_displaced(records) and not (is_tombstone and drops_tombstones):
                 has_tombstones = has_tombstones or is_tombstone
@@ -94,7 +101,7 @@ class Sieve:
 
     def _stamped(self, batch: Batch, kept: Selection) -> Batch:
         """The horizon takes the place of the base timestamp, so every record's delta changes."""
-        horizon_ms = min(self.now_ms + self._delete_retention_ms, _LATEST_HORIZON_MS)
+        horizon_ms = min(self._now_ms + self._delete_retention_ms, _LATEST_HORIZON_MS)
         body = kept.body()
         records = Records(
             batch.with_records(body, UNCOMPRESSED, kept.count, batch.base_timestamp, kept.max_timestamp, False)

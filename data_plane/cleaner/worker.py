@@ -47,13 +47,15 @@ class _Pass:
         self._disk = disk
         self._plan = plan
         self._sieve = Sieve(plan, plan.groups[-1].segments[-1].end_offset)
+        self._now_ms = 0
         self._first_offset = 0
         self._reading_offset = 0
         self._io_bytes = 0
         self._work = self._clean()
 
     def take(self, step: CleanerStep) -> CleanerProgress:
-        self._sieve.now_ms, self._first_offset, self._io_bytes = step.now_ms, step.first_offset, 0
+        self._sieve.begin_step(step.now_ms)
+        self._now_ms, self._first_offset, self._io_bytes = step.now_ms, step.first_offset, 0
         max_io_bytes = step.max_io_bytes
         try:
             for cleaned in self._work:
@@ -93,7 +95,7 @@ class _Pass:
     def _rewrite(self, spans: Sequence[SegmentSpan]) -> Iterator[CleanedSegment | None]:
         path, interval = Path(self._plan.draft_path), self._plan.index_interval_bytes
         self._disk.remove(path)
-        draft = Draft(self._disk, path, spans[0].base_offset, interval, self._sieve.now_ms)
+        draft = Draft(self._disk, path, spans[0].base_offset, interval, self._now_ms)
         for batch in self._batches(spans):
             if (kept := self._sieve.sift(batch)) is None:
                 draft.leave_out(batch)

@@ -1,20 +1,40 @@
-"""FindCoordinator. No coordinator runs, but old librdkafka uses lz4 only if this API is listed."""
+"""FindCoordinator."""
 
+from functools import cache, partial
+
+from gateway import admin, groups
 from gateway.exchange import Api, Exchange
 from gateway.protocol.generated import find_coordinator as wire
-from headrace_core.errors import ErrorCode
+from headrace_core.coordinator.kinds import shard_of
+from headrace_core.errors import ErrorCode, Refusal
 
-_CODE = ErrorCode.COORDINATOR_NOT_AVAILABLE
-_MESSAGE = "This cluster has no group or transaction coordinator."
+_GROUP = 0
+_BATCHED_FROM_VERSION = 4
 
 
 async def find_coordinator(request: wire.FindCoordinatorRequest, exchange: Exchange) -> wire.FindCoordinatorResponse:
-    coordinators = [
-        wire.Coordinator(key=key, node_id=-1, port=-1, error_code=_CODE, error_message=_MESSAGE)
-        for key in request.coordinator_keys
-    ]
+    keys = request.coordinator_keys if exchange.version >= _BATCHED_FROM_VERSION else [request.key]
+    found = [wire.Coordinator(key=key, node_id=-1, port=-1) for key in keys]
+    try:
+        if request.key_type != _GROUP:
+            raise Refusal(ErrorCode.COORDINATOR_NOT_AVAILABLE, "This cluster has coordinators only for groups.")
+        topic = await groups.state_topic(exchange)
+        front_of = cache(partial(groups.front_of, exchange))
+        for each in found:
+            if (front := front_of(shard_of(topic, exchange.session.tenant, each.key))) is None:
+                raise Refusal(ErrorCode.COORDINATOR_NOT_AVAILABLE, "No broker is live.")
+            each.node_id, each.host, each.port = front.broker.id, front.host, front.port
+    except Refusal as refusal:
+        admin.report_refusal(found, refusal)
+    if exchange.version >= _BATCHED_FROM_VERSION:
+        return wire.FindCoordinatorResponse(coordinators=found)
+    (only,) = found
     return wire.FindCoordinatorResponse(
-        error_code=_CODE, error_message=_MESSAGE, node_id=-1, port=-1, coordinators=coordinators
+        error_code=only.error_code,
+        error_message=only.error_message,
+        node_id=only.node_id,
+        host=only.host,
+        port=only.port,
     )
 
 

@@ -49,6 +49,8 @@ class _CauseEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Cause.ValueType
     """A replica was elected that may lack committed records."""
     CAUSE_REASSIGNMENT: _Cause.ValueType  # 17
     CAUSE_DRAIN: _Cause.ValueType  # 18
+    CAUSE_SHARD_PLACEMENT: _Cause.ValueType  # 19
+    """A shard's coordinator was gone, or had more than its share."""
 
 class Cause(_Cause, metaclass=_CauseEnumTypeWrapper): ...
 
@@ -76,6 +78,8 @@ CAUSE_UNCLEAN_ELECTION: Cause.ValueType  # 16
 """A replica was elected that may lack committed records."""
 CAUSE_REASSIGNMENT: Cause.ValueType  # 17
 CAUSE_DRAIN: Cause.ValueType  # 18
+CAUSE_SHARD_PLACEMENT: Cause.ValueType  # 19
+"""A shard's coordinator was gone, or had more than its share."""
 Global___Cause: _TypeAlias = Cause  # noqa: Y015
 
 @_typing.final
@@ -222,6 +226,7 @@ class MetadataRecord(_message.Message):
     PARTITIONS_ADDED_FIELD_NUMBER: _builtins.int
     TOPIC_CONFIGURED_FIELD_NUMBER: _builtins.int
     BROKER_CONFIGURED_FIELD_NUMBER: _builtins.int
+    SHARD_ASSIGNED_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def cluster_formed(self) -> Global___ClusterFormed: ...
     @_builtins.property
@@ -248,6 +253,8 @@ class MetadataRecord(_message.Message):
     def topic_configured(self) -> Global___TopicConfigured: ...
     @_builtins.property
     def broker_configured(self) -> Global___BrokerConfigured: ...
+    @_builtins.property
+    def shard_assigned(self) -> Global___ShardAssigned: ...
     def __init__(
         self,
         *,
@@ -264,12 +271,13 @@ class MetadataRecord(_message.Message):
         partitions_added: Global___PartitionsAdded | None = ...,
         topic_configured: Global___TopicConfigured | None = ...,
         broker_configured: Global___BrokerConfigured | None = ...,
+        shard_assigned: Global___ShardAssigned | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["broker_configured", b"broker_configured", "change", b"change", "cluster_formed", b"cluster_formed", "node_condition_changed", b"node_condition_changed", "node_fenced", b"node_fenced", "node_forgotten", b"node_forgotten", "node_registered", b"node_registered", "node_unfenced", b"node_unfenced", "partition_changed", b"partition_changed", "partitions_added", b"partitions_added", "producer_ids_allocated", b"producer_ids_allocated", "topic_configured", b"topic_configured", "topic_created", b"topic_created", "topic_deleted", b"topic_deleted"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["broker_configured", b"broker_configured", "change", b"change", "cluster_formed", b"cluster_formed", "node_condition_changed", b"node_condition_changed", "node_fenced", b"node_fenced", "node_forgotten", b"node_forgotten", "node_registered", b"node_registered", "node_unfenced", b"node_unfenced", "partition_changed", b"partition_changed", "partitions_added", b"partitions_added", "producer_ids_allocated", b"producer_ids_allocated", "shard_assigned", b"shard_assigned", "topic_configured", b"topic_configured", "topic_created", b"topic_created", "topic_deleted", b"topic_deleted"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["broker_configured", b"broker_configured", "change", b"change", "cluster_formed", b"cluster_formed", "node_condition_changed", b"node_condition_changed", "node_fenced", b"node_fenced", "node_forgotten", b"node_forgotten", "node_registered", b"node_registered", "node_unfenced", b"node_unfenced", "partition_changed", b"partition_changed", "partitions_added", b"partitions_added", "producer_ids_allocated", b"producer_ids_allocated", "topic_configured", b"topic_configured", "topic_created", b"topic_created", "topic_deleted", b"topic_deleted"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["broker_configured", b"broker_configured", "change", b"change", "cluster_formed", b"cluster_formed", "node_condition_changed", b"node_condition_changed", "node_fenced", b"node_fenced", "node_forgotten", b"node_forgotten", "node_registered", b"node_registered", "node_unfenced", b"node_unfenced", "partition_changed", b"partition_changed", "partitions_added", b"partitions_added", "producer_ids_allocated", b"producer_ids_allocated", "shard_assigned", b"shard_assigned", "topic_configured", b"topic_configured", "topic_created", b"topic_created", "topic_deleted", b"topic_deleted"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_change: _TypeAlias = _typing.Literal["cluster_formed", "node_registered", "node_fenced", "node_unfenced", "topic_created", "topic_deleted", "partition_changed", "producer_ids_allocated", "node_condition_changed", "node_forgotten", "partitions_added", "topic_configured", "broker_configured"]  # noqa: Y015
+    _WhichOneofReturnType_change: _TypeAlias = _typing.Literal["cluster_formed", "node_registered", "node_fenced", "node_unfenced", "topic_created", "topic_deleted", "partition_changed", "producer_ids_allocated", "node_condition_changed", "node_forgotten", "partitions_added", "topic_configured", "broker_configured", "shard_assigned"]  # noqa: Y015
     _WhichOneofArgType_change: _TypeAlias = _typing.Literal["change", b"change"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_change) -> _WhichOneofReturnType_change | None: ...
 
@@ -779,6 +787,41 @@ class PartitionChanged(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___PartitionChanged: _TypeAlias = PartitionChanged  # noqa: Y015
+
+@_typing.final
+class ShardAssigned(_message.Message):
+    """A shard is a partition of a coordinator's state topic."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TOPIC_ID_FIELD_NUMBER: _builtins.int
+    SHARD_FIELD_NUMBER: _builtins.int
+    NODE_ID_FIELD_NUMBER: _builtins.int
+    NODE_EPOCH_FIELD_NUMBER: _builtins.int
+    EPOCH_FIELD_NUMBER: _builtins.int
+    topic_id: _builtins.bytes
+    shard: _builtins.int
+    node_id: _builtins.int
+    node_epoch: _builtins.int
+    """It ends with this incarnation of the node."""
+    epoch: _builtins.int
+    """Rises with each assignment of the shard."""
+    def __init__(
+        self,
+        *,
+        topic_id: _builtins.bytes = ...,
+        shard: _builtins.int = ...,
+        node_id: _builtins.int = ...,
+        node_epoch: _builtins.int = ...,
+        epoch: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["epoch", b"epoch", "node_epoch", b"node_epoch", "node_id", b"node_id", "shard", b"shard", "topic_id", b"topic_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ShardAssigned: _TypeAlias = ShardAssigned  # noqa: Y015
 
 @_typing.final
 class ProducerIdsAllocated(_message.Message):

@@ -7,7 +7,7 @@ from functools import lru_cache
 from headrace_core.errors import BrokenInvariant, invariant
 from headrace_core.generated import metadata_pb2 as records
 from headrace_core.listeners import Listener
-from headrace_core.metadata.image import Delta, MetadataImage, Node, Partition, Topic
+from headrace_core.metadata.image import Delta, MetadataImage, Node, Partition, ShardOwner, Topic
 
 _REMEMBERED_DELETIONS = 1000
 _SHARED_STATES = 1024  # Partitions on the same brokers change together, so even thousands have few distinct states.
@@ -73,6 +73,7 @@ class _Draft:
         self._next_producer_id = image.next_producer_id
         self._deleted_names = image.deleted_names
         self._broker_overrides = image.broker_overrides
+        self._shard_owners = image.shard_owners
         # A topic's partitions are copied once, however many of them change.
         self._edited_partitions: dict[bytes, list[Partition]] = {}
 
@@ -101,6 +102,8 @@ class _Draft:
                 self._configure_topic(record.topic_configured)
             case "broker_configured":
                 self._configure_broker(record.broker_configured.broker_id, record.broker_configured.configs)
+            case "shard_assigned":
+                self._assign_shard(record.shard_assigned)
             case "partition_changed":
                 self._change_partition(record.partition_changed)
             case "producer_ids_allocated":
@@ -122,6 +125,7 @@ class _Draft:
             self._next_producer_id,
             self._deleted_names,
             self._broker_overrides,
+            self._shard_owners,
         )
 
     def _register_node(self, record: records.NodeRegistered) -> None:
@@ -157,6 +161,10 @@ class _Draft:
         changed = {**self._broker_overrides, broker_id: tuple(sorted(configs.items()))}
         self._broker_overrides = {each: overrides for each, overrides in changed.items() if overrides}
         self.delta.has_configured_brokers = True
+
+    def _assign_shard(self, record: records.ShardAssigned) -> None:
+        owner = ShardOwner(record.node_id, record.node_epoch, record.epoch)
+        self._shard_owners = {**self._shard_owners, (record.topic_id, record.shard): owner}
 
     def _put_node(self, node: Node) -> None:
         self._nodes = {**self._nodes, node.id: node}

@@ -9,6 +9,8 @@ from headrace_core.listeners import Listener
 from headrace_core.roles import Role
 
 DEFAULT_TENANT = "default"
+INTERNAL_TENANT = "_internal"
+"""It has the coordinators' state topics, which no client can see."""
 NO_LEADER = -1
 ALL_BROKERS = -1
 
@@ -92,6 +94,13 @@ class Topic:
 
 
 @dataclass(frozen=True, slots=True)
+class ShardOwner:
+    node_id: int
+    node_epoch: int
+    epoch: int
+
+
+@dataclass(frozen=True, slots=True)
 class MetadataImage:
     """Its tries share structure with earlier images and iterate in no fixed order."""
 
@@ -107,6 +116,7 @@ class MetadataImage:
     """The tenants and names of the topics that were deleted last, the oldest first."""
     broker_overrides: Mapping[int, Overrides] = field(default_factory=dict)
     """By broker id, or `ALL_BROKERS`."""
+    shard_owners: Mapping[PartitionKey, ShardOwner] = field(default_factory=dict)
 
     def live_brokers(self) -> list[Node]:
         """In the order of their ids."""
@@ -118,6 +128,11 @@ class MetadataImage:
     def is_active_under(self, broker_id: int, broker_epoch: int) -> bool:
         node = self.nodes.get(broker_id)
         return node is not None and node.is_active and node.epoch == broker_epoch
+
+    def live_owner(self, shard: PartitionKey) -> Node | None:
+        owner = self.shard_owners.get(shard)
+        node = None if owner is None else self.nodes.get(owner.node_id)
+        return node if owner and node and node.epoch == owner.node_epoch and not node.fenced else None
 
     def all_partitions(self) -> Iterator[tuple[Topic, int, Partition]]:
         for topic in self.sorted_topics():

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from headrace_core.generated import metadata_pb2 as records
 from headrace_core.listeners import Listener
 from headrace_core.metadata.changes import apply_records, partition_state
-from headrace_core.metadata.image import MetadataImage, Node, Topic
+from headrace_core.metadata.image import MetadataImage, Node, PartitionKey, ShardOwner, Topic
 
 
 def restore(snapshot: records.Snapshot) -> MetadataImage:
@@ -53,6 +53,13 @@ def node_condition(node: Node) -> records.MetadataRecord:
     return records.MetadataRecord(node_condition_changed=condition)
 
 
+def shard_assigned(shard: PartitionKey, owner: ShardOwner) -> records.MetadataRecord:
+    assigned = records.ShardAssigned(
+        topic_id=shard[0], shard=shard[1], node_id=owner.node_id, node_epoch=owner.node_epoch, epoch=owner.epoch
+    )
+    return records.MetadataRecord(shard_assigned=assigned)
+
+
 def advertised(listener: Listener) -> records.AdvertisedListener:
     return records.AdvertisedListener(
         name=listener.name, host=listener.host, first_port=listener.first_port, last_port=listener.last_port
@@ -75,6 +82,7 @@ def _records_of(image: MetadataImage) -> Iterator[records.MetadataRecord]:
     for tenant, name in image.deleted_names:
         yield records.MetadataRecord(topic_deleted=records.TopicDeleted(tenant=tenant, name=name))
     yield from map(topic_created, image.sorted_topics())
+    yield from (shard_assigned(*each) for each in image.shard_owners.items())
 
 
 def _node_registered(node: Node) -> records.MetadataRecord:

@@ -160,6 +160,14 @@ class Batch:
     def set_leader_epoch(self, leader_epoch: int) -> None:
         write_int32(self._buffer, self._start + _LEADER_EPOCH, leader_epoch)
 
+    def set_producer(self, producer_id: int, epoch: int, base_sequence: int) -> None:
+        """It leaves the CRC wrong, for `with_records` to follow."""
+        write_int64(self._buffer, self._start + _PRODUCER_ID, producer_id)
+        self._buffer[self._start + _PRODUCER_EPOCH], self._buffer[self._start + _PRODUCER_EPOCH + 1] = divmod(
+            epoch, 256
+        )
+        write_int32(self._buffer, self._start + _BASE_SEQUENCE, base_sequence)
+
     def set_max_timestamp(self, timestamp_ms: int, *, log_append_time: bool) -> None:
         """Also writes a new CRC, so the old one must have been checked."""
         flags = self._start + _ATTRIBUTES + 1

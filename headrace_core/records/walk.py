@@ -90,6 +90,10 @@ class Records:
     def key(self) -> bytearray:
         return self._buffer[self._key_start : self._key_start + self._key_length]
 
+    def value(self) -> bytes | None:
+        length, start = _varint(self._buffer, self._key_start + max(self._key_length, 0), _INT32_SHIFT)
+        return None if length < 0 else bytes(self.view[start : start + length])
+
     def rebased(self, base_timestamp: int) -> bytes | None:
         """The record for a batch with another base timestamp. None if it lies absurdly far from that."""
         delta = self.timestamp - base_timestamp
@@ -193,6 +197,13 @@ def _varint(buffer: bytearray, position: i64, max_shift: i64) -> tuple[i64, i64]
         byte = buffer[position]
         zigzag |= (byte & 0x7F) << shift
     return (zigzag >> 1) ^ -(zigzag & 1), position + 1
+
+
+def encode_record(offset_delta: int, key: bytes, value: bytes | None) -> bytes:
+    """With its batch's base timestamp, and no headers."""
+    body = b"\0\0" + _encode_varint(offset_delta) + _encode_varint(len(key)) + key
+    body += (_encode_varint(-1) if value is None else _encode_varint(len(value)) + value) + b"\0"
+    return _encode_varint(len(body)) + body
 
 
 def _encode_varint(number: int) -> bytes:

@@ -1,6 +1,7 @@
 """Every method of `proto/`, typed. Callers and handlers both name a method by these constants."""
 
 from headrace_core.generated import controller_pb2 as controller
+from headrace_core.generated import coordinator_pb2 as coordinator
 from headrace_core.generated import data_plane_pb2 as data_plane
 from headrace_core.generated import raft_pb2 as raft
 from headrace_core.rpc.transport import Streaming, Unary
@@ -40,4 +41,8 @@ REPLICATE = Streaming(
 )
 DESCRIBE_REPLICAS = Unary(
     _DATA_PLANE + "DescribeReplicas", data_plane.DescribeReplicasRequest, data_plane.DescribeReplicasResponse
+)
+
+COORDINATE_GROUPS = Streaming(
+    "/headrace.v1.GroupCoordinatorService/Coordinate", coordinator.CoordinateRequest, coordinator.CoordinateResponse
 )

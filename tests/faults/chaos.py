@@ -7,11 +7,16 @@ from collections import Counter
 from random import Random
 
 from benchmarks.testbed import Headrace, Topics
+from tests.faults.churn import Churn
 from tests.faults.proxies import Proxies
 from tests.faults.traffic import Traffic, assert_replicas_are_identical
 
 _PARTITIONS = 6
-_SETTINGS = {"replica.lag.time.max.ms": 2000}
+_SETTINGS = {
+    "replica.lag.time.max.ms": 2000,
+    "group.consumer.heartbeat.interval.ms": 500,
+    "group.initial.rebalance.delay.ms": 0,
+}
 
 
 def run(directory, seconds, *, separate=False, seed=0, report=lambda line: None):
@@ -20,9 +25,15 @@ def run(directory, seconds, *, separate=False, seed=0, report=lambda line: None)
         cluster.wait_until_healthy()
         Topics(cluster.bootstrap).create("orders", _PARTITIONS, 3, {"min.insync.replicas": "2", "segment.ms": "20000"})
         faults = _Faults(cluster, proxies, Random(seed), report)
-        with Traffic(cluster, "orders", _PARTITIONS) as traffic:
+        with (
+            Traffic(cluster, "orders", _PARTITIONS) as traffic,
+            Churn(cluster, "orders", _PARTITIONS, "classic") as classic,
+            Churn(cluster, "orders", _PARTITIONS, "consumer") as consumer,
+        ):
             deadline = time.monotonic() + seconds
             while time.monotonic() < deadline or len(faults.done) < len(faults.kinds):
+                classic.turn()
+                consumer.turn()
                 faults.strike()
                 traffic.flows()
         assert_replicas_are_identical(cluster, "orders")

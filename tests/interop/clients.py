@@ -167,10 +167,10 @@ class Kcat(Client):
 class JavaClient(Client):
     def __init__(self):
         source = Path(__file__).with_name("java") / "ClientDriver.java"
-        self._driver = JavaProgram(source, [*QUICK_START, "-Dlog4j2.level=WARN"])
+        self.driver = JavaProgram(source, [*QUICK_START, "-Dlog4j2.level=WARN"])
 
     def close(self):
-        self._driver.close()
+        self.driver.close()
 
     def produce(self, bootstrap, topic, records, codec="none", partition=0):
         entries = [
@@ -197,7 +197,7 @@ class JavaClient(Client):
         ]
 
     def _call(self, method, bootstrap, topic, partition, **arguments):
-        return self._driver.call(
+        return self.driver.call(
             method, bootstrap=bootstrap, topic=topic, partition=partition, timeout_ms=TIMEOUT_S * 1000, **arguments
         )
 

@@ -24,11 +24,11 @@ class Client:
         self._addresses = {}
         self._sockets = {}
 
-    async def exchange(self, address, api, requests):
+    async def exchange(self, address, api, requests, timeout_s=2 * TIMEOUT_MS / 1000):
         """Pipelines the requests, and returns the responses that came."""
         responses = []
         try:
-            async with asyncio.timeout(2 * TIMEOUT_MS / 1000):
+            async with asyncio.timeout(timeout_s):
                 if address not in self._sockets:
                     self._sockets[address] = connect(self._cluster.gateway_at(address[0]), address[1])
                 socket = self._sockets[address]

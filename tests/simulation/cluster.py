@@ -10,6 +10,7 @@ from headrace_core.errors import ErrorCode, Refusal, Unavailable
 from headrace_core.generated import controller_pb2 as calls
 from headrace_core.generated.data_plane_pb2 import AppendRequest
 from headrace_core.generated.metadata_pb2 import Caller
+from headrace_core.metadata.image import INTERNAL_TENANT
 from headrace_core.roles import Role
 from headrace_core.rpc import methods
 from headrace_core.tasks import race
@@ -17,6 +18,7 @@ from tests.batches import build_batch
 from tests.history import Anomaly, History, check_replicas
 from tests.simulation import loop
 from tests.simulation.clients import Consumer, OffsetWatcher
+from tests.simulation.groups import SESSION_MS
 from tests.simulation.machines import FIRST_PORT, Machine, address_of
 from tests.simulation.network import Network, SimulatedTransport
 from tests.simulation.oracle import Oracle
@@ -30,11 +32,12 @@ def combined(brokers):
     return {n: list(Role) if n <= 3 else [Role.DATA_PLANE, Role.GATEWAY] for n in range(1, brokers + 1)}
 
 
-def separate(brokers, controllers=3, gateways=2):
+def separate(brokers, controllers=3, gateways=2, coordinators=0):
     return (
         {1 + n: [Role.DATA_PLANE] for n in range(brokers)}
         | {101 + n: [Role.CONTROLLER] for n in range(controllers)}
         | {201 + n: [Role.GATEWAY] for n in range(gateways)}
+        | {301 + n: [Role.GROUP_COORDINATOR] for n in range(coordinators)}
     )
 
 
@@ -63,13 +66,19 @@ class Cluster:
             "cluster.brokers": 3,
             "replica.lag.time.max.ms": 1000,
             "log.cleaner.backoff.ms": 500,
+            "offsets.topic.num.partitions": 2,
+            "group.min.session.timeout.ms": SESSION_MS,
+            "group.consumer.session.timeout.ms": SESSION_MS,
+            "group.consumer.heartbeat.interval.ms": 300,
+            "group.initial.rebalance.delay.ms": 500,
             "log.retention.check.interval.ms": 1000,
         }
         self.machines = {node_id: Machine(self, node_id, roles, shared | settings) for node_id, roles in shape.items()}
         self.network.machines = {address_of(node_id): machine for node_id, machine in self.machines.items()}
         self.brokers = [machine for machine in self.machines.values() if machine.is_broker]
         outsider = SimpleNamespace(is_alive=True, machine=SimpleNamespace(id=0, is_powered=True))
-        self._controller = ControllerClient(SimulatedTransport(self.network, outsider), list(map(address_of, voters)))
+        self.transport = SimulatedTransport(self.network, outsider)
+        self._controller = ControllerClient(self.transport, list(map(address_of, voters)))
         self._failure = asyncio.get_running_loop().create_future()
 
     def __getitem__(self, node_id):
@@ -80,7 +89,7 @@ class Cluster:
         return self.oracle.image
 
     def topic(self, name):
-        return self.image.topics_by_name["default", name]
+        return self.image.topics_by_name[INTERNAL_TENANT if name.startswith("__") else "default", name]
 
     def partition(self, name="orders", index=0):
         return self.topic(name).partitions[index]
@@ -212,6 +221,8 @@ class Cluster:
         await self.until(self._is_level, "every replica to hold and commit all records")
         final, copies = {}, {}
         for topic, index, partition in self.image.all_partitions():
+            if topic.tenant == INTERNAL_TENANT:
+                continue
             if topic.name in self.tables:
                 await self.tables[topic.name].judge()
                 continue

@@ -45,7 +45,9 @@ class Nemesis:
         )
 
     def _choose_partition(self):
-        topic, index, _ = self._random.choice(list(self._cluster.image.all_partitions()))
+        topic, index, _ = self._random.choice(
+            [each for each in self._cluster.image.all_partitions() if each[0].tenant == "default"]
+        )
         return topic.name, index
 
     def _may_forget(self, machine):

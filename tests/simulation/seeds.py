@@ -2,12 +2,15 @@
 
 import asyncio
 import hashlib
+import itertools
 from dataclasses import dataclass
+from functools import partial
 from random import Random
 
 from tests.history import Outcome
 from tests.simulation.clients import Consumer, OffsetWatcher, Producer
 from tests.simulation.cluster import combined, separate, simulate
+from tests.simulation.groups import ClassicMember, ConsumerMember, Group
 from tests.simulation.nemesis import Nemesis
 from tests.simulation.tables import COMPACTED, Table, TableReader
 
@@ -25,7 +28,7 @@ class Summary:
 
 def run_seed(seed):
     random = Random(seed)
-    shape = random.choice([combined, combined, separate])(random.choice([3, 3, 4]))
+    shape = random.choice([combined, combined, partial(separate, coordinators=2)])(random.choice([3, 3, 4]))
     settings = {"leader.imbalance.check.interval.seconds": random.choice([1, 5])}
     return simulate(lambda cluster: _story(cluster, random), shape, seed, settings)
 
@@ -46,6 +49,14 @@ async def _story(cluster, random):
         watchers.append(OffsetWatcher(cluster, f"watcher-{index}", *place))
 
     is_over = asyncio.Event()
+    group, kind = Group(cluster, "readers", "orders"), random.choice([ClassicMember, ConsumerMember, None])
+    numbers = itertools.count()
+
+    async def churn():
+        if len(group.members) > random.randrange(1, 4):
+            random.choice(group.members).crash()
+        else:
+            kind(group, f"member-{next(numbers)}").start()
 
     async def repeat(step, pause_s):
         while not is_over.is_set():
@@ -61,6 +72,7 @@ async def _story(cluster, random):
             *(tasks.create_task(repeat(each.poll, 0.1)) for each in consumers),
             *(tasks.create_task(repeat(each.ask, 0.2)) for each in watchers),
             *(tasks.create_task(repeat(step, 0.12)) for step in table_steps),
+            *([tasks.create_task(repeat(churn, 2))] if kind else []),
         ]
         await Nemesis(cluster, Random(random.random())).run(_FAULTS_S)
         await cluster.heal()
@@ -68,6 +80,10 @@ async def _story(cluster, random):
         await cluster.expect(asyncio.gather(*clients), "the clients to finish")
     for producer in producers[::2]:
         await cluster.expect(producer.send(1), f"{producer.name} to write after healing")
+    if group.members:
+        await cluster.until(lambda: group.is_settled, "the group to settle")
+    while group.members:
+        group.members[0].crash()
     final = await cluster.judge()
     seen = repr((final, cluster.history.sends, cluster.image.entry_hash, asyncio.get_running_loop().time()))
     epochs = sum(partition.leader_epoch for _, _, partition in cluster.image.all_partitions())

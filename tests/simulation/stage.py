@@ -10,7 +10,7 @@ from tests.simulation.cluster import separate, simulate
 from tests.simulation.tables import COMPACTED, Table
 
 
-def perform(script, brokers=3, settings=None):
+def perform(script, brokers=3, settings=None, coordinators=0):
     """Runs `script(stage)` with one controller and one gateway, and then judges the run."""
 
     async def story(cluster):
@@ -19,7 +19,7 @@ def perform(script, brokers=3, settings=None):
         if stage.is_judged:
             await cluster.judge()
 
-    shape = separate(brokers, controllers=1, gateways=1)
+    shape = separate(brokers, controllers=1, gateways=1, coordinators=coordinators)
     simulate(story, shape, settings={"auto.leader.rebalance.enable": False} | (settings or {}))
 
 

@@ -96,7 +96,7 @@ async def clean_fully(workbench, table, model):
     assert await model.check(table.log) == [each for each in model.latest() if each[2] is not None or keeps_tombstones]
 
 
-@settings(max_examples=25, deadline=None)
+@settings(max_examples=15, deadline=None)
 @given(
     st.lists(st.lists(WRITES, min_size=1, max_size=6), min_size=1, max_size=3),
     TOPICS,

@@ -1,5 +1,7 @@
 """A test that takes `server` also runs against Apache Kafka, which shows that it expects what Kafka does."""
 
+import contextlib
+
 import pytest
 
 from tests.conftest import SHAPES
@@ -42,3 +44,10 @@ def new_partition(name):
 @pytest.fixture
 def partition(server, new_partition):
     return new_partition(server)
+
+
+@pytest.fixture
+def connect(server, name):
+    """Opens a kind of `GroupWire` for the group `name`."""
+    with contextlib.ExitStack() as stack:
+        yield lambda kind, *arguments, **fields: stack.enter_context(kind(server.bootstrap, name, *arguments, **fields))

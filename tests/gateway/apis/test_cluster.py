@@ -12,7 +12,7 @@ def test_every_api_is_advertised_in_kafkas_range(cluster, apache_kafka):
     ours, theirs = advertised(cluster.bootstrap), advertised(apache_kafka.bootstrap)
 
     assert ours.keys() >= {0, 1, 2, 3, 10, 18, 19, 20, 22, 23, 60}
-    assert ours == {key: theirs[key] for key in ours} | {18: (0, 4)}  # kio has no version 5 of ApiVersions.
+    assert ours == {key: theirs[key] for key in ours} | {18: (0, 4), 42: (0, 2)}  # kio lacks the latest of these two.
 
 
 def test_an_api_versions_request_that_is_too_new_is_answered_in_version_0(wire):
@@ -45,8 +45,7 @@ def test_every_broker_has_a_port_of_its_own_and_a_zone(shared_clusters):
     assert len({each.port for each in brokers}) == 3
 
 
-def test_no_coordinator_is_available(cluster):
+def test_no_transaction_coordinator_is_available(cluster):
     with Wire(cluster.bootstrap) as wire:
-        assert error_of(wire.call("find_coordinator", 0, key="group")) == "COORDINATOR_NOT_AVAILABLE"
-        (found,) = wire.call("find_coordinator", coordinator_keys=["group"]).coordinators
-        assert (found.key, error_of(found)) == ("group", "COORDINATOR_NOT_AVAILABLE")
+        (found,) = wire.call("find_coordinator", key_type=1, coordinator_keys=["id"]).coordinators
+        assert (found.key, error_of(found)) == ("id", "COORDINATOR_NOT_AVAILABLE")

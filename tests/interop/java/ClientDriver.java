@@ -3,6 +3,7 @@ import java.io.IOException;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.Future;
@@ -24,7 +25,20 @@ public final class ClientDriver {
     private ClientDriver() {}
 
     public static void main(String[] arguments) throws IOException {
-        JsonLines.serve(Map.of("produce", ClientDriver::produce, "consume", ClientDriver::consume));
+        JsonLines.serve(Map.of(
+                "produce", ClientDriver::produce,
+                "consume", ClientDriver::consume,
+                "join", ClientDriver::join,
+                "state", request -> GroupMember.BY_NAME.get(request.required("name").asText()).state(),
+                "stop", request -> GroupMember.BY_NAME.remove(request.required("name").asText()).stop()));
+    }
+
+    private static Map<String, ?> join(JsonNode request) {
+        var config = new HashMap<String, Object>();
+        request.required("config").properties().forEach(each -> config.put(each.getKey(), each.getValue().asText()));
+        var member = new GroupMember(config, request.required("topic").asText());
+        GroupMember.BY_NAME.put(request.required("name").asText(), member);
+        return Map.of();
     }
 
     private static Map<String, ?> produce(JsonNode request) throws Exception {

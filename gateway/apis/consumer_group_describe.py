@@ -1,0 +1,62 @@
+"""ConsumerGroupDescribe: groups of the consumer protocol."""
+
+from gateway import admin, groups
+from gateway.exchange import Api, Exchange
+from gateway.lookup import Lookup
+from gateway.operations import GROUP_OPERATIONS
+from gateway.protocol.generated import consumer_group_describe as wire
+from headrace_core.errors import Refusal
+from headrace_core.generated import groups_pb2 as messages
+
+_CONSUMER_PROTOCOL = 1
+
+
+async def consumer_group_describe(
+    request: wire.ConsumerGroupDescribeRequest, exchange: Exchange
+) -> wire.ConsumerGroupDescribeResponse:
+    response = wire.ConsumerGroupDescribeResponse()
+    for group_id in dict.fromkeys(request.group_ids):
+        result = wire.DescribedGroup(group_id=group_id)
+        response.groups.append(result)
+        try:
+            group = await groups.describe(exchange, groups.require_id(group_id), "consumer")
+        except Refusal as refusal:
+            admin.report_refusal([result], refusal)
+            continue
+        result.group_state, result.assignor_name = group.state, group.protocol_name
+        result.group_epoch, result.assignment_epoch = group.generation, group.assignment_epoch
+        result.members = [_member(each.consumer, Lookup(exchange.session)) for each in group.members]
+        if request.include_authorized_operations:
+            result.authorized_operations = GROUP_OPERATIONS
+    return response
+
+
+def _member(member: messages.ConsumerMember, lookup: Lookup) -> wire.Member:
+    identity = member.identity
+    return wire.Member(
+        member_id=identity.member_id,
+        instance_id=identity.instance_id or None,
+        rack_id=member.rack or None,
+        member_epoch=member.epoch,
+        client_id=identity.client_id,
+        client_host=identity.client_host,
+        subscribed_topic_names=member.topics[:],
+        subscribed_topic_regex=member.regex or None,
+        assignment=_assignment(member.assigned, lookup),
+        target_assignment=_assignment(member.target, lookup),
+        member_type=_CONSUMER_PROTOCOL,
+    )
+
+
+def _assignment(share: messages.Share, lookup: Lookup) -> wire.Assignment:
+    topics = [
+        wire.TopicPartitions(topic_id=topic.id, topic_name=topic.name, partitions=each.partitions[:])
+        for each in share.topics
+        if (topic := lookup.topic("", each.topic_id)) is not None
+    ]
+    return wire.Assignment(topic_partitions=topics)
+
+
+API: Api = Api(
+    wire.API_KEY, wire.VERSIONS, wire.FLEXIBLE_FROM, wire.ConsumerGroupDescribeRequest.read, consumer_group_describe
+)

@@ -1,0 +1,35 @@
+"""ListGroups: clients ask every broker, so each port lists only the shards that it stands for."""
+
+from gateway import groups
+from gateway.exchange import Api, Exchange
+from gateway.protocol.generated import list_groups as wire
+from headrace_core.coordinator.kinds import GROUPS
+from headrace_core.errors import Refusal
+from headrace_core.generated import groups_pb2 as messages
+from headrace_core.generated.groups_pb2 import GroupCall
+
+
+async def list_groups(request: wire.ListGroupsRequest, exchange: Exchange) -> wire.ListGroupsResponse:
+    cluster = exchange.session.cluster
+    if GROUPS.topic(cluster.view.image) is None:
+        await cluster.freshness.catch_up()
+    topic, found = GROUPS.topic(cluster.view.image), list[messages.GroupDescription]()
+    try:
+        for shard in range(len(topic.partitions)) if topic is not None else []:
+            front = groups.front_of(exchange, shard)
+            if topic is not None and front is not None and front.broker.id == exchange.session.broker_id:
+                found += (await groups.ask_shard(exchange, topic, shard, GroupCall(list=messages.Plain()))).groups
+    except Refusal as refusal:
+        return wire.ListGroupsResponse(error_code=refusal.code)
+    states, kinds = ({each.lower() for each in names} for names in (request.states_filter, request.types_filter))
+    listed = [
+        wire.ListedGroup(
+            group_id=each.group_id, protocol_type=each.protocol_type, group_state=each.state, group_type=each.kind
+        )
+        for each in found
+        if (not states or each.state.lower() in states) and (not kinds or each.kind in kinds)
+    ]
+    return wire.ListGroupsResponse(groups=listed)
+
+
+API: Api = Api(wire.API_KEY, wire.VERSIONS, wire.FLEXIBLE_FROM, wire.ListGroupsRequest.read, list_groups)

@@ -1,0 +1,48 @@
+"""What the commands share that work as any Kafka client would. Each failure becomes one sentence."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from confluent_kafka import KafkaError, KafkaException, TopicPartition
+from confluent_kafka.admin import AdminClient, OffsetSpec, TopicMetadata  # type: ignore[attr-defined]
+
+from headrace.options import CommandFailed
+
+TIMEOUT_S = 30
+_CONNECT_TIMEOUT_S = 5
+
+
+class KafkaClient:
+    def __init__(self, bootstrap: str) -> None:
+        self._config: dict[str, Any] = {"bootstrap.servers": bootstrap, "client.id": "headrace", "log_level": 0}
+        self._admin = AdminClient(self._config | {"allow.auto.create.topics": False})
+        try:
+            self._listing = self._admin.list_topics(timeout=_CONNECT_TIMEOUT_S)
+        except KafkaException:
+            raise CommandFailed(f"No cluster answers at {bootstrap}.") from None
+
+    def _topic(self, name: str) -> TopicMetadata:
+        if name not in self._listing.topics:
+            raise CommandFailed(f"There is no topic {name!r}.")
+        return self._listing.topics[name]
+
+    def _offsets(self, name: str, partitions: Sequence[int], spec: OffsetSpec) -> dict[int, int]:
+        wanted = {TopicPartition(name, index): spec for index in partitions}
+        answers = self._admin.list_offsets(wanted, request_timeout=TIMEOUT_S) if wanted else {}
+        offsets = {}
+        for partition, answer in answers.items():
+            error = answer.exception()
+            if not isinstance(error, KafkaException) or error.args[0].code() != KafkaError.OFFSET_NOT_AVAILABLE:
+                offsets[partition.partition] = answer.result().offset
+        return offsets
+
+
+@contextmanager
+def explained(what_failed: str) -> Iterator[None]:
+    try:
+        yield
+    except KafkaException as error:
+        raise CommandFailed(f"{what_failed}: {error.args[0].str().removesuffix('.')}.") from None
+    except ValueError as error:  # The client's own checks of a name or a setting.
+        raise CommandFailed(f"{what_failed}: {str(error).removesuffix('.')}.") from None

@@ -1,0 +1,117 @@
+"""Calls to whichever coordinator owns a shard."""
+
+import asyncio
+from contextlib import closing, suppress
+
+from headrace_core.coordinator.kinds import Kind
+from headrace_core.errors import ErrorCode, Refusal, Unavailable
+from headrace_core.generated.coordinator_pb2 import CoordinateRequest, CoordinateResponse, ShardCall, ShardReply
+from headrace_core.metadata.image import Delta, MetadataImage, Node, PartitionKey
+from headrace_core.metadata.view import MetadataView
+from headrace_core.rpc.transport import Link, Transport
+
+_PATIENCE_S = 5
+_RETRY_S = 0.02
+
+
+class ShardClient:
+    def __init__(self, kind: Kind, view: MetadataView, transport: Transport, tasks: asyncio.TaskGroup) -> None:
+        self._kind = kind
+        self._view = view
+        self._transport = transport
+        self._tasks = tasks
+        self._streams: dict[tuple[int, int], _Stream] = {}  # By node id and epoch.
+        self._is_closed = False
+        view.subscribe(self._follow_metadata)
+
+    def close(self) -> None:
+        self._is_closed = True
+        self._view.unsubscribe(self._follow_metadata)
+        for stream in self._streams.values():
+            stream.task.cancel()
+
+    async def call(self, shard: PartitionKey, body: bytes, wait_ms: int = 0) -> bytes:
+        """It waits out a move of the shard, and repeats only what has surely not been done.
+
+        `wait_ms` is how long the machine itself may hold the call. Raises the machine's `Refusal`, or
+        COORDINATOR_NOT_AVAILABLE with the outcome unknown.
+        """
+        loop = asyncio.get_running_loop()
+        give_up_at = loop.time() + _PATIENCE_S
+        while loop.time() < give_up_at and not self._is_closed:
+            if (owner := self._view.image.live_owner(shard)) is not None:
+                call = ShardCall(shard=shard[1], metadata_offset=self._view.image.offset, body=body)
+                reply = await self._stream_to(owner).call(call, _PATIENCE_S + wait_ms / 1000)
+                if not reply.error_code:
+                    return reply.body
+                if reply.error_code != ErrorCode.NOT_COORDINATOR:
+                    raise Refusal(ErrorCode(reply.error_code), reply.error_message)
+            await asyncio.sleep(_RETRY_S)
+        raise Refusal(ErrorCode.COORDINATOR_NOT_AVAILABLE, f"No {self._kind.role} answers.")
+
+    def _stream_to(self, node: Node) -> "_Stream":
+        stream = self._streams.get((node.id, node.epoch))
+        if stream is None or stream.task.done():
+            stream = self._streams[node.id, node.epoch] = _Stream(self._kind, self._transport, node, self._tasks)
+        return stream
+
+    def _follow_metadata(self, image: MetadataImage, delta: Delta) -> None:
+        for node_id, epoch in list(self._streams):
+            node = image.nodes.get(node_id)
+            if node is None or node.epoch != epoch or node.fenced:
+                self._streams.pop((node_id, epoch)).task.cancel()
+
+
+class _Stream:
+    """All calls of one turn of the loop travel as one message. It is not used again once it has broken."""
+
+    def __init__(self, kind: Kind, transport: Transport, node: Node, tasks: asyncio.TaskGroup) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._link: Link[CoordinateRequest, CoordinateResponse] | None = None
+        self._unsent: dict[int, ShardCall] = {}
+        self._answers: dict[int, asyncio.Future[ShardReply]] = {}
+        self._last_call_id = 0
+        self.task = tasks.create_task(self._converse(kind, transport, node.address))
+        self.task.add_done_callback(self._fail_all)
+
+    async def call(self, call: ShardCall, timeout_s: float) -> ShardReply:
+        self._last_call_id = call.call_id = call_id = self._last_call_id + 1
+        answer: asyncio.Future[ShardReply] = self._loop.create_future()
+        self._answers[call_id] = answer
+        if not self._unsent:
+            self._loop.call_soon(self._send)
+        self._unsent[call_id] = call
+        overdue = self._loop.call_later(timeout_s, self._fail, call_id)
+        try:
+            return await answer
+        finally:
+            overdue.cancel()
+            del self._answers[call_id]
+            self._unsent.pop(call_id, None)
+
+    async def _converse(self, kind: Kind, transport: Transport, address: str) -> None:
+        with suppress(Unavailable, Refusal), closing(await transport.open(address, kind.method)) as link:
+            self._link = link
+            self._send()
+            while True:
+                response, _ = await link.receive()
+                for reply in response.replies:
+                    self._settle(reply)
+
+    def _send(self) -> None:
+        if self._link is not None and self._unsent and not self.task.done():
+            self._link.send(CoordinateRequest(calls=self._unsent.values()))
+            self._unsent = {}
+
+    def _settle(self, reply: ShardReply) -> None:
+        if (answer := self._answers.get(reply.call_id)) is not None and not answer.done():
+            answer.set_result(reply)
+
+    def _fail(self, call_id: int) -> None:
+        was_sent = self._unsent.pop(call_id, None) is None
+        code = ErrorCode.COORDINATOR_NOT_AVAILABLE if was_sent else ErrorCode.NOT_COORDINATOR
+        self._settle(ShardReply(call_id=call_id, error_code=code))
+
+    def _fail_all(self, task: asyncio.Task[None]) -> None:
+        for call_id in self._answers:
+            self._fail(call_id)

@@ -1,0 +1,40 @@
+"""The coordinators that there are."""
+
+from dataclasses import dataclass
+
+from crc32c import crc32c
+
+from headrace_core.generated.coordinator_pb2 import CoordinateRequest, CoordinateResponse
+from headrace_core.metadata.image import INTERNAL_TENANT, MetadataImage, Topic
+from headrace_core.roles import Role
+from headrace_core.rpc.methods import COORDINATE_GROUPS
+from headrace_core.rpc.transport import Streaming
+
+STATE_TOPIC_CONFIGS = {
+    "cleanup.policy": "compact",
+    "segment.bytes": str(32 << 20),  # A new owner has to read the last segment uncompacted.
+    "segment.ms": "600000",
+    "min.compaction.lag.ms": "0",
+    "delete.retention.ms": "86400000",
+    "unclean.leader.election.enable": "false",
+}
+
+
+@dataclass(frozen=True)
+class Kind:
+    role: Role
+    topic_name: str
+    method: Streaming[CoordinateRequest, CoordinateResponse]
+
+    def topic(self, image: MetadataImage) -> Topic | None:
+        """It is created when it is first needed."""
+        return image.topics_by_name.get((INTERNAL_TENANT, self.topic_name))
+
+
+GROUPS = Kind(Role.GROUP_COORDINATOR, "__group_state", COORDINATE_GROUPS)
+KINDS = (GROUPS,)
+
+
+def shard_of(topic: Topic, tenant: str, name: str) -> int:
+    """Stored state depends on this function."""
+    return crc32c(f"{tenant}/{name}".encode()) % len(topic.partitions)

@@ -1,0 +1,104 @@
+"""Hosts the shards of one kind that the controller has given this process."""
+
+import asyncio
+from collections.abc import Mapping
+from functools import partial
+
+from headrace_core.broker.brokers import Brokers
+from headrace_core.broker.interface import Broker
+from headrace_core.coordinator.journal import Journal
+from headrace_core.coordinator.kinds import Kind
+from headrace_core.coordinator.machine import Call, Load
+from headrace_core.coordinator.shard import Shard, refuse
+from headrace_core.environment import Environment
+from headrace_core.errors import ErrorCode
+from headrace_core.generated.coordinator_pb2 import CoordinateRequest, CoordinateResponse, ShardReply
+from headrace_core.metadata.image import Delta, MetadataImage
+from headrace_core.metadata.view import MetadataView
+from headrace_core.rpc.transport import Link, Routes, Transport
+
+
+class Runtime:
+    def __init__(self, kind: Kind, load: Load, view: MetadataView, environment: Environment) -> None:
+        self._kind = kind
+        self._load = load
+        self._view = view
+        self._environment = environment
+        self._shards: dict[int, tuple[int, Shard, asyncio.Task[None]]] = {}  # With the epoch of each.
+
+    def add_routes(self, routes: Routes) -> None:
+        routes.add_streaming(self._kind.method, self._serve)
+
+    async def run(self, node_id: int, node_epoch: int, transport: Transport, local: Mapping[int, Broker]) -> None:
+        """Runs until it is cancelled."""
+        async with asyncio.TaskGroup() as tasks:
+            brokers = Brokers(self._view, transport, local, tasks)
+            follow = partial(self._follow_metadata, (node_id, node_epoch), brokers, tasks)
+            self._view.subscribe(follow)
+            try:
+                await asyncio.Event().wait()
+            finally:
+                self._view.unsubscribe(follow)
+                brokers.close()
+
+    def _follow_metadata(
+        self,
+        incarnation: tuple[int, int],
+        brokers: Brokers,
+        tasks: asyncio.TaskGroup,
+        image: MetadataImage,
+        delta: Delta,
+    ) -> None:
+        if (topic := self._kind.topic(image)) is None:
+            return
+        owned = {
+            index: owner.epoch
+            for (topic_id, index), owner in image.shard_owners.items()
+            if topic_id == topic.id and (owner.node_id, owner.node_epoch) == incarnation
+        }
+        for index, (epoch, shard, task) in list(self._shards.items()):
+            if owned.get(index) == epoch:
+                shard.note_metadata(delta)
+            else:
+                del self._shards[index]
+                task.cancel()
+        for index in sorted(owned.keys() - self._shards.keys()):
+            journal = partial(Journal, (topic.id, index), owned[index], view=self._view, brokers=brokers.by_id)
+            shard = Shard(f"{topic.name}-{index}", self._load, journal, self._view, self._environment)
+            task = tasks.create_task(shard.run())
+            task.add_done_callback(partial(_close, shard))  # A task that is cancelled before it starts runs no code.
+            self._shards[index] = owned[index], shard, task
+
+    async def _serve(self, link: Link[CoordinateResponse, CoordinateRequest]) -> None:
+        replies = _Replies(link)
+        while True:
+            await link.drain()
+            request, _ = await link.receive()
+            for each in request.calls:
+                call = Call(each.call_id, each.metadata_offset, each.body, replies.add)
+                if each.shard in self._shards:
+                    self._shards[each.shard][1].submit(call)
+                else:
+                    refuse(call, ErrorCode.NOT_COORDINATOR)
+
+
+class _Replies:
+    """All of one turn of the loop leave as one message."""
+
+    def __init__(self, link: Link[CoordinateResponse, CoordinateRequest]) -> None:
+        self._link = link
+        self._loop = asyncio.get_running_loop()
+        self._waiting: list[ShardReply] = []
+
+    def add(self, reply: ShardReply) -> None:
+        if not self._waiting:
+            self._loop.call_soon(self._send)
+        self._waiting.append(reply)
+
+    def _send(self) -> None:
+        self._link.send(CoordinateResponse(replies=self._waiting))
+        self._waiting = []
+
+
+def _close(shard: Shard, task: asyncio.Task[None]) -> None:
+    shard.close()

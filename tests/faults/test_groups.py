@@ -1,0 +1,28 @@
+from benchmarks.testbed import Headrace, wait_until
+from tests.commands import output_of
+from tests.conftest import SHAPES
+from tests.interop.group_members import Confluent
+from tests.interop.test_groups import Team
+
+
+def test_killing_each_coordinator_and_gateway_loses_no_commit_and_starts_no_rebalance(tmp_path):
+    with Headrace(tmp_path / "data", **SHAPES["separate"]) as cluster:
+        team = Team(cluster, "orders")
+        try:
+            team.add(Confluent), team.add(Confluent)
+            team.settle()
+            team.flows()
+            before = output_of("group", "history", "orders", "--dir", cluster.directory)
+
+            for earlier, name in enumerate(("group-coordinator-1", "group-coordinator-2", "gateway-2", "gateway-1")):
+                cluster.kill(name)
+                wait_until(lambda n=earlier: cluster.log_text().count("its process is gone") > n, "the fence")
+                team.flows()
+                cluster.restart(name)
+                cluster.wait_until_healthy()
+
+            assert output_of("group", "history", "orders", "--dir", cluster.directory) == before
+        finally:
+            for member in team.members:
+                member.stop()
+    assert "Traceback" not in cluster.log_text()
