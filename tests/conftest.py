@@ -21,6 +21,8 @@ SETTINGS = {
 _FOR_KAFKA = SETTINGS | {"group.consumer.min.heartbeat.interval.ms": 200, "offsets.topic.num.partitions": 2}
 _FOR_KAFKA |= {"group.consumer.min.session.timeout.ms": 6000}
 _FOR_KAFKA |= {"group.consumer.assignment.interval.ms": 0, "group.consumer.assignor.offload.enable": "false"}
+_FOR_KAFKA |= {"transaction.state.log.num.partitions": 2}
+_FOR_KAFKA |= {"transaction.abort.timed.out.transaction.cleanup.interval.ms": 100}
 SHAPES = {
     "up": {"settings": SETTINGS},
     "separate": {"brokers": 3, "separate": True, "settings": SETTINGS},

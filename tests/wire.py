@@ -54,10 +54,19 @@ VERSIONS = {
     "consumer_group_heartbeat": 1,
     "consumer_group_describe": 1,
     "describe_topic_partitions": 0,
+    "add_partitions_to_txn": 3,
+    "add_offsets_to_txn": 4,
+    "end_txn": 5,
+    "txn_offset_commit": 5,
+    "write_txn_markers": 1,
+    "describe_producers": 0,
+    "describe_transactions": 0,
+    "list_transactions": 2,
 }
 """The version that a call uses unless it names one: the last that names topics, not their ids."""
 
 LATEST, EARLIEST, MAX_TIMESTAMP = -1, -2, -3
+READ_UNCOMMITTED, READ_COMMITTED = 0, 1
 TOPIC, BROKER = 2, 4
 SET, DELETE, APPEND, SUBTRACT = range(4)
 
@@ -241,10 +250,10 @@ class PartitionWire(Wire):
             assert error_of(wire.create(topic, **options)) == "NONE"
         return cls(bootstrap, topic)
 
-    def send_batch(self, batch, acks=-1, version=None, timeout=20_000):
+    def send_batch(self, batch, acks=-1, version=None, timeout=20_000, **fields):
         parts = [{"index": self.index, "records": batch}]
         data = [{"name": self.topic, "topic_id": self.topic_id, "partition_data": parts}]
-        self.send("produce", version, acks=acks, timeout=timeout, topic_data=data)
+        self.send("produce", version, acks=acks, timeout=timeout, topic_data=data, **fields)
 
     def receive_outcome(self):
         return self.receive().responses[0].partition_responses[0]
@@ -301,10 +310,10 @@ class PartitionWire(Wire):
         topics = [{"name": self.topic, "partitions": [{"partition_index": self.index, "offset": offset}]}]
         return self.call("delete_records", topics=topics, timeout=timeout).topics[0].partitions[0]
 
-    def list_offset(self, timestamp, version=None, leader_epoch=-1):
+    def list_offset(self, timestamp, version=None, leader_epoch=-1, **fields):
         wanted = {"partition_index": self.index, "timestamp": timestamp, "current_leader_epoch": leader_epoch}
         topics = [{"name": self.topic, "partitions": [wanted]}]
-        return self.call("list_offsets", version, replica_id=-1, topics=topics).topics[0].partitions[0]
+        return self.call("list_offsets", version, replica_id=-1, topics=topics, **fields).topics[0].partitions[0]
 
 
 def values_of(fetched):
