@@ -2,6 +2,10 @@
 
 A client's `produce` returns once every record is acknowledged, and raises otherwise. Its `consume` reads a partition
 from the start, outside any group, until it has `count` records or nothing has come for `TIMEOUT_S`.
+
+All but kcat have `transact`, which takes pairs of values and whether to commit them, and runs a transaction for each.
+The values are stored before the transaction ends, so an abort leaves records to skip. The topic's name is also the
+transactional id.
 """
 
 import asyncio
@@ -56,8 +60,21 @@ class ConfluentKafka(Client):
         producer.flush(TIMEOUT_S)
         assert outcomes == [None] * len(records)
 
-    def consume(self, bootstrap, topic, count, partition=0):
+    def transact(self, bootstrap, topic, transactions):
+        config = {"bootstrap.servers": bootstrap, "transactional.id": topic}
+        producer = confluent_kafka.Producer(config)
+        producer.list_topics(topic, TIMEOUT_S)  # Otherwise the first record may wait a second for a scan of topics.
+        producer.init_transactions(TIMEOUT_S)
+        for values, commits in transactions:
+            producer.begin_transaction()
+            for value in values:
+                producer.produce(topic, value, partition=0)
+            assert producer.flush(TIMEOUT_S) == 0
+            (producer.commit_transaction if commits else producer.abort_transaction)(TIMEOUT_S)
+
+    def consume(self, bootstrap, topic, count, partition=0, isolation_level="read_committed"):
         config = {"bootstrap.servers": bootstrap, "fetch.wait.max.ms": FETCH_WAIT_MS}
+        config |= {"isolation.level": isolation_level}
         # This client insists on a group id, but with an assignment and no commits it never joins the group.
         config |= {"group.id": "unused", "enable.auto.commit": False}
         records = []
@@ -83,11 +100,24 @@ class KafkaPython(Client):
         finally:
             producer.close(timeout=TIMEOUT_S)
 
-    def consume(self, bootstrap, topic, count, partition=0):
+    def transact(self, bootstrap, topic, transactions):
+        producer = kafka.KafkaProducer(bootstrap_servers=bootstrap.split(","), transactional_id=topic)
+        try:
+            producer.init_transactions()
+            for values, commits in transactions:
+                producer.begin_transaction()
+                for send in [producer.send(topic, value, partition=0) for value in values]:
+                    send.get(TIMEOUT_S)
+                (producer.commit_transaction if commits else producer.abort_transaction)()
+        finally:
+            producer.close(timeout=TIMEOUT_S)
+
+    def consume(self, bootstrap, topic, count, partition=0, isolation_level="read_uncommitted"):
         consumer = kafka.KafkaConsumer(
             bootstrap_servers=bootstrap.split(","),
             auto_offset_reset="earliest",
             fetch_max_wait_ms=FETCH_WAIT_MS,
+            isolation_level=isolation_level,
             consumer_timeout_ms=TIMEOUT_S * 1000,
         )
         with contextlib.closing(consumer):
@@ -107,11 +137,25 @@ class AioKafka(Client):
 
         asyncio.run(produce())
 
-    def consume(self, bootstrap, topic, count, partition=0):
+    def transact(self, bootstrap, topic, transactions):
+        async def transact():
+            producer = aiokafka.AIOKafkaProducer(bootstrap_servers=bootstrap, transactional_id=topic)
+            async with asyncio.timeout(TIMEOUT_S), producer:
+                for values, commits in transactions:
+                    await producer.begin_transaction()
+                    await asyncio.gather(*[await producer.send(topic, value, partition=0) for value in values])
+                    await (producer.commit_transaction if commits else producer.abort_transaction)()
+
+        asyncio.run(transact())
+
+    def consume(self, bootstrap, topic, count, partition=0, isolation_level="read_uncommitted"):
         async def consume():
             records = []
             async with aiokafka.AIOKafkaConsumer(
-                bootstrap_servers=bootstrap, auto_offset_reset="earliest", fetch_max_wait_ms=FETCH_WAIT_MS
+                bootstrap_servers=bootstrap,
+                auto_offset_reset="earliest",
+                fetch_max_wait_ms=FETCH_WAIT_MS,
+                isolation_level=isolation_level,
             ) as consumer:
                 consumer.assign([aiokafka.TopicPartition(topic, partition)])
                 with contextlib.suppress(TimeoutError):
@@ -184,8 +228,13 @@ class JavaClient(Client):
         ]
         self._call("produce", bootstrap, topic, partition, records=entries, codec=codec)
 
-    def consume(self, bootstrap, topic, count, partition=0):
-        reply = self._call("consume", bootstrap, topic, partition, count=count, fetch_wait_ms=FETCH_WAIT_MS)
+    def transact(self, bootstrap, topic, transactions):
+        entries = [{"values": list(map(_to_base64, values)), "commits": commits} for values, commits in transactions]
+        self._call("transact", bootstrap, topic, 0, transactions=entries)
+
+    def consume(self, bootstrap, topic, count, partition=0, isolation_level="read_uncommitted"):
+        options = {"count": count, "fetch_wait_ms": FETCH_WAIT_MS, "isolation_level": isolation_level}
+        reply = self._call("consume", bootstrap, topic, partition, **options)
         return [
             Record(
                 _from_base64(entry["key"]),
@@ -195,6 +244,10 @@ class JavaClient(Client):
             )
             for entry in reply["records"][:count]
         ]
+
+    def transactions_tool(self, *arguments):
+        """What Kafka's `TransactionsCommand` prints. It runs in this JVM, as starting one takes seconds."""
+        return self.driver.call("transactions_tool", arguments=arguments)["output"]
 
     def _call(self, method, bootstrap, topic, partition, **arguments):
         return self.driver.call(

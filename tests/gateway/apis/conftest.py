@@ -5,6 +5,7 @@ import contextlib
 import pytest
 
 from tests.conftest import SHAPES
+from tests.transactions import OLD_FLOW, VERSION_2, TransactionalProducer
 from tests.wire import PartitionWire, Wire, error_of
 
 
@@ -48,6 +49,29 @@ def partition(server, new_partition):
 
 @pytest.fixture
 def connect(server, name):
-    """Opens a kind of `GroupWire` for the group `name`."""
+    """Opens a kind of `GroupWire`, or a `TransactionalProducer`, for the id `name`."""
     with contextlib.ExitStack() as stack:
         yield lambda kind, *arguments, **fields: stack.enter_context(kind(server.bootstrap, name, *arguments, **fields))
+
+
+@pytest.fixture(params=[OLD_FLOW, VERSION_2], ids=["old-flow", "version-2"])
+def flow(request):
+    return request.param
+
+
+@pytest.fixture
+def new_producer(server, name):
+    """Initializes a transactional producer, whose id is `name` and the suffix."""
+    with contextlib.ExitStack() as stack:
+
+        def create(flow, suffix="", **options):
+            producer = stack.enter_context(TransactionalProducer(server.bootstrap, name + suffix, flow))
+            assert producer.init(**options) == "NONE"
+            return producer
+
+        yield create
+
+
+@pytest.fixture
+def producer(new_producer, flow):
+    return new_producer(flow)

@@ -1,5 +1,7 @@
 import struct
 
+from benchmarks.testbed import wait_until
+from tests.transactions import TRANSACTION_KEY
 from tests.wire import Wire, error_of
 
 
@@ -11,8 +13,9 @@ def advertised(bootstrap):
 def test_every_api_is_advertised_in_kafkas_range(cluster, apache_kafka):
     ours, theirs = advertised(cluster.bootstrap), advertised(apache_kafka.bootstrap)
 
-    assert ours.keys() >= {0, 1, 2, 3, 10, 18, 19, 20, 22, 23, 60}
-    assert ours == {key: theirs[key] for key in ours} | {18: (0, 4), 42: (0, 2)}  # kio lacks the latest of these two.
+    assert ours.keys() >= {0, 1, 2, 3, 10, 18, 19, 20, 22, 23, 24, 25, 26, 27, 28, 60, 61, 65, 66}
+    lacking_in_kio = {18: (0, 4), 28: (0, 5), 42: (0, 2)}  # Kafka has a later version of each.
+    assert ours == {key: theirs[key] for key in ours} | lacking_in_kio
 
 
 def test_an_api_versions_request_that_is_too_new_is_answered_in_version_0(wire):
@@ -45,7 +48,23 @@ def test_every_broker_has_a_port_of_its_own_and_a_zone(shared_clusters):
     assert len({each.port for each in brokers}) == 3
 
 
-def test_no_transaction_coordinator_is_available(cluster):
-    with Wire(cluster.bootstrap) as wire:
-        (found,) = wire.call("find_coordinator", key_type=1, coordinator_keys=["id"]).coordinators
-        assert (found.key, error_of(found)) == ("id", "COORDINATOR_NOT_AVAILABLE")
+def test_every_broker_names_the_same_transaction_coordinator(wire, name):
+    def find(asked):
+        return asked.call("find_coordinator", key_type=TRANSACTION_KEY, coordinator_keys=[name]).coordinators[0]
+
+    wait_until(lambda: error_of(find(wire)) == "NONE", "a coordinator")
+    found, addresses = find(wire), wire.addresses()
+
+    assert (found.key, f"{found.host}:{found.port}") == (name, addresses[found.node_id])
+    for address in addresses.values():
+        with Wire(address) as other:
+            assert find(other) == found
+
+
+def test_transaction_version_2_is_finalized(wire):
+    answer = wire.call("api_versions", client_software_name="a", client_software_version="1")
+
+    supported = {each.name: (each.min_version, each.max_version) for each in answer.supported_features}
+    finalized = {each.name: (each.min_version_level, each.max_version_level) for each in answer.finalized_features}
+    assert (supported["transaction.version"], finalized["transaction.version"]) == ((0, 2), (2, 2))
+    assert answer.finalized_features_epoch >= 0  # The Java client ignores features without an epoch.

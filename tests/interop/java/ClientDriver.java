@@ -1,5 +1,7 @@
 import com.fasterxml.jackson.databind.JsonNode;
+import java.io.ByteArrayOutputStream;
 import java.io.IOException;
+import java.io.PrintStream;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -15,6 +17,8 @@ import org.apache.kafka.common.TopicPartition;
 import org.apache.kafka.common.header.internals.RecordHeaders;
 import org.apache.kafka.common.serialization.ByteArrayDeserializer;
 import org.apache.kafka.common.serialization.ByteArraySerializer;
+import org.apache.kafka.common.utils.internals.Exit;
+import org.apache.kafka.tools.TransactionsCommand;
 
 /** The Java end of `JavaClient`, in clients.py. Jackson carries byte arrays as Base64. */
 public final class ClientDriver {
@@ -22,12 +26,16 @@ public final class ClientDriver {
 
     public record Entry(byte[] key, byte[] value, List<Header> headers, Long timestampMs) {}
 
+    public record Transaction(List<byte[]> values, boolean commits) {}
+
     private ClientDriver() {}
 
     public static void main(String[] arguments) throws IOException {
         JsonLines.serve(Map.of(
                 "produce", ClientDriver::produce,
+                "transact", ClientDriver::transact,
                 "consume", ClientDriver::consume,
+                "transactions_tool", ClientDriver::transactionsTool,
                 "join", ClientDriver::join,
                 "state", request -> GroupMember.BY_NAME.get(request.required("name").asText()).state(),
                 "stop", request -> GroupMember.BY_NAME.remove(request.required("name").asText()).stop()));
@@ -65,11 +73,35 @@ public final class ClientDriver {
         }
     }
 
+    private static Map<String, ?> transact(JsonNode request) throws Exception {
+        var target = partitionOf(request);
+        Map<String, Object> config = Map.of(
+                "bootstrap.servers", request.required("bootstrap").asText(),
+                "transactional.id", target.topic(),
+                "max.block.ms", request.required("timeout_ms").asInt());
+        try (var producer = new KafkaProducer<>(config, new ByteArraySerializer(), new ByteArraySerializer())) {
+            producer.initTransactions();
+            for (var transaction : JsonLines.JSON.treeToValue(request.required("transactions"), Transaction[].class)) {
+                producer.beginTransaction();
+                for (var value : transaction.values()) {
+                    producer.send(new ProducerRecord<>(target.topic(), target.partition(), null, value)).get();
+                }
+                if (transaction.commits()) {
+                    producer.commitTransaction();
+                } else {
+                    producer.abortTransaction();
+                }
+            }
+            return Map.of();
+        }
+    }
+
     private static Map<String, ?> consume(JsonNode request) {
         var partitions = List.of(partitionOf(request));
         var timeout = Duration.ofMillis(request.required("timeout_ms").asInt());
         Map<String, Object> config = Map.of(
                 "bootstrap.servers", request.required("bootstrap").asText(),
+                "isolation.level", request.required("isolation_level").asText(),
                 "fetch.max.wait.ms", request.required("fetch_wait_ms").asInt());
         try (var consumer = new KafkaConsumer<>(config, new ByteArrayDeserializer(), new ByteArrayDeserializer())) {
             consumer.assign(partitions);
@@ -77,7 +109,8 @@ public final class ClientDriver {
             var entries = new ArrayList<Entry>();
             while (entries.size() < request.required("count").asInt()) {
                 var polled = consumer.poll(timeout);
-                if (polled.isEmpty()) {
+                // A poll that only skips markers or aborted records returns early, with a new position.
+                if (polled.isEmpty() && polled.nextOffsets().isEmpty()) {
                     break;
                 }
                 for (var record : polled) {
@@ -89,6 +122,24 @@ public final class ClientDriver {
             }
             return Map.of("records", entries);
         }
+    }
+
+    private static Map<String, ?> transactionsTool(JsonNode request) throws Exception {
+        var output = new ByteArrayOutputStream();
+        var original = System.out;
+        System.setOut(new PrintStream(output, true));
+        Exit.setExitProcedure((status, message) -> {
+            if (status != 0) {
+                throw new IllegalStateException("The tool exited with status " + status + ": " + message);
+            }
+        });
+        try {
+            TransactionsCommand.main(JsonLines.JSON.treeToValue(request.required("arguments"), String[].class));
+        } finally {
+            Exit.resetExitProcedure();
+            System.setOut(original);
+        }
+        return Map.of("output", output.toString());
     }
 
     private static TopicPartition partitionOf(JsonNode request) {
