@@ -4,3 +4,7 @@ modules:
 lint:
   use:
     - STANDARD
+  ignore_only:
+    # Every coordinator runs on one runtime, and so has the same envelope.
+    RPC_REQUEST_RESPONSE_UNIQUE:
+      - proto/headrace/v1/coordinator.proto

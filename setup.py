@@ -18,14 +18,14 @@ HOT_MODULES = {
     "headrace_core": ["buffers"],
     "headrace_core/broker": ["interface", "remote_appends", "remote_reads"],
     "headrace_core/net": ["connection", "inbox", "outbox", "pool"],
-    "headrace_core/records": ["batch", "compression", "integers", "validation", "walk"],
+    "headrace_core/records": ["batch", "compression", "integers", "markers", "validation", "walk"],
     "data_plane": ["append_stream", "broker", "producers", "read_stream", "reading", "replica", "replicas"],
-    "data_plane/cleaner": ["courtesy", "draft", "offset_map", "sieve"],
+    "data_plane/cleaner": ["courtesy", "draft", "offset_map", "outcomes", "sieve"],
     "data_plane/follower": ["upstream"],
     "data_plane/leader": ["cursors", "feed", "isr", "leadership", "sender", "unanswered"],
     "data_plane/log": [
-        *("appender", "copies", "epochs", "index", "open_files", "partition"),
-        *("reader", "scanner", "segment", "state", "syncer", "warm"),
+        *("aborted", "appender", "copies", "epochs", "index", "open_files", "partition"),
+        *("reader", "scanner", "segment", "state", "syncer", "transactions", "warm"),
     ],
     "gateway": [
         "cluster",

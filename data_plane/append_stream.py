@@ -82,6 +82,8 @@ class _StreamedAppend(Append):
         super().__init__(
             described.topic_id, described.partition, described.leader_epoch, batch, described.acks, described.timeout_ms
         )
+        if batch.is_transactional:
+            self.transaction = described.transaction
         self._stream: Final = stream
         self._call_id: Final = described.call_id
 

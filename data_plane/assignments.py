@@ -99,7 +99,7 @@ class Assignments:
                 self._withdraw(key)
                 self._being_added.discard(key)
             self._store.delete_topic(topic_id)
-        for topic_id in image.topics if delta.has_configured_brokers else delta.configured_topics:
+        for topic_id in delta.topics_with_new_settings(image):
             for key in self._store.partitions_of(topic_id):
                 if (replica := self._replicas.by_key.get(key)) is not None:
                     replica.log.config = self._config_of(image.topics[topic_id])

@@ -6,6 +6,8 @@ from typing import Final
 from data_plane.offsets import find_epoch_end, list_offset
 from data_plane.reading import read_partitions
 from data_plane.replicas import Replicas, not_leader
+from data_plane.transactions.admissions import Admissions
+from data_plane.transactions.descriptions import describe_producers
 from data_plane.trims import trim_partitions
 from headrace_core.broker.interface import Append, Read
 from headrace_core.generated.data_plane_pb2 import (
@@ -15,6 +17,8 @@ from headrace_core.generated.data_plane_pb2 import (
     OffsetQuery,
     OffsetResult,
     PartitionToTrim,
+    ProducersQuery,
+    ProducersResult,
     TrimResult,
 )
 from headrace_core.metadata.view import MetadataView
@@ -26,6 +30,7 @@ class LocalBroker:
     def __init__(
         self, replicas: Replicas, view: MetadataView, describe: Callable[[], DescribeReplicasResponse]
     ) -> None:
+        self.admissions: Final = Admissions(replicas, view)
         self._describe: Final = describe
         self._replicas: Final = replicas
         self._view: Final = view
@@ -34,8 +39,10 @@ class LocalBroker:
         leadership = self._replicas.leading(append.topic_id, append.partition, append.leader_epoch)
         if leadership is None:
             append.fail(not_leader())
-        else:
+        elif append.transaction is None:
             leadership.append(append)
+        else:
+            self.admissions.admit(leadership, append, append.transaction)
 
     async def read(self, reads: list[Read], max_wait_ms: int, min_bytes: int, max_bytes: int) -> None:
         await read_partitions(self._replicas, reads, max_wait_ms, min_bytes, max_bytes)
@@ -45,6 +52,9 @@ class LocalBroker:
 
     async def find_epoch_ends(self, queries: list[EpochQuery]) -> list[EpochEnd]:
         return [find_epoch_end(self._replicas, query) for query in queries]
+
+    async def describe_producers(self, queries: list[ProducersQuery]) -> list[ProducersResult]:
+        return [describe_producers(self._replicas, query) for query in queries]
 
     async def trim(self, partitions: list[PartitionToTrim], timeout_ms: int) -> list[TrimResult]:
         return await trim_partitions(self._replicas, partitions, timeout_ms)

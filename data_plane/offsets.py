@@ -28,7 +28,8 @@ def find_epoch_end(replicas: Replicas, query: EpochQuery) -> EpochEnd:
 
 
 async def _find(leadership: Leadership, query: OffsetQuery) -> OffsetResult:
-    log, high_watermark = leadership.replica.log, leadership.replica.high_watermark
+    replica, log = leadership.replica, leadership.replica.log
+    limit_offset = replica.stable_offset if query.is_isolated else replica.high_watermark
     may_be_short = not leadership.knows_high_watermark
     match query.landmark:
         case Landmark.LANDMARK_EARLIEST:
@@ -36,11 +37,11 @@ async def _find(leadership: Leadership, query: OffsetQuery) -> OffsetResult:
         case Landmark.LANDMARK_LATEST | Landmark.LANDMARK_MAX_TIMESTAMP if may_be_short:
             raise Refusal(ErrorCode.OFFSET_NOT_AVAILABLE)
         case Landmark.LANDMARK_LATEST:
-            return OffsetResult(offset=high_watermark, timestamp_ms=-1, leader_epoch=leadership.epoch)
+            return OffsetResult(offset=limit_offset, timestamp_ms=-1, leader_epoch=leadership.epoch)
         case Landmark.LANDMARK_MAX_TIMESTAMP:
-            found = await log.reader.find_max_timestamp(high_watermark)
+            found = await log.reader.find_max_timestamp(limit_offset)
         case _:
-            found = await log.reader.find_timestamp(query.timestamp_ms, high_watermark)
+            found = await log.reader.find_timestamp(query.timestamp_ms, limit_offset)
     if found is not None:
         return OffsetResult(offset=found.offset, timestamp_ms=found.timestamp_ms, leader_epoch=found.leader_epoch)
     if may_be_short:

@@ -1,5 +1,6 @@
 """What one partition remembers of its idempotent producers, so that it stores each batch once and in order."""
 
+from collections.abc import Container
 from typing import Final
 
 from headrace_core.errors import ErrorCode, Refusal
@@ -25,11 +26,29 @@ class SequencedBatch:
         self.appended: Final = appended
 
 
+class Marker:
+    def __init__(self, offset: int, coordinator_epoch: int) -> None:
+        self.offset: Final = offset
+        self.coordinator_epoch: Final = coordinator_epoch
+
+
 class Producer:
-    def __init__(self, epoch: int, last_append_ms: int, batches: list[SequencedBatch]) -> None:
-        self.epoch: Final = epoch
+    def __init__(self, epoch: int, last_append_ms: int, batches: list[SequencedBatch], marker: Marker | None) -> None:
+        self.epoch = epoch
         self.last_append_ms = last_append_ms  # By the broker's clock: a producer may send any timestamps.
-        self.batches: Final = batches  # The latest of this epoch, oldest first. Never empty.
+        self.batches = batches  # The latest of this epoch, oldest first. Empty if a marker began the epoch.
+        self.marker = marker  # The latest.
+        # Of the latest transaction that this replica ended as the leader. It need not be stored: it guards against
+        # delayed calls, and those name a leader epoch.
+        self.ended_number = 0
+
+    @property
+    def last_sequence(self) -> int:
+        return self.batches[-1].last_sequence if self.batches else -1
+
+    @property
+    def coordinator_epoch(self) -> int:
+        return -1 if self.marker is None else self.marker.coordinator_epoch
 
 
 class Producers:
@@ -43,7 +62,7 @@ class Producers:
     def check(self, batch: Batch) -> Appended | None:
         """None if the batch may be appended; its first outcome if it is a duplicate; otherwise a `Refusal`."""
         producer_id = batch.producer_id
-        if producer_id < 0:
+        if producer_id < 0 or batch.is_control:
             return None
         if self.highest_fences and producer_id < max(self.by_id, default=0):
             raise Refusal(ErrorCode.INVALID_PRODUCER_EPOCH, "The shard has a newer owner.")
@@ -64,7 +83,7 @@ class Producers:
                 raise _out_of_order(batch, 0)
             return None
 
-        expected = (producer.batches[-1].last_sequence + 1) & MAX_SEQUENCE
+        expected = (producer.last_sequence + 1) & MAX_SEQUENCE
         if sequence == expected:
             return None
         for earlier in producer.batches:
@@ -74,26 +93,33 @@ class Producers:
 
     def apply(self, batch: Batch, appended: Appended, now_ms: int) -> None:
         """Takes note of a batch that is in the log."""
-        producer_id = batch.producer_id
-        if producer_id < 0:
+        if batch.producer_id < 0:
             return
-        latest = SequencedBatch(batch.base_sequence, batch.last_sequence, appended)
-        producer = self.by_id.get(producer_id)
-        if producer is None or producer.epoch != batch.producer_epoch:
-            self.by_id[producer_id] = Producer(batch.producer_epoch, now_ms, [latest])
-            return
-        producer.last_append_ms = now_ms
+        producer = self._at_epoch_of(batch, now_ms)
         if len(producer.batches) == REMEMBERED_BATCHES:
             producer.batches.pop(0)
-        producer.batches.append(latest)
+        producer.batches.append(SequencedBatch(batch.base_sequence, batch.last_sequence, appended))
 
-    def expire(self, cutoff_ms: int) -> None:
+    def apply_marker(self, marker: Batch, coordinator_epoch: int, now_ms: int) -> None:
+        self._at_epoch_of(marker, now_ms).marker = Marker(marker.base_offset, coordinator_epoch)
+
+    def expire(self, cutoff_ms: int, in_transaction: Container[int]) -> None:
         """Forgets the producers that have not appended after `cutoff_ms`."""
         for producer_id in [key for key, producer in self.by_id.items() if producer.last_append_ms <= cutoff_ms]:
-            if self.highest_fences and producer_id == max(self.by_id):
+            if producer_id in in_transaction or (self.highest_fences and producer_id == max(self.by_id)):
                 continue
             del self.by_id[producer_id]
             self.highest_forgotten_id = max(self.highest_forgotten_id, producer_id)
+
+    def _at_epoch_of(self, batch: Batch, now_ms: int) -> Producer:
+        epoch = batch.producer_epoch
+        producer = self.by_id.get(batch.producer_id)
+        if producer is None:
+            producer = self.by_id[batch.producer_id] = Producer(epoch, now_ms, [], None)
+        elif producer.epoch != epoch:
+            producer.epoch, producer.batches = epoch, []
+        producer.last_append_ms = now_ms
+        return producer
 
 
 def _out_of_order(batch: Batch, expected: int) -> Refusal:

@@ -8,7 +8,7 @@ from data_plane.broker import LocalBroker
 from headrace_core.broker.interface import Read
 from headrace_core.buffers import Chunk
 from headrace_core.errors import Unavailable
-from headrace_core.generated.data_plane_pb2 import ReadRequest, ReadResponse
+from headrace_core.generated.data_plane_pb2 import PartitionToRead, ReadRequest, ReadResponse
 from headrace_core.rpc.transport import Link
 
 
@@ -34,10 +34,7 @@ class ReadStream:
                 task.cancel()
 
     async def _read(self, request: ReadRequest) -> None:
-        reads = [
-            Read(wanted.topic_id, wanted.partition, wanted.leader_epoch, wanted.offset, wanted.max_bytes)
-            for wanted in request.partitions
-        ]
+        reads = [_read_of(wanted) for wanted in request.partitions]
         if self._is_behind(reads, request.metadata_offset):
             await self._broker.catch_up(request.metadata_offset)
         await self._broker.read(reads, request.max_wait_ms, request.min_bytes, request.max_bytes)
@@ -59,6 +56,14 @@ class ReadStream:
                 high_watermark=read.high_watermark,
                 log_start_offset=read.log_start_offset,
                 size=len(read.records),
+                stable_offset=read.stable_offset,
+                aborted=read.aborted,
             )
             records.append(read.records)
         self._link.send(response, records)
+
+
+def _read_of(wanted: PartitionToRead) -> Read:
+    read = Read(wanted.topic_id, wanted.partition, wanted.leader_epoch, wanted.offset, wanted.max_bytes)
+    read.is_isolated = wanted.is_isolated
+    return read

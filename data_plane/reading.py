@@ -7,7 +7,9 @@ from data_plane.log import WouldBlock
 from data_plane.replica import Replica, wake
 from data_plane.replicas import Replicas
 from headrace_core.broker.interface import Read
+from headrace_core.buffers import Slice
 from headrace_core.errors import ErrorCode, Refusal
+from headrace_core.records.batch import split_batches
 
 _NOT_LEADER: Final = int(ErrorCode.NOT_LEADER_OR_FOLLOWER)
 _OUT_OF_RANGE: Final = int(ErrorCode.OFFSET_OUT_OF_RANGE)
@@ -35,18 +37,12 @@ async def read_partitions(
     returned_bytes = 0
     for read in reads:
         replica = _check(replicas, read)
-        if replica is None or read.offset >= read.high_watermark:
+        if replica is None or read.offset >= _limit_of(read):
             continue
         room = max(0, min(read.max_bytes, max_bytes - returned_bytes))
         try:
             if not _read_warm(replica, read, room, returned_bytes == 0):
-                records = await replica.log.reader.read_cold(
-                    read.offset, read.high_watermark, room, returned_bytes == 0
-                )
-                if replica.leader_epoch != read.leader_epoch:
-                    read.error_code = _NOT_LEADER
-                elif records is not None:
-                    read.records = records
+                await _read_cold(replica, read, room, returned_bytes == 0)
         except Refusal as refusal:
             if _check(replicas, read) is not None:  # Or else the start has moved past it meanwhile.
                 read.error_code = _NOT_LEADER if replica.has_peers else refusal.code  # A peer is about to take over.
@@ -60,8 +56,8 @@ def _lacking_bytes(replicas: Replicas, reads: list[Read], min_bytes: int) -> lis
         replica = _check(replicas, read)
         if replica is None:
             return None
-        if read.offset < replica.high_watermark:
-            available = replica.log.bytes_after(read.offset, replica.high_watermark)
+        if read.offset < _limit_of(read):
+            available = replica.log.bytes_after(read.offset, _limit_of(read))
             min_bytes -= max(1, min(available, read.max_bytes))
         if min_bytes <= 0:
             return None
@@ -76,6 +72,7 @@ def _check(replicas: Replicas, read: Read) -> Replica | None:
         read.error_code = _NOT_LEADER
         return None
     read.high_watermark = replica.high_watermark
+    read.stable_offset = replica.stable_offset
     read.log_start_offset = replica.log.start_offset
     if read.offset < read.log_start_offset or read.offset > replica.log.end_offset:
         read.error_code = _OUT_OF_RANGE if replica.key in replicas.led else _NOT_AVAILABLE  # Only a leader knows.
@@ -83,14 +80,31 @@ def _check(replicas: Replicas, read: Read) -> Replica | None:
     return replica
 
 
+def _limit_of(read: Read) -> int:
+    return read.stable_offset if read.is_isolated else read.high_watermark
+
+
 def _read_warm(replica: Replica, read: Read, room: int, at_least_one: bool) -> bool:
     try:
-        records = replica.log.reader.read(read.offset, read.high_watermark, room, at_least_one)
+        records = replica.log.reader.read(read.offset, _limit_of(read), room, at_least_one)
     except WouldBlock:
         return False
     if records is not None:
         read.records = records
+        if read.is_isolated:
+            read.aborted = replica.log.state.transactions.aborted.overlapping(read.offset, records.end_offset)
     return True
+
+
+async def _read_cold(replica: Replica, read: Read, room: int, at_least_one: bool) -> None:
+    records = await replica.log.reader.read_cold(read.offset, _limit_of(read), room, at_least_one)
+    if replica.leader_epoch != read.leader_epoch:
+        read.error_code = _NOT_LEADER
+    elif records is not None:  # Their segment is still there, so the index has forgotten nothing of them.
+        read.records = records
+        aborted = replica.log.state.transactions.aborted
+        if read.is_isolated and aborted.reaches(read.offset):
+            read.aborted = aborted.overlapping(read.offset, split_batches(Slice.copy_of(records))[-1].end_offset)
 
 
 def _park(parked: asyncio.Future[None], replicas: list[Replica]) -> None:

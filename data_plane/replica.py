@@ -34,6 +34,12 @@ class Replica:
         self._syncs_awaited = 0
         log.note_committed(high_watermark)
 
+    @property
+    def stable_offset(self) -> int:
+        """Below it every record is committed, and so is the marker of every transaction."""
+        state = self.log.state
+        return min(self.high_watermark, max(state.transactions.unstable_offset, state.start_offset))
+
     def serve(self, leader_epoch: int) -> None:
         if leader_epoch != self.leader_epoch:
             self.leader_epoch = leader_epoch

@@ -16,9 +16,9 @@ from data_plane.log import LogStore
 from data_plane.read_stream import ReadStream
 from data_plane.replicas import Replicas
 from data_plane.retention import Retention
+from data_plane.transactions.overdue import Overdue
 from data_plane.watermarks import Watermarks
 from headrace_core.configs import Configs
-from headrace_core.controller_client import ControllerClient
 from headrace_core.directory import DataDirectory
 from headrace_core.environment import Environment
 from headrace_core.generated import data_plane_pb2 as calls
@@ -26,6 +26,7 @@ from headrace_core.metadata.image import Delta, MetadataImage, PartitionKey
 from headrace_core.metadata.view import MetadataView
 from headrace_core.rpc import methods
 from headrace_core.rpc.transport import Routes
+from headrace_core.services import Services
 from headrace_core.settings import Settings
 
 
@@ -63,6 +64,7 @@ class DataPlane:
         self.cleaner = Cleaner(
             self.replicas, self._holdings.store, environment, lambda: configs.of_broker(view.image, settings.node_id)
         )
+        self._overdue = Overdue(self.replicas, view, environment.now_ms)
         self._assignments: Assignments | None = None
         self._broker_epoch = -1
         self.broker = LocalBroker(self.replicas, view, self._describe)
@@ -73,6 +75,7 @@ class DataPlane:
         routes.add_streaming(methods.REPLICATE, self._feeds.serve)
         routes.add_unary(methods.LIST_OFFSETS, self._list_offsets)
         routes.add_unary(methods.FIND_EPOCH_ENDS, self._find_epoch_ends)
+        routes.add_unary(methods.DESCRIBE_PRODUCERS, self._describe_producers)
         routes.add_unary(methods.TRIM, self._trim)
         routes.add_unary(methods.DESCRIBE_REPLICAS, self._describe_replicas)
 
@@ -81,9 +84,9 @@ class DataPlane:
         await self._holdings.store.recover(self._is_replicated)
         return self._holdings.watermarks.clean_stop_epoch(self._holdings.store)
 
-    async def run(self, broker_epoch: int, controller: ControllerClient) -> None:
+    async def run(self, broker_epoch: int, services: Services) -> None:
         """Runs until it is cancelled. The image must hold this process's registration."""
-        holdings = self._holdings
+        holdings, controller = self._holdings, services.controller
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(holdings.store.run())
             tasks.create_task(holdings.shared.disk.run())
@@ -92,6 +95,8 @@ class DataPlane:
             tasks.create_task(propose_changes(holdings.shared, controller, holdings.broker_id, broker_epoch))
             tasks.create_task(self._retention.run())
             tasks.create_task(self.cleaner.run())
+            tasks.create_task(self.broker.admissions.run(services.transactions))
+            tasks.create_task(self._overdue.run(services.transactions, self._settings.transaction_overdue_ms))
             self._view.subscribe(self._note_new_settings)
             self._broker_epoch = broker_epoch
             self._assignments = Assignments(holdings, broker_epoch, controller, tasks)
@@ -105,7 +110,7 @@ class DataPlane:
             await self._holdings.watermarks.save(self.replicas, self._broker_epoch if is_clean else None)
 
     def _note_new_settings(self, image: MetadataImage, delta: Delta) -> None:
-        if topic_ids := list(image.topics) if delta.has_configured_brokers else delta.configured_topics:
+        if topic_ids := delta.topics_with_new_settings(image):
             self._retention.note_new_settings(topic_ids)
             self.cleaner.note_new_settings()
 
@@ -145,6 +150,10 @@ class DataPlane:
     async def _find_epoch_ends(self, request: calls.FindEpochEndsRequest) -> calls.FindEpochEndsResponse:
         await self._catch_up_for(request.queries, request.metadata_offset)
         return calls.FindEpochEndsResponse(results=await self.broker.find_epoch_ends(list(request.queries)))
+
+    async def _describe_producers(self, request: calls.DescribeProducersRequest) -> calls.DescribeProducersResponse:
+        await self.broker.catch_up(request.metadata_offset)
+        return calls.DescribeProducersResponse(results=await self.broker.describe_producers(list(request.queries)))
 
     async def _trim(self, request: calls.TrimRequest) -> calls.TrimResponse:
         await self.broker.catch_up(request.metadata_offset)  # The topic's policy may just have changed.

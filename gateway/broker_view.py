@@ -1,6 +1,6 @@
 """The broker view: each live broker is advertised at its own port of the gateway nearest to it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Final
 
 from headrace_core.listeners import Listener
@@ -28,6 +28,18 @@ def endpoints(image: MetadataImage, listener_name: str, *, include_fenced: bool 
     ]
     brokers = [node for node in nodes if node.is_broker and (include_fenced or not node.fenced)]
     return [endpoint for broker in brokers if (endpoint := _endpoint(broker, gateways)) is not None]
+
+
+def coordinator_fronts(image: MetadataImage, listener_name: str) -> list[Endpoint]:
+    """The brokers that may be named as coordinators.
+
+    librdkafka looks up a coordinator's address only when its id changes. So a broker that is advertised elsewhere while
+    its own gateway is down is left out, unless all are.
+    """
+    all_up = {node.id: replace(node, fenced=False, stopping=False) for node in image.nodes.values()}
+    usual = {(each.broker.id, each.host, each.port) for each in endpoints(replace(image, nodes=all_up), listener_name)}
+    listed = endpoints(image, listener_name)
+    return [each for each in listed if (each.broker.id, each.host, each.port) in usual] or listed
 
 
 def controller_id(listed: list[Endpoint], port_broker_id: int) -> int:

@@ -2,46 +2,37 @@
 
 from typing import Final
 
-from gateway.broker_view import Endpoint, brokers_by_slot, endpoints
+from gateway.broker_view import Endpoint, brokers_by_slot, coordinator_fronts, endpoints
 from gateway.fetch_sessions import FetchSessions
 from gateway.freshness import Freshness
-from gateway.producer_ids import ProducerIds
-from headrace_core.broker.brokers import Brokers
 from headrace_core.configs import Configs
-from headrace_core.controller_client import ControllerClient
-from headrace_core.coordinator.client import ShardClient
 from headrace_core.environment import Environment
 from headrace_core.metadata.image import Delta, MetadataImage
-from headrace_core.metadata.view import MetadataView
+from headrace_core.services import Services
 from headrace_core.settings import Settings
 
 
 class Cluster:
-    def __init__(
-        self,
-        settings: Settings,
-        environment: Environment,
-        view: MetadataView,
-        controller: ControllerClient,
-        brokers: Brokers,
-        groups: ShardClient,
-    ) -> None:
+    def __init__(self, settings: Settings, environment: Environment, services: Services) -> None:
+        view, controller = services.view, services.controller
         self.settings: Final = settings
         self.max_expanded_bytes: Final = settings.message_max_expanded_bytes
         self.fetch_max_bytes: Final = settings.fetch_max_bytes
         self.environment: Final = environment
         self.view: Final = view
         self.controller: Final = controller
-        self.brokers: Final = brokers.by_id
-        self.groups: Final = groups
+        self.brokers: Final = services.brokers
+        self.groups: Final = services.groups
+        self.transactions: Final = services.transactions
         self.configs: Final = Configs(settings)
         self.freshness: Final = Freshness(controller, view)
-        self.producer_ids: Final = ProducerIds(controller, settings.node_id)
+        self.producer_ids: Final = services.producer_ids
         self.fetch_sessions: Final = FetchSessions(
             settings.max_incremental_fetch_session_cache_slots, environment.random
         )
         self.brokers_by_slot: dict[int, int] = {}
         self._endpoints: Final[dict[str, dict[int, Endpoint]]] = {}
+        self._fronts: Final[dict[str, list[Endpoint]]] = {}
         view.subscribe(self._follow)
 
     def endpoint(self, listener_name: str, broker_id: int) -> Endpoint | None:
@@ -51,7 +42,13 @@ class Cluster:
             self._endpoints[listener_name] = {each.broker.id: each for each in listed}
         return self._endpoints[listener_name].get(broker_id)
 
+    def fronts(self, listener_name: str) -> list[Endpoint]:
+        if listener_name not in self._fronts:
+            self._fronts[listener_name] = coordinator_fronts(self.view.image, listener_name)
+        return self._fronts[listener_name]
+
     def _follow(self, image: MetadataImage, delta: Delta) -> None:
         if delta.nodes:
             self._endpoints.clear()
+            self._fronts.clear()
             self.brokers_by_slot = brokers_by_slot(image, self.settings.node_id)

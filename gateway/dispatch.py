@@ -3,6 +3,8 @@
 from typing import Final
 
 from gateway.apis import (
+    add_offsets_to_txn,
+    add_partitions_to_txn,
     alter_configs,
     alter_partition_reassignments,
     api_versions,
@@ -17,9 +19,12 @@ from gateway.apis import (
     describe_configs,
     describe_groups,
     describe_log_dirs,
+    describe_producers,
     describe_quorum,
     describe_topic_partitions,
+    describe_transactions,
     elect_leaders,
+    end_txn,
     fetch,
     find_coordinator,
     heartbeat,
@@ -30,6 +35,7 @@ from gateway.apis import (
     list_groups,
     list_offsets,
     list_partition_reassignments,
+    list_transactions,
     metadata,
     offset_commit,
     offset_delete,
@@ -37,6 +43,8 @@ from gateway.apis import (
     offset_for_leader_epoch,
     produce,
     sync_group,
+    txn_offset_commit,
+    write_txn_markers,
 )
 from gateway.exchange import Api
 from gateway.protocol.header import RequestHeader
@@ -76,6 +84,14 @@ _OTHERS: Final = [
     offset_delete.API,
     offset_fetch.API,
     sync_group.API,
+    add_offsets_to_txn.API,
+    add_partitions_to_txn.API,
+    describe_producers.API,
+    describe_transactions.API,
+    end_txn.API,
+    list_transactions.API,
+    txn_offset_commit.API,
+    write_txn_markers.API,
 ]
 _API_VERSIONS: Final = api_versions.listing(_OTHERS)
 APIS: Final[dict[int, Api]] = {int(api.key): api for api in [*_OTHERS, _API_VERSIONS]}

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import socket
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -12,16 +12,11 @@ from functools import partial
 from gateway.cluster import Cluster
 from gateway.connection import ClientConnection
 from gateway.exchange import Session
-from headrace_core.broker.brokers import Brokers
-from headrace_core.broker.interface import Broker
-from headrace_core.controller_client import ControllerClient
-from headrace_core.coordinator.client import ShardClient
-from headrace_core.coordinator.kinds import GROUPS
 from headrace_core.disk import open_file_limit
 from headrace_core.environment import Environment
-from headrace_core.metadata.view import MetadataView
 from headrace_core.net.inbox import Buffers
 from headrace_core.net.sockets import accept_forever, listen
+from headrace_core.services import Services
 from headrace_core.settings import Settings
 
 _IDLE_CHECKS = 4
@@ -47,20 +42,10 @@ def bind_ports(settings: Settings, resources: ExitStack) -> list[Port]:
 
 
 class Gateway:
-    def __init__(
-        self,
-        settings: Settings,
-        environment: Environment,
-        view: MetadataView,
-        controller: ControllerClient,
-        local_brokers: Mapping[int, Broker],
-        buffers: Buffers,
-    ) -> None:
+    def __init__(self, settings: Settings, environment: Environment, services: Services, buffers: Buffers) -> None:
         self._settings = settings
         self._environment = environment
-        self._view = view
-        self._controller = controller
-        self._local_brokers = local_brokers
+        self._services = services
         self._buffers = buffers
         self._connections: dict[ClientConnection, None] = {}  # A set that keeps its order.
         self._max_connections = open_file_limit() // 2  # The logs and the journal must always get a descriptor.
@@ -68,11 +53,8 @@ class Gateway:
     async def run(self, ports: Sequence[Port]) -> None:
         """Runs until it is cancelled. The image must hold this process's registration."""
         async with asyncio.TaskGroup() as tasks:
-            brokers = Brokers(self._view, self._controller.transport, self._local_brokers, tasks)
-            groups = ShardClient(GROUPS, self._view, self._controller.transport, tasks)
-            cluster = Cluster(self._settings, self._environment, self._view, self._controller, brokers, groups)
+            cluster = Cluster(self._settings, self._environment, self._services)
             tasks.create_task(cluster.freshness.run())
-            tasks.create_task(cluster.producer_ids.run())
             accepting = [
                 tasks.create_task(accept_forever(port.socket, partial(self._admit, cluster, tasks, port)))
                 for port in ports
@@ -81,8 +63,6 @@ class Gateway:
                 await self._close_idle_connections()
             finally:
                 # A group that is shutting down takes no new task, so all that could start one stops first.
-                brokers.close()
-                groups.close()
                 for task in accepting:
                     task.cancel()
                 for connection in list(self._connections):

@@ -31,6 +31,8 @@ class Group:
                     members.append(messages.ConsumerMember.FromString(value))
                 case "offset":
                     self.offsets.restore(CommittedOffset.FromString(value))
+                case "pending":
+                    self.offsets.restore(CommittedOffset.FromString(value), key.pending.transaction)
                 case "rebalance":
                     self.timeline.restore(messages.Rebalance.FromString(value))
                 case "owners":
@@ -90,6 +92,7 @@ class Group:
             )
 
     def erase(self) -> None:
+        self.offsets.abort_all_transactions()
         self.offsets.remove_where(lambda _: True)
         self.timeline.erase()
         self.membership.erase()

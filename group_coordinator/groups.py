@@ -7,24 +7,29 @@ from group_coordinator.classic.membership import ClassicMembership
 from group_coordinator.consumer.membership import JOINING, ConsumerMembership, check_heartbeat
 from group_coordinator.context import Context, GroupName, read_key
 from group_coordinator.group import Group
+from group_coordinator.markers import Markers
 from headrace_core.coordinator.machine import MAX_RECORD_BYTES, Call, Effects
 from headrace_core.errors import ErrorCode, Refusal
-from headrace_core.generated.groups_pb2 import GroupCall, GroupKey, GroupReply
+from headrace_core.generated.groups_pb2 import GroupCall, GroupKey, GroupReply, LastMarker
 from headrace_core.metadata.image import Delta
 from headrace_core.settings import Settings
 
 _EXPIRY = "expiry"
-_BYTES_PER_KEY = 64  # At most, besides the group's name.
+_BYTES_PER_KEY = 96  # At most, besides the group's name.
 
 
 class Groups:
     def __init__(self, settings: Settings, effects: Effects, state: Mapping[bytes, bytes]) -> None:
         self._settings = settings
         self._effects = effects
+        self._markers = Markers(Context(("", ""), effects, settings))
         records: dict[GroupName, list[tuple[GroupKey, bytes]]] = defaultdict(list)
         for encoded, value in state.items():
             key = read_key(encoded)
-            records[key.tenant, key.group_id].append((key, value))
+            if key.HasField("producer_id"):
+                self._markers.restore(key.producer_id, LastMarker.FromString(value))
+            else:
+                records[key.tenant, key.group_id].append((key, value))
         self._groups: dict[Hashable, Group] = {
             name: Group(Context(name, effects, settings), each) for name, each in records.items()
         }
@@ -38,6 +43,7 @@ class Groups:
             "leave": self._leave,
             "consumer_heartbeat": self._consumer_heartbeat,
             "commit": self._commit,
+            "marker": self._marker,
             "fetch_offsets": self._fetch_offsets,
             "delete_offsets": self._delete_offsets,
             "describe": lambda _, request: GroupReply(groups=[self._require(request).describe(with_members=True)]),
@@ -57,8 +63,9 @@ class Groups:
         elif key == _EXPIRY:
             for name, group in list(self._groups.items()):
                 group.expire_offsets()
-                if group.membership.is_empty and not group.offsets.committed:
+                if group.membership.is_empty and not (group.offsets.committed or group.offsets.pending):
                     self._groups.pop(name).erase()
+            self._markers.expire()
             self._schedule_expiry()
 
     def note_metadata(self, delta: Delta) -> None:
@@ -109,16 +116,31 @@ class Groups:
             raise Refusal(ErrorCode.NOT_COORDINATOR)  # The caller tries again in a moment.
         if len(call.body) + len(offsets) * (len(request.group_id.encode()) + _BYTES_PER_KEY) > MAX_RECORD_BYTES:
             raise Refusal(ErrorCode.INVALID_COMMIT_OFFSET_SIZE)
+        transaction = request.commit.transaction if request.commit.HasField("transaction") else None
+        if transaction is not None and self._markers.has_ended(transaction):
+            raise Refusal(ErrorCode.TRANSACTION_ABORTABLE, "The transaction has ended meanwhile.")
         group = self._find_or_create(request) if request.generation < 0 else self._require(request)
-        group.membership.check_commit(request)
-        return GroupReply(error_codes=[group.offsets.commit(offset) for offset in offsets])
+        if transaction is None:
+            group.membership.check_commit(request)
+        else:
+            group.membership.check_transactional_commit(request)
+        return GroupReply(error_codes=[group.offsets.commit(offset, transaction) for offset in offsets])
+
+    def _marker(self, call: Call, request: GroupCall) -> GroupReply:
+        """It names its transaction, so it is harmless however late it comes, and from whichever coordinator."""
+        self._effects.confirm_ownership()
+        self._markers.add(request.marker.transaction)
+        if (group := self._groups.get((request.tenant, request.group_id))) is not None:
+            group.offsets.end_transaction(request.marker.transaction, request.marker.commits)
+        return GroupReply()
 
     def _fetch_offsets(self, call: Call, request: GroupCall) -> GroupReply:
         self._effects.confirm_ownership()  # A consumer that is told an old offset reads records again, or skips them.
         if (group := self._groups.get((request.tenant, request.group_id))) is None:
             return GroupReply()
         group.membership.check_fetch(request)
-        return GroupReply(offsets=group.offsets.find(request.fetch_offsets))
+        unstable = group.offsets.unstable() if request.fetch_offsets.must_be_stable else []
+        return GroupReply(offsets=group.offsets.find(request.fetch_offsets), unstable=unstable)
 
     def _delete_offsets(self, call: Call, request: GroupCall) -> GroupReply:
         return GroupReply(error_codes=self._require(request).delete_offsets(request.delete_offsets.offsets))

@@ -1,33 +1,67 @@
-"""One group's committed offsets."""
+"""One group's committed offsets, and those that wait for their transaction."""
 
 from collections.abc import Callable, Iterable
 from functools import lru_cache
 
 from group_coordinator.context import Context
 from headrace_core.errors import ErrorCode
-from headrace_core.generated.groups_pb2 import CommittedOffset, FetchOffsets, GroupKey, TopicShare
+from headrace_core.generated.groups_pb2 import (
+    CommittedOffset,
+    FetchOffsets,
+    GroupKey,
+    PendingOffset,
+    TopicShare,
+    TransactionRef,
+)
 from headrace_core.metadata.image import PartitionKey
+
+_Transaction = tuple[int, int]
+"""A producer id and the transaction's number."""
 
 
 class Offsets:
     def __init__(self, context: Context) -> None:
         self.committed: dict[PartitionKey, CommittedOffset] = {}
+        self.pending: dict[_Transaction, dict[PartitionKey, CommittedOffset]] = {}
         self._context = context
+        self._last_serial = 0
 
-    def restore(self, offset: CommittedOffset) -> None:
-        self.committed[offset.topic_id, offset.partition] = offset
+    def restore(self, offset: CommittedOffset, transaction: TransactionRef | None = None) -> None:
+        offsets = self.committed
+        if transaction is not None:
+            offsets = self.pending.setdefault((transaction.producer_id, transaction.number), {})
+        offsets[offset.topic_id, offset.partition] = offset
+        self._last_serial = max(self._last_serial, offset.serial)
 
-    def commit(self, given: CommittedOffset) -> ErrorCode:
-        context = self._context
+    def commit(self, given: CommittedOffset, transaction: TransactionRef | None) -> ErrorCode:
+        context, key = self._context, (given.topic_id, given.partition)
         if len(given.metadata.encode()) > context.settings.offset_metadata_max_bytes:
             return ErrorCode.OFFSET_METADATA_TOO_LARGE
-        if context.effects.image.partition(given.topic_id, given.partition) is None:
+        if context.effects.image.partition(*key) is None:
             return ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
-        offset = CommittedOffset(committed_ms=context.effects.now_ms())
+        offset = CommittedOffset(committed_ms=context.effects.now_ms(), serial=self._last_serial + 1)
         offset.MergeFrom(given)  # A part of a message would keep the whole of it in memory.
-        self.restore(offset)
-        context.store_encoded(_key_of(offset.topic_id, offset.partition), offset)
+        self.restore(offset, transaction)
+        context.store_encoded(_key_of(*key) if transaction is None else _pending_key_of(transaction, key), offset)
         return ErrorCode.NONE
+
+    def end_transaction(self, transaction: TransactionRef, commits: bool) -> None:
+        """As in Kafka, the offset that was given last counts, whichever is committed last."""
+        for key, offset in self.pending.pop((transaction.producer_id, transaction.number), {}).items():
+            is_latest = key not in self.committed or self.committed[key].serial < offset.serial
+            if commits and is_latest and self._context.effects.image.partition(*key) is not None:
+                self.committed[key] = offset
+                self._context.store_encoded(_key_of(*key), offset)
+            self._context.store_encoded(_pending_key_of(transaction, key), None)
+
+    def abort_all_transactions(self) -> None:
+        for producer_id, number in list(self.pending):
+            self.end_transaction(TransactionRef(producer_id=producer_id, number=number), commits=False)
+
+    def unstable(self) -> list[TopicShare]:
+        """The partitions whose offset an open transaction may change."""
+        keys = {key: None for offsets in self.pending.values() for key in offsets}
+        return [TopicShare(topic_id=topic_id, partitions=[index]) for topic_id, index in keys]
 
     def find(self, request: FetchOffsets) -> Iterable[CommittedOffset]:
         if not request.HasField("wanted"):
@@ -47,3 +81,9 @@ class Offsets:
 @lru_cache(maxsize=16_384)
 def _key_of(topic_id: bytes, partition: int) -> bytes:
     return GroupKey(offset=TopicShare(topic_id=topic_id, partitions=[partition])).SerializeToString()
+
+
+def _pending_key_of(transaction: TransactionRef, key: PartitionKey) -> bytes:
+    return GroupKey(
+        pending=PendingOffset(transaction=transaction, topic_id=key[0], partition=key[1])
+    ).SerializeToString()

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from headrace import cluster_commands, group_commands, topic_commands
+from headrace import cluster_commands, group_commands, topic_commands, txn_commands
 from headrace.options import DEFAULT_DIRECTORY, Assignments, CommandFailed, ConfigFile
 from headrace_core.errors import CannotStart
 from headrace_core.roles import ROLES_WITH_A_DIRECTORY, Role
@@ -23,6 +23,7 @@ app = typer.Typer(
 )
 app.add_typer(topic_commands.app, name="topic")
 app.add_typer(group_commands.app, name="group")
+app.add_typer(txn_commands.app, name="txn")
 app.add_typer(cluster_commands.app, name="cluster")
 
 

@@ -2,11 +2,14 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import closing, suppress
+from typing import TypeVar
 
 from headrace.options import CommandFailed
 from headrace.sources import read_secret
 from headrace_core.controller_client import ControllerClient
+from headrace_core.coordinator.client import ShardClient
+from headrace_core.coordinator.kinds import Kind
 from headrace_core.errors import Refusal, Unavailable
 from headrace_core.generated.controller_pb2 import LatestOffsetRequest
 from headrace_core.generated.data_plane_pb2 import DescribeReplicasRequest, DescribeReplicasResponse
@@ -22,6 +25,8 @@ from headrace_core.tasks import race
 
 _TIMEOUT_MS = 5000
 _BROKER_TIMEOUT_MS = 2000
+
+_Result = TypeVar("_Result")
 
 
 class ClusterClient:
@@ -46,6 +51,15 @@ class ClusterClient:
         except Refusal as refusal:
             raise CommandFailed(refusal.message) from None
         return response
+
+    async def ask_coordinators(self, kind: Kind, ask: Callable[[ShardClient], Awaitable[_Result]]) -> _Result:
+        async with asyncio.TaskGroup() as tasks:
+            with closing(ShardClient(kind, self.view, self.transport, tasks)) as shards:
+                try:
+                    return await ask(shards)
+                except Refusal as refusal:
+                    reason = refusal.message or f"The {kind.role} does not answer."
+        raise CommandFailed(reason)
 
     def topic(self, name: str) -> Topic:
         topic = self.image.topics_by_name.get((DEFAULT_TENANT, name))

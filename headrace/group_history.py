@@ -1,14 +1,11 @@
 """What `headrace group history` says. Kafka's protocol has no such call, so it asks the coordinator itself."""
 
-import asyncio
 from datetime import UTC, datetime
 
 from headrace.cluster_client import ClusterClient
 from headrace.options import CommandFailed
 from headrace.tables import print_table
-from headrace_core.coordinator.client import ShardClient
-from headrace_core.coordinator.kinds import GROUPS, shard_of
-from headrace_core.errors import Refusal
+from headrace_core.coordinator.kinds import GROUPS
 from headrace_core.generated.groups_pb2 import GroupCall, GroupReply, Plain, Rebalance, Trigger
 
 
@@ -27,20 +24,13 @@ async def print_history(client: ClusterClient, group_id: str, with_moves: bool) 
 
 
 async def _fetch(client: ClusterClient, group_id: str) -> list[Rebalance]:
-    if (topic := GROUPS.topic(client.image)) is None:
+    if GROUPS.topic(client.image) is None:
         raise CommandFailed(f"There is no group {group_id!r}.")
     call = GroupCall(tenant=client.caller.tenant, group_id=group_id, history=Plain())
-    async with asyncio.TaskGroup() as tasks:
-        shards = ShardClient(GROUPS, client.view, client.transport, tasks)
-        try:
-            body = await shards.call((topic.id, shard_of(topic, call.tenant, group_id)), call.SerializeToString())
-        except Refusal as refusal:
-            reason = refusal.message or "The group's coordinator does not answer."
-        else:
-            return list(GroupReply.FromString(body).rebalances)
-        finally:
-            shards.close()
-    raise CommandFailed(reason)
+    body = await client.ask_coordinators(
+        GROUPS, lambda shards: shards.call(shards.shard_of(call.tenant, group_id), call.SerializeToString())
+    )
+    return list(GroupReply.FromString(body).rebalances)
 
 
 def _row(rebalance: Rebalance) -> tuple[object, ...]:

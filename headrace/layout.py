@@ -17,6 +17,7 @@ _ZONES = ("zone-a", "zone-b", "zone-c")
 _FIRST_CONTROLLER_ID = 101
 _FIRST_GATEWAY_ID = 201
 _FIRST_GROUP_COORDINATOR_ID = 301
+_FIRST_TXN_COORDINATOR_ID = 401
 _OF_EACH_STATELESS_ROLE = 2
 _INTERNAL_PORTS = 2  # gRPC and the record lane.
 
@@ -53,6 +54,7 @@ class Layout(_Version):
                 *_numbered("controller", (Role.CONTROLLER,), _FIRST_CONTROLLER_ID, voters),
                 *_numbered("data-plane", (Role.DATA_PLANE,), 1, self.brokers),
                 *_numbered("group-coordinator", (Role.GROUP_COORDINATOR,), _FIRST_GROUP_COORDINATOR_ID, stateless),
+                *_numbered("txn-coordinator", (Role.TXN_COORDINATOR,), _FIRST_TXN_COORDINATOR_ID, stateless),
                 *_numbered("gateway", (Role.GATEWAY,), _FIRST_GATEWAY_ID, stateless),
             ]
         voting = _numbered("node", tuple(Role), 1, voters)

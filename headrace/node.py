@@ -3,13 +3,15 @@
 import asyncio
 import logging
 from collections.abc import Sequence, Set
+from contextlib import closing
 from functools import partial
 
 from data_plane.service import DataPlane
 from gateway.service import Gateway, Port
 from group_coordinator.groups import Groups
 from headrace_core.controller_client import ControllerClient
-from headrace_core.coordinator.kinds import GROUPS
+from headrace_core.coordinator.kinds import GROUPS, KINDS, Kind
+from headrace_core.coordinator.machine import Load
 from headrace_core.coordinator.runtime import Runtime
 from headrace_core.directory import DataDirectory
 from headrace_core.environment import Environment
@@ -20,8 +22,11 @@ from headrace_core.metadata.view import MetadataView
 from headrace_core.net.inbox import Buffers
 from headrace_core.roles import ROLES_WITH_A_DIRECTORY, Role
 from headrace_core.rpc.transport import Routes, Transport
+from headrace_core.services import Services
 from headrace_core.settings import Settings
 from metadata_quorum.service import Controller
+from txn_coordinator.couriers import Courier
+from txn_coordinator.transactions import Transactions
 
 _QUIET_WAIT_S = 5
 
@@ -43,10 +48,8 @@ class Node:
         self._directory: DataDirectory | None = None
         self.controller: Controller | None = None
         self.data_plane: DataPlane | None = None
-        self._coordinators: list[Runtime] = []
-        if Role.GROUP_COORDINATOR in roles:
-            self._coordinators.append(Runtime(GROUPS, partial(Groups, settings), self.view, environment))
-        for coordinator in self._coordinators:
+        self._coordinators = {kind: Runtime(kind, self.view, environment) for kind in KINDS if kind.role in roles}
+        for coordinator in self._coordinators.values():
             coordinator.add_routes(routes)
         if roles & ROLES_WITH_A_DIRECTORY:
             self._directory = DataDirectory(environment.disk, settings.directory, settings.node_id)
@@ -66,9 +69,14 @@ class Node:
                 tasks.create_task(self.controller.run())
             tasks.create_task(self.view.follow(self._controller_client.transport, self._voters))
             await self._join_cluster()
-            if self._roles != {Role.CONTROLLER}:
-                await self._start_serving(tasks, ports, buffers)
-            self.ready.set()
+            local = {} if self.data_plane is None else {self._settings.node_id: self.data_plane.broker}
+            with closing(
+                Services(self._settings.node_id, self.view, self._controller_client, local, tasks)
+            ) as services:
+                if self._roles != {Role.CONTROLLER}:
+                    await self._start_serving(services, tasks, ports, buffers)
+                self.ready.set()
+                await asyncio.Event().wait()
 
     async def hand_over(self) -> None:
         """Returns once others have taken over what they can. `run` must still be running."""
@@ -92,20 +100,29 @@ class Node:
         finally:
             reminder.cancel()
 
-    async def _start_serving(self, tasks: asyncio.TaskGroup, ports: Sequence[Port], buffers: Buffers) -> None:
+    async def _start_serving(
+        self, services: Services, tasks: asyncio.TaskGroup, ports: Sequence[Port], buffers: Buffers
+    ) -> None:
         data_plane = self.data_plane
         clean_stop_epoch = None if data_plane is None else await data_plane.recover()
         tasks.create_task(self._membership.run(clean_stop_epoch))
         epoch = await self._membership.until_registered()
         if data_plane is not None:
-            tasks.create_task(data_plane.run(epoch, self._controller_client))
-        local = {} if data_plane is None else {self._settings.node_id: data_plane.broker}
-        for coordinator in self._coordinators:
-            tasks.create_task(coordinator.run(self._settings.node_id, epoch, self._controller_client.transport, local))
+            tasks.create_task(data_plane.run(epoch, services))
+        for kind, coordinator in self._coordinators.items():
+            load = self._machine_of(kind, services)
+            tasks.create_task(coordinator.run(load, self._settings.node_id, epoch, services.brokers))
         await self._membership.become_live()
+        if self._roles & {Role.GATEWAY, Role.TXN_COORDINATOR}:
+            tasks.create_task(services.producer_ids.run())
         if Role.GATEWAY in self._roles:
-            gateway = Gateway(self._settings, self._environment, self.view, self._controller_client, local, buffers)
-            tasks.create_task(gateway.run(ports))
+            tasks.create_task(Gateway(self._settings, self._environment, services, buffers).run(ports))
+
+    def _machine_of(self, kind: Kind, services: Services) -> Load:
+        if kind is GROUPS:
+            return partial(Groups, self._settings)
+        courier = Courier(services, self._environment.now_ms)
+        return partial(Transactions, self._settings, courier.deliver, services.producer_ids.take_now)
 
     def _registration(self) -> Registration:
         settings = self._settings

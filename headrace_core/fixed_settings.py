@@ -166,6 +166,26 @@ class FixedSettings(DottedModel):
         description="Replicas of each shard. By default `cluster.brokers`, up to 3.",
     )
 
+    transaction_max_timeout_ms: _Positive = Field(
+        900_000, description="The most that a producer may ask for as its `transaction.timeout.ms`."
+    )
+    transactional_id_expiration_ms: _Positive = Field(
+        604_800_000, description="A transactional id that is idle this long is forgotten."
+    )
+    transaction_remove_expired_transaction_cleanup_interval_ms: _Positive = Field(
+        3_600_000, description="Time between two looks for those."
+    )
+    transaction_overdue_ms: _Positive = Field(
+        60_000, description="A leader checks a transaction with its coordinator once it has been open this long."
+    )
+    transaction_state_log_num_partitions: Annotated[int, Field(ge=1, le=1000)] = Field(
+        12, description="Shards of the transaction coordinator. It counts when the first transactional id is used."
+    )
+    transaction_state_log_replication_factor: Annotated[int, Field(ge=1, le=32_767)] = Field(
+        default_factory=lambda earlier: min(3, earlier["cluster_brokers"]),
+        description="Replicas of each shard. By default `cluster.brokers`, up to 3.",
+    )
+
     @model_validator(mode="after")
     def _check_together(self) -> Self:
         advertise(self.bound_listeners, self.advertised_listeners)

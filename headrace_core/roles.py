@@ -7,6 +7,7 @@ class Role(StrEnum):
     CONTROLLER = "controller"
     DATA_PLANE = "data-plane"
     GROUP_COORDINATOR = "group-coordinator"
+    TXN_COORDINATOR = "txn-coordinator"
     GATEWAY = "gateway"
 
 

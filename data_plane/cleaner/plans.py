@@ -47,7 +47,7 @@ def find_need(replica: Replica, now_ms: int) -> Need | None:
         delay_ms = max(0, now_ms - min(each.first_timestamp for each in dirty) - config.max_compaction_lag_ms)
     is_behind = bool(dirty) and _trails_leader(replica, state.clean_offset)
     is_dirty_enough = dirty_ratio > config.min_cleanable_dirty_ratio
-    settled_offset = min(replica.settled_offset, state.clean_offset)
+    settled_offset = _settled_offset(replica)
     has_spent_tombstones = any(
         each.horizon_ms != NO_HORIZON and each.horizon_ms <= now_ms and each.horizon_end_offset <= settled_offset
         for each in segments
@@ -60,29 +60,37 @@ def find_need(replica: Replica, now_ms: int) -> Need | None:
 def plan_pass(need: Need) -> CleaningPass:
     """All but what depends on the broker."""
     state, config = need.replica.log.state, need.replica.log.config
-    remembered = (batch.appended for each in state.producers.by_id.values() for batch in each.batches)
+    producers = state.producers.by_id.values()
+    pinned = [batch.appended.base_offset for each in producers for batch in each.batches]
+    pinned += [each.marker.offset for each in producers if each.marker is not None]
     return CleaningPass(
         directory=str(state.directory),
         groups=map(_describe, _group(need.segments, config)),
         clean_offset=state.clean_offset,
-        settled_offset=need.replica.settled_offset,
-        pinned_offsets=[each.base_offset for each in remembered],
+        settled_offset=_settled_offset(need.replica),
+        pinned_offsets=pinned,
+        aborted=bytes(state.transactions.aborted.entries),
         delete_retention_ms=config.delete_retention_ms,
         index_interval_bytes=config.index_interval_bytes,
         compression_levels=levels_of(config),
     )
 
 
+def _settled_offset(replica: Replica) -> int:
+    """This replica counts only with what it has saved, so that no crash brings back what a marker governed."""
+    return min(replica.settled_offset, replica.log.pruner.saved_clean_offset)
+
+
 def _trails_leader(replica: Replica, offset: int) -> bool:
     """Whether the leader has cleaned past `offset`, and this replica has all that it takes to do the same."""
-    return offset < replica.leader_clean_offset <= replica.high_watermark
+    return offset < replica.leader_clean_offset <= replica.stable_offset
 
 
 def _is_cleanable(segment: Segment, replica: Replica, now_ms: int) -> bool:
-    """A record may displace another only once it can be lost neither to an election nor to a power cut."""
+    """A record may displace another only once no abort, no election and no power cut can take it away."""
     lag_ms = replica.log.config.min_compaction_lag_ms
     is_old_enough = lag_ms == 0 or not segment.has_records or now_ms - segment.newest_ms >= lag_ms
-    is_safe = segment.end_offset <= replica.high_watermark and segment.checkpointed_end_offset == segment.end_offset
+    is_safe = segment.end_offset <= replica.stable_offset and segment.checkpointed_end_offset == segment.end_offset
     return is_safe and (is_old_enough or segment.end_offset <= replica.log.clean_offset)
 
 

@@ -51,9 +51,11 @@ class Cleaner:
         self._child: Child | None = None
         self._child_used_at = 0.0
         self._has_new_settings = asyncio.Event()
+        self._has_new_rate = asyncio.Event()
 
     def note_new_settings(self) -> None:
         self._has_new_settings.set()
+        self._has_new_rate.set()
 
     async def run(self) -> None:
         """Runs until it is cancelled."""
@@ -150,7 +152,7 @@ class Cleaner:
     async def _throttle(self, io_bytes: int, began_at: float) -> None:
         loop = asyncio.get_running_loop()
         while (until := began_at + io_bytes / self._settings().log_cleaner_io_max_bytes_per_second) > loop.time():
-            await wait_at_most(self._has_new_settings, until - loop.time())
+            await wait_at_most(self._has_new_rate, until - loop.time())
 
     async def _end_child(self) -> None:
         if (child := self._child) is not None:

@@ -6,6 +6,7 @@ from mypy_extensions import i64
 
 from data_plane.cleaner.courtesy import Courtesy
 from data_plane.cleaner.offset_map import FULL, OffsetMap
+from data_plane.cleaner.outcomes import Outcomes
 from headrace_core.generated.cleaner_pb2 import CleaningPass
 from headrace_core.records.batch import UNCOMPRESSED, Batch
 from headrace_core.records.compression import compress
@@ -16,9 +17,10 @@ _LATEST_HORIZON_MS: Final = 1 << 60
 
 
 class Sieve:
-    """First it is shown the dirty batches in order, until it is full. Then it sifts any batch."""
+    """First it is shown the dirty batches in order, until it is full. Then it sifts all batches in order."""
 
     def __init__(self, plan: CleaningPass, end_offset: int) -> None:
+        self.outcomes: Final = Outcomes(plan.aborted)
         self._now_ms = 0
         self._courtesy = Courtesy()
         self.mapped_offset: int = plan.clean_offset
@@ -41,7 +43,7 @@ class Sieve:
         """Returns False once the map is full."""
         if batch.end_offset <= self.mapped_offset:
             return True
-        if not batch.is_control:  # A marker's key is not a user's key.
+        if not batch.is_control and not self.outcomes.is_aborted(batch):  # A marker's key is not a user's key.
             records = Records(batch)
             while records.advance():
                 self._courtesy.note_record()
@@ -54,13 +56,14 @@ class Sieve:
 
     def sift(self, batch: Batch) -> Batch | None:
         """The batch itself if it is to stay as it is, and None if a filler can take its place."""
-        if batch.is_control or batch.base_offset >= self.mapped_offset:
+        if batch.base_offset >= self.mapped_offset:
             return batch
-        drops_tombstones = (
-            batch.has_delete_horizon
-            and batch.base_timestamp <= self._now_ms
-            and batch.end_offset <= self._settled_offset
-        )
+        if batch.is_control:
+            return self._sift_marker(batch)
+        self.outcomes.pass_over(batch)
+        if self.outcomes.is_aborted(batch):
+            return self._emptied(batch)
+        drops_tombstones = self._has_outlived_its_horizon(batch)
         kept = Selection()
         has_tombstones = False
         records = Records(batch)
@@ -78,6 +81,23 @@ class Sieve:
         if kept.count == batch.record_count:
             return batch
         return self._packed(batch, kept, kept.body(), batch.base_timestamp, batch.has_delete_horizon and has_tombstones)
+
+    def _sift_marker(self, marker: Batch) -> Batch | None:
+        """Once it is spent, it goes the way of a tombstone."""
+        if not self.outcomes.is_spent(marker):
+            return marker
+        if marker.has_delete_horizon:
+            return None if self._has_outlived_its_horizon(marker) else marker
+        if marker.base_offset in self._pinned_offsets:
+            return marker
+        kept, records = Selection(), Records(marker)
+        records.advance()
+        kept.add(records)
+        return self._stamped(marker, kept)
+
+    def _has_outlived_its_horizon(self, batch: Batch) -> bool:
+        is_settled = batch.end_offset <= self._settled_offset
+        return is_settled and batch.has_delete_horizon and batch.base_timestamp <= self._now_ms
 
     def _note(self, records: Records) -> bool:
         previous = self._latest.put(records.key(), records.offset)

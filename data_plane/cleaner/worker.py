@@ -79,6 +79,7 @@ class _Pass:
             yield None
         for group in self._plan.groups:
             spans = [span for span in group.segments if span.base_offset < sieve.mapped_offset]
+            sieve.outcomes.save_place()
             while spans := [span for span in spans if span.base_offset >= self._first_offset]:
                 if len(spans) > 1 or (yield from self._would_change(spans)):
                     yield from self._rewrite(spans)
@@ -86,6 +87,7 @@ class _Pass:
                     break
 
     def _would_change(self, spans: Sequence[SegmentSpan]) -> Generator[None, None, bool]:
+        self._sieve.outcomes.rewind()
         for batch in self._batches(spans):
             if not batch.is_filler and self._sieve.sift(batch) is not batch:
                 return True
@@ -94,6 +96,7 @@ class _Pass:
 
     def _rewrite(self, spans: Sequence[SegmentSpan]) -> Iterator[CleanedSegment | None]:
         path, interval = Path(self._plan.draft_path), self._plan.index_interval_bytes
+        self._sieve.outcomes.rewind()
         self._disk.remove(path)
         draft = Draft(self._disk, path, spans[0].base_offset, interval, self._now_ms)
         for batch in self._batches(spans):

@@ -110,9 +110,8 @@ class _Feed:
         if leadership is None or follower is None:
             return Rejection(handle=wanted.handle)
         if wanted.end_offset < leadership.replica.log.start_offset:
-            origin = origin_of(leadership.replica.log.state)
-            origin.clean_offset = 0
-            return Rejection(handle=wanted.handle, origin=origin)
+            state = leadership.replica.log.state
+            return Rejection(handle=wanted.handle, origin=origin_of(state, state.start_offset, 0))
         divergence = find_divergence(leadership.replica.log, wanted.last_epoch, wanted.end_offset)
         if divergence is not None:
             return Rejection(handle=wanted.handle, divergence=divergence)

@@ -8,12 +8,10 @@ from data_plane.disk_health import DiskHealth
 from data_plane.leader.isr import Follower, InSyncReplicas
 from data_plane.leader.unanswered import Unanswered
 from data_plane.replica import Replica, wake
-from headrace_core.broker.interface import Append
+from headrace_core.broker.interface import ALL_REPLICAS, Append
 from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.metadata.image import Partition
 from headrace_core.metadata.view import MetadataView
-
-_ALL_REPLICAS: Final = -1
 
 
 class Subscriber:
@@ -86,7 +84,7 @@ class Leadership:
 
     def append(self, append: Append) -> None:
         replica = self.replica
-        waits_for_all = append.acks == _ALL_REPLICAS
+        waits_for_all = append.acks == ALL_REPLICAS
         try:
             self._check_writable(waits_for_all)
             appended = replica.log.append(append.batch, self.epoch)

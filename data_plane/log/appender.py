@@ -65,6 +65,8 @@ class Appender:
         duplicate = state.producers.check(batch)
         if duplicate is not None:
             return duplicate
+        if state.transactions.open and not batch.is_transactional and batch.producer_id in state.transactions.open:
+            raise Refusal(ErrorCode.INVALID_TXN_STATE, "The batch is not transactional, but a transaction is open.")
 
         now_ms = self._now_ms()
         batch.set_base_offset(state.end_offset)

@@ -10,21 +10,23 @@ from data_plane.log.index import Extent
 from data_plane.log.layout import CHECKPOINT_NAME
 from data_plane.log.segment import Segment
 from data_plane.log.state import LogState
-from data_plane.producers import Appended, Producer, SequencedBatch
+from data_plane.producers import Appended, Marker, Producer, SequencedBatch
 from headrace_core.errors import CannotStart
 
-VERSION = 2
+VERSION = 3
 _MARK = b"HRCP"
 
 # Every version starts with the mark, a CRC32C of all that follows it and the version, so damage never looks newer.
 _ENVELOPE = Struct(">4sI")
 _VERSION = Struct(">H")
-_HEADER = Struct(">qqIII")
+_HEADER = Struct(">qqIIIIQ")
 _SEGMENT = Struct(">qIIqqqqqqq")
 _INDEX = Struct(">IIq")
 _EPOCH = Struct(">iq")
-_PRODUCER = Struct(">qhqB")
+_PRODUCER = Struct(">qhqqiB")
 _BATCH = Struct(">iiqqq")
+_OPEN = Struct(">qq")
+_NO_MARKER = Marker(-1, -1)
 
 
 def summarize(segment: Segment) -> bytes:
@@ -43,8 +45,8 @@ def adopt_summary(segment: Segment, summary: bytes) -> None:
 
 def encode(state: LogState, extents: Sequence[tuple[Extent, Extent]]) -> bytes:
     """`extents` has the offset and time index of each segment that is to be listed, from the first on."""
-    producers = state.producers
-    counts = len(extents), len(state.epochs.starts), len(producers.by_id)
+    producers, opened, aborted = state.producers, state.transactions.open, state.transactions.aborted.entries
+    counts = len(extents), len(state.epochs.starts), len(producers.by_id), len(opened), len(aborted)
     parts = [_VERSION.pack(VERSION), _HEADER.pack(state.first_offset, producers.highest_forgotten_id, *counts)]
     for segment, pair in zip(state.segments, extents, strict=False):
         parts.append(summarize(segment))
@@ -52,11 +54,14 @@ def encode(state: LogState, extents: Sequence[tuple[Extent, Extent]]) -> bytes:
             parts.append(_INDEX.pack(extent.size, extent.crc, index.last_key))
     parts.extend(_EPOCH.pack(*start) for start in state.epochs.starts)
     for producer_id, producer in producers.by_id.items():
-        parts.append(_PRODUCER.pack(producer_id, producer.epoch, producer.last_append_ms, len(producer.batches)))
+        marker = producer.marker or _NO_MARKER
+        fields = producer.epoch, producer.last_append_ms, marker.offset, marker.coordinator_epoch
+        parts.append(_PRODUCER.pack(producer_id, *fields, len(producer.batches)))
         for batch in producer.batches:
             outcome = batch.appended.base_offset, batch.appended.end_offset, batch.appended.append_time_ms
             parts.append(_BATCH.pack(batch.base_sequence, batch.last_sequence, *outcome))
-    body = b"".join(parts)
+    parts.extend(_OPEN.pack(*each) for each in opened.items())
+    body = b"".join([*parts, aborted])
     return _ENVELOPE.pack(_MARK, crc32c(body)) + body
 
 
@@ -83,7 +88,8 @@ def decode(content: bytes, directory: Path) -> LogState | None:
         return None
 
     state = LogState(directory)
-    state.end_offset, state.producers.highest_forgotten_id, segments, epochs, producers = take(_HEADER)
+    state.end_offset, state.producers.highest_forgotten_id, *counts = take(_HEADER)
+    segments, epochs, producers, opened, aborted_bytes = counts
     for _ in range(segments):
         segment = state.next_segment()
         adopt_summary(segment, body[position : position + _SEGMENT.size])
@@ -96,8 +102,12 @@ def decode(content: bytes, directory: Path) -> LogState | None:
     for _ in range(epochs):
         state.epochs.begin(*take(_EPOCH))
     for _ in range(producers):
-        producer_id, epoch, last_append_ms, count = take(_PRODUCER)
+        producer_id, epoch, last_append_ms, marker_offset, coordinator_epoch, count = take(_PRODUCER)
         rows = [take(_BATCH) for _ in range(count)]
         batches = [SequencedBatch(first, last, Appended(*outcome)) for first, last, *outcome in rows]
-        state.producers.by_id[producer_id] = Producer(epoch, last_append_ms, batches)
+        marker = Marker(marker_offset, coordinator_epoch) if marker_offset >= 0 else None
+        state.producers.by_id[producer_id] = Producer(epoch, last_append_ms, batches, marker)
+    for _ in range(opened):
+        state.transactions.begin(*take(_OPEN))
+    state.transactions.aborted.entries = bytearray(body[position : position + aborted_bytes])
     return state

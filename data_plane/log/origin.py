@@ -5,10 +5,10 @@ from pathlib import Path
 from data_plane.log.epochs import NO_EPOCH
 from data_plane.log.layout import DIRECTORY_LEVELS, ORIGIN_NAME
 from data_plane.log.state import LogState
-from data_plane.producers import Appended, Producer, SequencedBatch
+from data_plane.producers import Appended, Marker, Producer, SequencedBatch
 from headrace_core.checked_file import load_checked, save_checked
 from headrace_core.disk import Disk
-from headrace_core.generated.log_pb2 import LogOrigin, SavedBatch
+from headrace_core.generated.log_pb2 import LogOrigin, SavedBatch, SavedMarker, SavedProducer
 
 FORMAT_VERSION = 1
 
@@ -17,21 +17,26 @@ def first_origin() -> LogOrigin:
     return LogOrigin(epoch=NO_EPOCH, highest_producer_id=-1)
 
 
-def origin_of(state: LogState) -> LogOrigin:
-    start_offset, producers = state.start_offset, state.producers
+def origin_of(state: LogState, start_offset: int, clean_offset: int) -> LogOrigin:
+    producers = state.producers
     origin = LogOrigin(
         start_offset=start_offset,
         epoch=NO_EPOCH,
-        clean_offset=state.clean_offset,
+        clean_offset=clean_offset,
         highest_producer_id=max([producers.highest_forgotten_id, *producers.by_id]),
     )
     for epoch, offset in state.epochs.starts:
         if offset < start_offset:
             origin.epoch, origin.epoch_start_offset = epoch, offset
     for producer_id, producer in producers.by_id.items():
-        if batches := [_saved(each) for each in producer.batches if each.appended.end_offset <= start_offset]:
+        batches = [_saved(each) for each in producer.batches if each.appended.end_offset <= start_offset]
+        marker = None
+        if producer.marker is not None and producer.marker.offset < start_offset:
+            marker = SavedMarker(offset=producer.marker.offset, coordinator_epoch=producer.coordinator_epoch)
+        if batches or marker is not None:
+            epoch, last_append_ms = producer.epoch, producer.last_append_ms
             origin.producers.add(
-                id=producer_id, epoch=producer.epoch, last_append_ms=producer.last_append_ms, batches=batches
+                id=producer_id, epoch=epoch, last_append_ms=last_append_ms, batches=batches, marker=marker
             )
     return origin
 
@@ -43,7 +48,7 @@ def state_at(origin: LogOrigin, directory: Path) -> LogState:
     state.epochs.begin(origin.epoch, origin.epoch_start_offset)
     state.producers.highest_forgotten_id = origin.highest_producer_id
     for each in origin.producers:
-        state.producers.by_id[each.id] = Producer(each.epoch, each.last_append_ms, list(map(_restored, each.batches)))
+        state.producers.by_id[each.id] = _restored_producer(each)
     return state
 
 
@@ -66,6 +71,11 @@ def _saved(batch: SequencedBatch) -> SavedBatch:
         end_offset=batch.appended.end_offset,
         append_time_ms=batch.appended.append_time_ms,
     )
+
+
+def _restored_producer(saved: SavedProducer) -> Producer:
+    marker = Marker(saved.marker.offset, saved.marker.coordinator_epoch) if saved.HasField("marker") else None
+    return Producer(saved.epoch, saved.last_append_ms, list(map(_restored, saved.batches)), marker)
 
 
 def _restored(saved: SavedBatch) -> SequencedBatch:

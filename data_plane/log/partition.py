@@ -83,7 +83,7 @@ class PartitionLog:
 
     @property
     def state(self) -> LogState:
-        """For the rules of retention and cleaning to look at."""
+        """For the rules of retention, cleaning and transactions to look at."""
         return self._state
 
     @property
@@ -134,6 +134,7 @@ class PartitionLog:
 
     def note_committed(self, offset: int) -> None:
         self._state.committed_offset = offset
+        self._state.transactions.note_committed(offset)
 
     def note_damage(self, offset: int) -> None:
         self.damaged_from = offset if self.damaged_from is None else min(self.damaged_from, offset)
@@ -184,7 +185,7 @@ class PartitionLog:
 
     def rest(self, producer_cutoff_ms: int) -> None:
         """Gives up the memory and files that were not needed since the last call, and forgets silent producers."""
-        self._state.producers.expire(producer_cutoff_ms)
+        self._state.producers.expire(producer_cutoff_ms, self._state.transactions.open)
         for segment in self._state.segments:
             if segment.rest():
                 self._files.close(segment)

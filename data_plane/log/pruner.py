@@ -33,7 +33,7 @@ class Pruner:
         self.saved_start_offset = state.deleted_offset
         self.delete_delay_ms = 0
         self.on_saved: Callable[[], None] | None = None
-        self._saved_clean_offset = state.clean_offset
+        self.saved_clean_offset = state.clean_offset
         self._disk = disk
         self._state = state
         self._files = files
@@ -44,7 +44,7 @@ class Pruner:
     @property
     def needs_saving(self) -> bool:
         state = self._state
-        has_moved = (state.deleted_offset, state.clean_offset) != (self.saved_start_offset, self._saved_clean_offset)
+        has_moved = (state.deleted_offset, state.clean_offset) != (self.saved_start_offset, self.saved_clean_offset)
         return not state.is_retired and (has_moved or bool(self._segments_before(state.start_offset)))
 
     def trim(self, start_offset: int) -> None:
@@ -64,8 +64,7 @@ class Pruner:
         async with self._lock:
             if not self.needs_saving:
                 return
-            origin = origin_of(self._state)
-            origin.start_offset = self._state.deleted_offset
+            origin = origin_of(self._state, self._state.deleted_offset, self._state.clean_offset)
             if any(each is self._state.segments[-1] for each in self._segments_before(origin.start_offset)):
                 with suppress(Refusal):  # The log has reported it.
                     self._roll()
@@ -75,8 +74,9 @@ class Pruner:
                 _logger.error("Cannot save the start of %s: %s", self._state.directory, error)
                 await self._delete_before(origin.start_offset, 0)  # A full disk needs the room first.
                 return
-            self.saved_start_offset, self._saved_clean_offset = origin.start_offset, origin.clean_offset
+            self.saved_start_offset, self.saved_clean_offset = origin.start_offset, origin.clean_offset
             await self._delete_before(origin.start_offset, self.delete_delay_ms)
+            self._state.forget_aborted_before(origin.clean_offset)
         if self.on_saved is not None:
             self.on_saved()
 

@@ -39,6 +39,7 @@ def recover_log(disk: Disk, directory: Path, index_interval_bytes: int, now_ms: 
     if state.clean_offset < origin.clean_offset:  # What is written there next is not clean.
         origin.clean_offset = state.clean_offset
         save_origin(disk, directory, origin)
+    state.forget_aborted_before(state.clean_offset)
     return state
 
 

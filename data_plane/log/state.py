@@ -6,10 +6,12 @@ from typing import Final
 from data_plane.log.epochs import LeaderEpochs
 from data_plane.log.layout import segment_path
 from data_plane.log.segment import Segment
+from data_plane.log.transactions import Transactions
 from data_plane.producers import Appended, Producers
 from headrace_core.dotted import INT64_MAX
 from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.records.batch import Batch
+from headrace_core.records.markers import read_marker
 
 
 class LogState:
@@ -19,6 +21,7 @@ class LogState:
         self.segments: Final[list[Segment]] = []
         self.epochs: Final = LeaderEpochs()
         self.producers: Final = Producers()
+        self.transactions: Final = Transactions()
         self.start_offset = 0  # The first segment may begin before it, and it may lie inside a batch.
         self.end_offset = 0
         self.clean_offset = 0  # Below it no two records have the same key.
@@ -52,9 +55,20 @@ class LogState:
         )
         self.segments[-1].add(batch, index_interval_bytes, now_ms)
         self.epochs.begin(batch.leader_epoch, appended.base_offset)
-        self.producers.apply(batch, appended, now_ms)
+        if batch.is_control:
+            commits, coordinator_epoch = read_marker(batch)
+            self.producers.apply_marker(batch, coordinator_epoch, now_ms)
+            self.transactions.end(batch.producer_id, appended.base_offset, commits)
+        else:
+            self.producers.apply(batch, appended, now_ms)
+            if batch.is_transactional and batch.record_count > 0:  # The cleaner keeps no marker for an emptied one.
+                self.transactions.begin(batch.producer_id, appended.base_offset)
         self.end_offset = appended.end_offset
         return appended
+
+    def forget_aborted_before(self, clean_offset: int) -> None:
+        """The cleaner has removed their records. An entry that outlived its marker would hide later transactions."""
+        self.transactions.aborted.forget_before(max(clean_offset, self.first_offset))
 
     def segment_number(self, offset: int) -> int:
         """The index in `segments` of the one that holds `offset`; the nearest, if the offset is outside the log."""

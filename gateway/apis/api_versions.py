@@ -7,6 +7,8 @@ from gateway.protocol.generated import api_versions as wire
 from headrace_core.errors import ErrorCode
 
 _SOFTWARE_NAMED_FROM = 3
+_FEATURE_LEVEL_0_FROM = 4
+_TRANSACTIONS = "transaction.version"
 _SOFTWARE_NAME = re.compile(r"[a-zA-Z0-9]([a-zA-Z0-9.-]*[a-zA-Z0-9])?")
 
 
@@ -20,7 +22,13 @@ def listing(others: list[Api]) -> Api:
         names = (request.client_software_name, request.client_software_version)
         if exchange.version >= _SOFTWARE_NAMED_FROM and not all(map(_SOFTWARE_NAME.fullmatch, names)):
             return wire.ApiVersionsResponse(error_code=ErrorCode.INVALID_REQUEST)
-        return wire.ApiVersionsResponse(api_keys=served)
+        lowest = 0 if exchange.version >= _FEATURE_LEVEL_0_FROM else 1  # Older clients cannot read a 0.
+        return wire.ApiVersionsResponse(
+            api_keys=served,
+            supported_features=[wire.SupportedFeatureKey(name=_TRANSACTIONS, min_version=lowest, max_version=2)],
+            finalized_features_epoch=0,
+            finalized_features=[wire.FinalizedFeatureKey(name=_TRANSACTIONS, min_version_level=2, max_version_level=2)],
+        )
 
     own = Api(wire.API_KEY, wire.VERSIONS, wire.FLEXIBLE_FROM, wire.ApiVersionsRequest.read, api_versions)
     served = [_describe(api) for api in sorted([own, *others], key=lambda api: api.key)]

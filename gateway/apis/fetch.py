@@ -12,6 +12,7 @@ from gateway.protocol.generated.fetch import (
     API_KEY,
     FLEXIBLE_FROM,
     VERSIONS,
+    AbortedTransaction,
     FetchableTopicResponse,
     FetchRequest,
     FetchResponse,
@@ -23,7 +24,7 @@ from headrace_core.broker.interface import Read
 from headrace_core.errors import ErrorCode, Refusal, Unavailable
 from headrace_core.metadata.image import Topic
 
-_READ_COMMITTED: Final = 1
+READ_COMMITTED: Final = 1
 _FROM_FOLLOWERS_FROM_VERSION: Final = 11
 
 
@@ -51,6 +52,9 @@ async def fetch(request: FetchRequest, exchange: Exchange) -> FetchResponse:
 
     served = [read for read in reads if read.error_code == 0]
     if served:
+        if request.isolation_level == READ_COMMITTED:
+            for read in served:
+                read.is_isolated = True
         has_news = len(served) < len(reads) or (request.rack_id != "" and _has_redirects(served))
         max_wait_ms = 0 if has_news else request.max_wait_ms
         max_bytes = min(request.max_bytes, cluster.fetch_max_bytes)
@@ -120,14 +124,19 @@ def _respond(
                 partition_index=position.partition,
                 error_code=read.error_code,
                 high_watermark=read.high_watermark,
-                last_stable_offset=read.high_watermark,
+                last_stable_offset=read.stable_offset,
                 log_start_offset=read.log_start_offset,
-                aborted_transactions=[] if request.isolation_level == _READ_COMMITTED else None,
+                aborted_transactions=_aborted_in(read) if request.isolation_level == READ_COMMITTED else None,
                 preferred_read_replica=follower_id,
                 records=read.records,
             )
         )
     return response
+
+
+def _aborted_in(read: Read) -> list[AbortedTransaction]:
+    pairs = read.aborted or []
+    return [AbortedTransaction(producer_id=pairs[at], first_offset=pairs[at + 1]) for at in range(0, len(pairs), 2)]
 
 
 def _add_leader_hints(response: FetchResponse, hints: LeaderHints) -> None:

@@ -1,27 +1,26 @@
 """FindCoordinator."""
 
-from functools import cache, partial
-
-from gateway import admin, groups
+from gateway import admin, coordinators
 from gateway.exchange import Api, Exchange
 from gateway.protocol.generated import find_coordinator as wire
-from headrace_core.coordinator.kinds import shard_of
 from headrace_core.errors import ErrorCode, Refusal
 
 _GROUP = 0
+_TRANSACTION = 1
 _BATCHED_FROM_VERSION = 4
 
 
 async def find_coordinator(request: wire.FindCoordinatorRequest, exchange: Exchange) -> wire.FindCoordinatorResponse:
     keys = request.coordinator_keys if exchange.version >= _BATCHED_FROM_VERSION else [request.key]
     found = [wire.Coordinator(key=key, node_id=-1, port=-1) for key in keys]
+    session = exchange.session
+    shards = {_GROUP: session.cluster.groups, _TRANSACTION: session.cluster.transactions}.get(request.key_type)
     try:
-        if request.key_type != _GROUP:
-            raise Refusal(ErrorCode.COORDINATOR_NOT_AVAILABLE, "This cluster has coordinators only for groups.")
-        topic = await groups.state_topic(exchange)
-        front_of = cache(partial(groups.front_of, exchange))
+        if shards is None:
+            raise Refusal(ErrorCode.INVALID_REQUEST, "This cluster has coordinators only for groups and transactions.")
+        await coordinators.ensure_state_topic(exchange, shards.kind)
         for each in found:
-            if (front := front_of(shard_of(topic, exchange.session.tenant, each.key))) is None:
+            if (front := coordinators.front_of(exchange, shards.shard_of(session.tenant, each.key))) is None:
                 raise Refusal(ErrorCode.COORDINATOR_NOT_AVAILABLE, "No broker is live.")
             each.node_id, each.host, each.port = front.broker.id, front.host, front.port
     except Refusal as refusal:

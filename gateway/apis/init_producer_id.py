@@ -1,20 +1,32 @@
-"""InitProducerId: an idempotent producer gets a new id each time that it asks, as in Kafka."""
+"""InitProducerId: without a transactional id, a producer gets a new id each time that it asks, as in Kafka."""
 
+from gateway import transactions
 from gateway.exchange import Api, Exchange
 from gateway.protocol.generated import init_producer_id as wire
 from headrace_core.errors import ErrorCode, Refusal
+from headrace_core.generated.transactions_pb2 import InitProducer, TransactionCall
+
+_FENCED_FROM_VERSION = 4
 
 
 async def init_producer_id(request: wire.InitProducerIdRequest, exchange: Exchange) -> wire.InitProducerIdResponse:
     try:
-        if request.transactional_id == "" or (request.producer_id == -1) != (request.producer_epoch == -1):
+        if (request.producer_id == -1) != (request.producer_epoch == -1):
             raise Refusal(ErrorCode.INVALID_REQUEST)
-        if request.transactional_id is not None:
-            raise Refusal(ErrorCode.COORDINATOR_NOT_AVAILABLE)
-        producer_id = await exchange.session.cluster.producer_ids.take()
+        if request.transactional_id is None:
+            producer_id = await exchange.session.cluster.producer_ids.take()
+            return wire.InitProducerIdResponse(producer_id=producer_id, producer_epoch=0)
+        call = TransactionCall(
+            transactional_id=request.transactional_id,
+            producer_id=request.producer_id,
+            producer_epoch=request.producer_epoch,
+            init=InitProducer(timeout_ms=request.transaction_timeout_ms),
+        )
+        reply = await transactions.ask(exchange, call)
     except Refusal as refusal:
-        return wire.InitProducerIdResponse(error_code=refusal.code, producer_epoch=-1)
-    return wire.InitProducerIdResponse(producer_id=producer_id, producer_epoch=0)
+        code = transactions.code_of(refusal, exchange.version >= _FENCED_FROM_VERSION)
+        return wire.InitProducerIdResponse(error_code=code, producer_epoch=-1)
+    return wire.InitProducerIdResponse(producer_id=reply.producer_id, producer_epoch=reply.producer_epoch)
 
 
 # Version 6 is for two-phase commit, which Kafka itself does not advertise.

@@ -1,24 +1,18 @@
-"""ListGroups: clients ask every broker, so each port lists only the shards that it stands for."""
+"""ListGroups."""
 
-from gateway import groups
+from gateway import coordinators, groups
 from gateway.exchange import Api, Exchange
 from gateway.protocol.generated import list_groups as wire
-from headrace_core.coordinator.kinds import GROUPS
 from headrace_core.errors import Refusal
 from headrace_core.generated import groups_pb2 as messages
 from headrace_core.generated.groups_pb2 import GroupCall
 
 
 async def list_groups(request: wire.ListGroupsRequest, exchange: Exchange) -> wire.ListGroupsResponse:
-    cluster = exchange.session.cluster
-    if GROUPS.topic(cluster.view.image) is None:
-        await cluster.freshness.catch_up()
-    topic, found = GROUPS.topic(cluster.view.image), list[messages.GroupDescription]()
+    found = list[messages.GroupDescription]()
     try:
-        for shard in range(len(topic.partitions)) if topic is not None else []:
-            front = groups.front_of(exchange, shard)
-            if topic is not None and front is not None and front.broker.id == exchange.session.broker_id:
-                found += (await groups.ask_shard(exchange, topic, shard, GroupCall(list=messages.Plain()))).groups
+        for shard in await coordinators.own_shards(exchange, exchange.session.cluster.groups):
+            found += (await groups.ask_shard(exchange, shard, GroupCall(list=messages.Plain()))).groups
     except Refusal as refusal:
         return wire.ListGroupsResponse(error_code=refusal.code)
     states, kinds = ({each.lower() for each in names} for names in (request.states_filter, request.types_filter))

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from gateway.apis.fetch import READ_COMMITTED
 from gateway.exchange import Api, Exchange
 from gateway.lookup import Lookup
 from gateway.protocol.generated import list_offsets as wire
@@ -66,6 +67,7 @@ def _plan(request: wire.ListOffsetsRequest, version: int, lookup: Lookup) -> tup
                 query = OffsetQuery(
                     topic_id=topic.id, partition=index, leader_epoch=topic.partitions[index].leader_epoch
                 )
+                query.is_isolated = request.isolation_level == READ_COMMITTED
                 if landmark is None:
                     query.timestamp_ms = wanted.timestamp
                 else:

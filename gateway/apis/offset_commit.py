@@ -1,6 +1,6 @@
 """OffsetCommit."""
 
-from gateway import groups
+from gateway import coordinators, groups
 from gateway.exchange import Api, Exchange
 from gateway.protocol.generated import offset_commit as wire
 from gateway.protocol.message import ZERO_UUID
@@ -32,7 +32,7 @@ async def _commit(request: wire.OffsetCommitRequest, response: wire.OffsetCommit
     named = (
         (asked.name, asked.topic_id, each.partition_index) for asked in request.topics for each in asked.partitions
     )
-    lookup = await groups.look_up(exchange, named)
+    lookup = await coordinators.look_up(exchange, named)
     call = GroupCall(group_id=request.group_id, generation=request.generation_id_or_member_epoch)
     call.member.member_id, call.member.instance_id = request.member_id, request.group_instance_id or ""
     pending = []

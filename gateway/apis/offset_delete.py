@@ -1,6 +1,6 @@
 """OffsetDelete."""
 
-from gateway import groups
+from gateway import coordinators, groups
 from gateway.exchange import Api, Exchange
 from gateway.protocol.generated import offset_delete as wire
 from gateway.protocol.message import ZERO_UUID
@@ -14,7 +14,7 @@ async def offset_delete(request: wire.OffsetDeleteRequest, exchange: Exchange) -
     named = ((asked.name, ZERO_UUID, each.partition_index) for asked in request.topics for each in asked.partitions)
     try:
         call = GroupCall(group_id=groups.require_id(request.group_id), delete_offsets=messages.Offsets())
-        lookup = await groups.look_up(exchange, named)
+        lookup = await coordinators.look_up(exchange, named)
         for asked in request.topics:
             topic = lookup.topic(asked.name)
             results = [

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-from gateway import groups
+from gateway import coordinators, groups
 from gateway.exchange import Api, Exchange
 from gateway.lookup import Lookup
 from gateway.protocol.generated import offset_fetch as wire
@@ -15,43 +15,51 @@ from headrace_core.generated.groups_pb2 import GroupCall
 _TOP_LEVEL_ERROR_FROM_VERSION = 2
 _BATCHED_FROM_VERSION = 8
 _NO_OFFSET = messages.CommittedOffset(offset=-1, leader_epoch=-1)
+_UNSTABLE = messages.CommittedOffset(offset=-1, leader_epoch=-1)  # Told apart by identity.
 
 
 async def offset_fetch(request: wire.OffsetFetchRequest, exchange: Exchange) -> wire.OffsetFetchResponse:
     if exchange.version >= _BATCHED_FROM_VERSION:
         distinct = {group.group_id: group for group in request.groups}.values()
-        return wire.OffsetFetchResponse(groups=[await _fetch(group, exchange) for group in distinct])
+        return wire.OffsetFetchResponse(groups=[await _fetch(group, request, exchange) for group in distinct])
     group = wire.OffsetFetchRequestGroup(group_id=request.group_id, topics=None)
     if request.topics is not None:
         group.topics = [
             wire.OffsetFetchRequestTopics(name=each.name, partition_indexes=each.partition_indexes)
             for each in request.topics
         ]
-    fetched = await _fetch(group, exchange)
+    fetched = await _fetch(group, request, exchange)
     if fetched.error_code and exchange.version < _TOP_LEVEL_ERROR_FROM_VERSION:
         fetched.topics = [_topic(each, {}, fetched.error_code) for each in group.topics or []]
     return wire.OffsetFetchResponse(error_code=fetched.error_code, topics=list(map(_in_old_shape, fetched.topics)))
 
 
-async def _fetch(group: wire.OffsetFetchRequestGroup, exchange: Exchange) -> wire.OffsetFetchResponseGroup:
+async def _fetch(
+    group: wire.OffsetFetchRequestGroup, request: wire.OffsetFetchRequest, exchange: Exchange
+) -> wire.OffsetFetchResponseGroup:
     if group.topics is not None:
         group.topics = _without_repeats(group.topics)
     call = GroupCall(
         group_id=group.group_id,
         member=messages.Identity(member_id=group.member_id or ""),
         generation=group.member_epoch,
-        fetch_offsets=messages.FetchOffsets(),
+        fetch_offsets=messages.FetchOffsets(must_be_stable=request.require_stable),
     )
     try:
-        lookup = await groups.look_up(exchange, ((each.name, each.topic_id, 0) for each in group.topics or []))
+        lookup = await coordinators.look_up(exchange, ((each.name, each.topic_id, 0) for each in group.topics or []))
         for each in group.topics or []:
             if (topic := lookup.topic(each.name, each.topic_id)) is not None:
                 call.fetch_offsets.wanted.topics.add(topic_id=topic.id, partitions=each.partition_indexes)
         found: dict[bytes, dict[int, messages.CommittedOffset]] = defaultdict(dict)
-        for offset in (await groups.ask(exchange, call)).offsets:
+        reply = await groups.ask(exchange, call)
+        for offset in reply.offsets:
             found[offset.topic_id][offset.partition] = offset
+        for share in reply.unstable:
+            for index in share.partitions:
+                if group.topics is not None or index in found.get(share.topic_id, ()):
+                    found[share.topic_id][index] = _UNSTABLE
         if group.topics is None:
-            lookup = await groups.look_up(exchange, (("", topic_id, 0) for topic_id in found))
+            lookup = await coordinators.look_up(exchange, (("", topic_id, 0) for topic_id in found))
     except Refusal as refusal:
         return wire.OffsetFetchResponseGroup(group_id=group.group_id, error_code=refusal.code)
     response = wire.OffsetFetchResponseGroup(group_id=group.group_id)
@@ -90,7 +98,7 @@ def _topic(
             committed_offset=(offset := offsets.get(index, _NO_OFFSET)).offset,
             committed_leader_epoch=offset.leader_epoch,
             metadata=offset.metadata,
-            error_code=error_code,
+            error_code=ErrorCode.UNSTABLE_OFFSET_COMMIT if offset is _UNSTABLE else error_code,
         )
         for index in asked.partition_indexes
     ]

@@ -21,6 +21,7 @@ from gateway.protocol.generated.produce import (
 from headrace_core.broker.interface import Append
 from headrace_core.buffers import Slice
 from headrace_core.errors import ErrorCode, Refusal
+from headrace_core.generated.data_plane_pb2 import TransactionTag
 from headrace_core.metadata.image import PartitionKey, Topic
 from headrace_core.records.batch import ZSTD, Batch
 from headrace_core.records.validation import (
@@ -33,6 +34,8 @@ from headrace_core.records.validation import (
 from headrace_core.topic_config import TopicConfig
 
 _ZSTD_FROM_VERSION: Final = 7
+_ABORTABLE_FROM_VERSION: Final = 11
+_TRANSACTION_VERSION_2_FROM_VERSION: Final = 12
 _MAX_BYTES_CHECKED_ON_THE_LOOP: Final = 4 * 1024 * 1024
 _MAX_EXPANDED_ON_THE_LOOP: Final = 2 * 1024 * 1024
 
@@ -128,7 +131,10 @@ class _Production:
         self.settle_one()
 
     def refuse(self, result: PartitionProduceResponse, refusal: Refusal) -> None:
-        result.error_code = refusal.code
+        is_too_new = (
+            refusal.code == ErrorCode.TRANSACTION_ABORTABLE and self._exchange.version < _ABORTABLE_FROM_VERSION
+        )
+        result.error_code = ErrorCode.INVALID_TXN_STATE if is_too_new else refusal.code
         result.error_message = refusal.message or None
         self._first_error = self._first_error or refusal.code
 
@@ -154,13 +160,19 @@ class _Production:
             batch = check_framing(Slice.copy_of(b"") if records is None else records, config.max_message_bytes)
             if batch.codec == ZSTD and self._exchange.version < _ZSTD_FROM_VERSION:
                 raise Refusal(ErrorCode.UNSUPPORTED_COMPRESSION_TYPE, "zstd needs version 7 of Produce.")
-            if batch.is_transactional:
-                raise Refusal(ErrorCode.INVALID_TXN_STATE, "The producer has no open transaction.")
+            if batch.is_transactional and not self._request.transactional_id:
+                raise Refusal(ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED, "The request has no transactional id.")
         except Refusal as refusal:
             self.refuse(result, refusal)
             return
         self._is_cheap = self._is_cheap and is_cheap_to_check(batch) and not needs_recompression(batch, config)
-        self._writes.append(_Write(self, self._request, topic, batch, config, result))
+        write = _Write(self, self._request, topic, batch, config, result)
+        if batch.is_transactional:
+            is_version_2 = self._exchange.version >= _TRANSACTION_VERSION_2_FROM_VERSION
+            write.transaction = TransactionTag(
+                transactional_id=self._request.transactional_id or "", is_version_2=is_version_2
+            )
+        self._writes.append(write)
 
 
 def _add_leader_hints(response: ProduceResponse, hints: LeaderHints) -> None:

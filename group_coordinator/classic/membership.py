@@ -120,6 +120,14 @@ class ClassicMembership:
         if self._group.state == _COMPLETING:
             raise Refusal(ErrorCode.REBALANCE_IN_PROGRESS)
 
+    def check_transactional_commit(self, request: GroupCall) -> None:
+        """A producer that names no member is fenced only by its transactional id, as before KIP-447."""
+        is_nameless = request.generation < 0 and not (request.member.member_id or request.member.instance_id)
+        if is_nameless or (request.generation < 0 and self._group.state == _EMPTY):
+            self._save()
+        else:
+            self._renew(self._require_current(request))
+
     def check_fetch(self, request: GroupCall) -> None:
         """Anyone may."""
 

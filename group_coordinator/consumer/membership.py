@@ -6,7 +6,7 @@ from hashlib import sha256
 
 from group_coordinator.consumer.assignors import ASSIGNORS, DEFAULT_ASSIGNOR
 from group_coordinator.consumer.member import AWAY, Member, partitions_of, share_of
-from group_coordinator.consumer.subscriptions import Subscription, matcher, resolve
+from group_coordinator.consumer.subscriptions import Subscription, resolve
 from group_coordinator.context import Context, label_of
 from group_coordinator.timeline import Timeline
 from headrace_core.coordinator.machine import MAX_RECORD_BYTES, TRUST_MS
@@ -14,6 +14,7 @@ from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.generated import groups_pb2 as messages
 from headrace_core.generated.groups_pb2 import GroupCall, GroupKey, Identity, Trigger
 from headrace_core.metadata.image import PartitionKey
+from headrace_core.patterns import matcher
 
 JOINING = 0
 _LEAVING = -1
@@ -102,6 +103,10 @@ class ConsumerMembership:
 
     def check_commit(self, request: GroupCall) -> None:
         if request.generation >= 0 or self._members:
+            self._check_epoch(request)
+
+    def check_transactional_commit(self, request: GroupCall) -> None:
+        if request.generation >= 0 or (self._members and (request.member.member_id or request.member.instance_id)):
             self._check_epoch(request)
 
     def check_fetch(self, request: GroupCall) -> None:

@@ -1,1 +1,4 @@
-"""How a service reaches a broker: the `interface`, its `remote` implementation, and `brokers`, which picks one."""
+"""How a service reaches a broker: the `interface`, its `remote` implementation, and `brokers`, which picks one.
+
+`writes` has the appends that a service makes for itself.
+"""

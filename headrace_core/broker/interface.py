@@ -17,10 +17,15 @@ from headrace_core.generated.data_plane_pb2 import (
     OffsetQuery,
     OffsetResult,
     PartitionToTrim,
+    ProducersQuery,
+    ProducersResult,
+    TransactionTag,
     TrimResult,
 )
 from headrace_core.records.batch import Batch
 
+ALL_REPLICAS: Final = -1
+"""As `acks`."""
 PASSING_REFUSALS: Final = frozenset(
     {ErrorCode.NOT_LEADER_OR_FOLLOWER, ErrorCode.NOT_ENOUGH_REPLICAS, ErrorCode.KAFKA_STORAGE_ERROR}
 )
@@ -44,6 +49,7 @@ class Append:
         self.batch = batch
         self.acks: Final = acks
         self.timeout_ms: Final = timeout_ms
+        self.transaction: TransactionTag | None = None
 
     @abstractmethod
     def succeed(self, base_offset: int, append_time_ms: int, log_start_offset: int) -> None: ...
@@ -62,15 +68,18 @@ class Read:
         self.leader_epoch: Final = leader_epoch
         self.offset: Final = offset
         self.max_bytes: Final = max_bytes
+        self.is_isolated = False
         self.error_code = 0
         self.high_watermark = -1
+        self.stable_offset = -1
+        self.aborted: list[int] | None = None
         self.log_start_offset = -1
         self.records: Chunk = b""
 
 
 class Broker(Protocol):
     def append(self, append: Append) -> None:
-        """Appends reach a partition in the order of these calls."""
+        """Appends reach a partition in the order of these calls, except that a transactional batch may wait."""
 
     async def read(self, reads: list[Read], max_wait_ms: int, min_bytes: int, max_bytes: int) -> None:
         """Waits for `min_bytes` or an error. The first batch is returned whatever its size. Raises `Unavailable`."""
@@ -79,6 +88,9 @@ class Broker(Protocol):
         """Raises `Unavailable`."""
 
     async def find_epoch_ends(self, queries: list[EpochQuery]) -> list[EpochEnd]:
+        """Raises `Unavailable`."""
+
+    async def describe_producers(self, queries: list[ProducersQuery]) -> list[ProducersResult]:
         """Raises `Unavailable`."""
 
     async def trim(self, partitions: list[PartitionToTrim], timeout_ms: int) -> list[TrimResult]:

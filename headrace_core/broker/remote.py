@@ -8,7 +8,7 @@ from headrace_core.broker.remote_reads import RemoteReads
 from headrace_core.errors import Unavailable
 from headrace_core.generated import data_plane_pb2 as calls
 from headrace_core.metadata.view import MetadataView
-from headrace_core.rpc.methods import DESCRIBE_REPLICAS, FIND_EPOCH_ENDS, LIST_OFFSETS, TRIM
+from headrace_core.rpc.methods import DESCRIBE_PRODUCERS, DESCRIBE_REPLICAS, FIND_EPOCH_ENDS, LIST_OFFSETS, TRIM
 from headrace_core.rpc.transport import Request, Response, Transport, Unary
 from headrace_core.tasks import race
 
@@ -48,6 +48,10 @@ class RemoteBroker:
     async def find_epoch_ends(self, queries: list[calls.EpochQuery]) -> list[calls.EpochEnd]:
         request = calls.FindEpochEndsRequest(metadata_offset=self._view.image.offset, queries=queries)
         return list((await self._query(FIND_EPOCH_ENDS, request)).results)
+
+    async def describe_producers(self, queries: list[calls.ProducersQuery]) -> list[calls.ProducersResult]:
+        request = calls.DescribeProducersRequest(metadata_offset=self._view.image.offset, queries=queries)
+        return list((await self._query(DESCRIBE_PRODUCERS, request)).results)
 
     async def trim(self, partitions: list[calls.PartitionToTrim], timeout_ms: int) -> list[calls.TrimResult]:
         offset = self._view.image.offset

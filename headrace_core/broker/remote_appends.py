@@ -95,6 +95,7 @@ class RemoteAppends:
                 size=len(append.batch.data),
                 acks=append.acks,
                 timeout_ms=append.timeout_ms,
+                transaction=append.transaction,
             )
             records.append(append.batch.data.view)
         link.send(request, records)

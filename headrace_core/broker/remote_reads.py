@@ -44,6 +44,7 @@ class RemoteReads:
                 leader_epoch=read.leader_epoch,
                 offset=read.offset,
                 max_bytes=read.max_bytes,
+                is_isolated=read.is_isolated,
             )
         answer = await self._call(request)
         if isinstance(answer, Unavailable):
@@ -110,8 +111,11 @@ def _fill_in(reads: list[Read], response: ReadResponse, records: Slice) -> None:
     for read, result in zip(reads, response.results, strict=True):
         read.error_code = result.error_code
         read.high_watermark = result.high_watermark
+        read.stable_offset = result.stable_offset
         read.log_start_offset = result.log_start_offset
         size = result.size
         if size > 0:
             read.records = records.view[position : position + size]
             position += size
+            if read.is_isolated:
+                read.aborted = result.aborted[:]

@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import closing, suppress
 
-from headrace_core.coordinator.kinds import Kind
+from headrace_core.coordinator.kinds import Kind, shard_of
 from headrace_core.errors import ErrorCode, Refusal, Unavailable
 from headrace_core.generated.coordinator_pb2 import CoordinateRequest, CoordinateResponse, ShardCall, ShardReply
 from headrace_core.metadata.image import Delta, MetadataImage, Node, PartitionKey
@@ -16,7 +16,7 @@ _RETRY_S = 0.02
 
 class ShardClient:
     def __init__(self, kind: Kind, view: MetadataView, transport: Transport, tasks: asyncio.TaskGroup) -> None:
-        self._kind = kind
+        self.kind = kind
         self._view = view
         self._transport = transport
         self._tasks = tasks
@@ -30,8 +30,17 @@ class ShardClient:
         for stream in self._streams.values():
             stream.task.cancel()
 
-    async def call(self, shard: PartitionKey, body: bytes, wait_ms: int = 0) -> bytes:
-        """It waits out a move of the shard, and repeats only what has surely not been done.
+    def shard_of(self, tenant: str, name: str) -> PartitionKey:
+        if (topic := self.kind.topic(self._view.image)) is None:
+            raise Refusal(ErrorCode.COORDINATOR_NOT_AVAILABLE, f"There is no {self.kind.topic_name} yet.")
+        return topic.id, shard_of(topic, tenant, name)
+
+    def all_shards(self) -> list[PartitionKey]:
+        topic = self.kind.topic(self._view.image)
+        return [] if topic is None else [(topic.id, index) for index in range(len(topic.partitions))]
+
+    async def call(self, shard: PartitionKey, body: bytes, wait_ms: int = 0, *, is_patient: bool = True) -> bytes:
+        """If it `is_patient` it waits out a move of the shard. It repeats only what has surely not been done.
 
         `wait_ms` is how long the machine itself may hold the call. Raises the machine's `Refusal`, or
         COORDINATOR_NOT_AVAILABLE with the outcome unknown.
@@ -46,13 +55,15 @@ class ShardClient:
                     return reply.body
                 if reply.error_code != ErrorCode.NOT_COORDINATOR:
                     raise Refusal(ErrorCode(reply.error_code), reply.error_message)
+            if not is_patient:
+                break
             await asyncio.sleep(_RETRY_S)
-        raise Refusal(ErrorCode.COORDINATOR_NOT_AVAILABLE, f"No {self._kind.role} answers.")
+        raise Refusal(ErrorCode.COORDINATOR_NOT_AVAILABLE, f"No {self.kind.role} answers.")
 
     def _stream_to(self, node: Node) -> "_Stream":
         stream = self._streams.get((node.id, node.epoch))
         if stream is None or stream.task.done():
-            stream = self._streams[node.id, node.epoch] = _Stream(self._kind, self._transport, node, self._tasks)
+            stream = self._streams[node.id, node.epoch] = _Stream(self.kind, self._transport, node, self._tasks)
         return stream
 
     def _follow_metadata(self, image: MetadataImage, delta: Delta) -> None:

@@ -8,36 +8,21 @@ import asyncio
 from collections.abc import Mapping
 from contextlib import suppress
 
-from headrace_core.broker.interface import PASSING_REFUSALS, Append, Broker, Read
+from headrace_core.broker.interface import PASSING_REFUSALS, Broker, Read
+from headrace_core.broker.writes import WRITE_TIMEOUT_MS, Write
 from headrace_core.buffers import Slice, join_chunks
 from headrace_core.errors import ErrorCode, Refusal, Unavailable
 from headrace_core.metadata.image import PartitionKey
 from headrace_core.metadata.view import MetadataView
-from headrace_core.records.batch import MAX_SEQUENCE, UNCOMPRESSED, Batch
+from headrace_core.records.batch import MAX_SEQUENCE, UNCOMPRESSED, Batch, split_batches
 from headrace_core.records.walk import Records, encode_record
 
 FENCE = {b"\0": b""}
 """Compaction keeps the latest, and with it the producer id of the latest owner."""
 
-_ALL_REPLICAS = -1
-_APPEND_TIMEOUT_MS = 5000
 _PATIENCE_S = 10
 _RETRY_S = 0.02
 _READ_BYTES = 1 << 20
-
-
-class _Write(Append):
-    def __init__(self, shard: PartitionKey, leader_epoch: int, batch: Batch) -> None:
-        super().__init__(shard[0], shard[1], leader_epoch, batch, _ALL_REPLICAS, _APPEND_TIMEOUT_MS)
-        self.outcome: asyncio.Future[int | Refusal] = asyncio.get_running_loop().create_future()
-
-    def succeed(self, base_offset: int, append_time_ms: int, log_start_offset: int) -> None:
-        if not self.outcome.done():
-            self.outcome.set_result(base_offset)
-
-    def fail(self, refusal: Refusal) -> None:
-        if not self.outcome.done():
-            self.outcome.set_result(refusal)
 
 
 class Journal:
@@ -54,7 +39,7 @@ class Journal:
 
     async def write(self, records: Mapping[bytes, bytes | None], now_ms: int) -> int:
         """Returns the first offset, once they are committed. Only one write may be under way."""
-        header = Batch.filler(0, len(records), -1)
+        header = Batch.header(len(records))
         header.set_producer(*self._producer, self._sequence)
         body = b"".join([encode_record(index, key, value) for index, (key, value) in enumerate(records.items())])
         batch = header.with_records(body, UNCOMPRESSED, len(records), now_ms, now_ms, False)
@@ -62,7 +47,7 @@ class Journal:
         async with asyncio.timeout(_PATIENCE_S):
             while True:
                 broker, leader_epoch = await self._find_leader()
-                broker.append(write := _Write(self._shard, leader_epoch, batch))
+                broker.append(write := Write(self._shard, leader_epoch, batch))
                 if not isinstance(outcome := await write.outcome, Refusal):
                     return outcome
                 if outcome.code not in PASSING_REFUSALS and outcome.code != ErrorCode.REQUEST_TIMED_OUT:
@@ -97,18 +82,17 @@ class Journal:
             partition = self._view.image.partition(*self._shard)
             if partition is not None and partition.leader in self._brokers:
                 return self._brokers[partition.leader], partition.leader_epoch
-            await self._view.reach(self._view.image.offset + 1, _APPEND_TIMEOUT_MS)
+            await self._view.reach(self._view.image.offset + 1, WRITE_TIMEOUT_MS)
 
 
 def _collect(batches: Slice, values: dict[bytes, bytes | None]) -> int:
     """Returns the offset after them."""
-    position = end_offset = 0
-    while position < len(batches):
-        batch = Batch(batches.part(position, Batch(batches.part(position, len(batches) - position)).size))
+    end_offset = 0
+    for batch in split_batches(batches):
         if not batch.has_valid_crc():
             raise Refusal(ErrorCode.CORRUPT_MESSAGE, f"its partition is damaged at offset {batch.base_offset}")
         records = Records(batch)
         while records.advance():
             values[bytes(records.key())] = records.value()
-        position, end_offset = position + batch.size, batch.end_offset
+        end_offset = batch.end_offset
     return end_offset

@@ -1,5 +1,6 @@
 """The coordinators that there are."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from crc32c import crc32c
@@ -7,8 +8,9 @@ from crc32c import crc32c
 from headrace_core.generated.coordinator_pb2 import CoordinateRequest, CoordinateResponse
 from headrace_core.metadata.image import INTERNAL_TENANT, MetadataImage, Topic
 from headrace_core.roles import Role
-from headrace_core.rpc.methods import COORDINATE_GROUPS
+from headrace_core.rpc.methods import COORDINATE_GROUPS, COORDINATE_TRANSACTIONS
 from headrace_core.rpc.transport import Streaming
+from headrace_core.settings import Settings
 
 STATE_TOPIC_CONFIGS = {
     "cleanup.policy": "compact",
@@ -25,14 +27,27 @@ class Kind:
     role: Role
     topic_name: str
     method: Streaming[CoordinateRequest, CoordinateResponse]
+    topic_shape: Callable[[Settings], tuple[int, int]]
+    """The partition count and the replication factor with which its topic is created."""
 
     def topic(self, image: MetadataImage) -> Topic | None:
         """It is created when it is first needed."""
         return image.topics_by_name.get((INTERNAL_TENANT, self.topic_name))
 
 
-GROUPS = Kind(Role.GROUP_COORDINATOR, "__group_state", COORDINATE_GROUPS)
-KINDS = (GROUPS,)
+GROUPS = Kind(
+    Role.GROUP_COORDINATOR,
+    "__group_state",
+    COORDINATE_GROUPS,
+    lambda settings: (settings.offsets_topic_num_partitions, settings.offsets_topic_replication_factor),
+)
+TRANSACTIONS = Kind(
+    Role.TXN_COORDINATOR,
+    "__transaction_state",
+    COORDINATE_TRANSACTIONS,
+    lambda settings: (settings.transaction_state_log_num_partitions, settings.transaction_state_log_replication_factor),
+)
+KINDS = (GROUPS, TRANSACTIONS)
 
 
 def shard_of(topic: Topic, tenant: str, name: str) -> int:

@@ -1,6 +1,6 @@
 """Between a coordinator's rules, which never wait, and the shard that performs their effects."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Awaitable, Callable, Hashable, Mapping
 from dataclasses import dataclass
 from random import Random
 from typing import Protocol
@@ -32,6 +32,10 @@ class Effects(Protocol):
     def image(self) -> MetadataImage: ...
 
     @property
+    def epoch(self) -> int:
+        """Of this ownership of the shard."""
+
+    @property
     def random(self) -> Random: ...
 
     def now_ms(self) -> int:
@@ -48,6 +52,9 @@ class Effects(Protocol):
 
     def reply(self, call: Call, outcome: Message | Refusal) -> None:
         """It leaves once all that has been written so far is committed."""
+
+    def send_errand(self, errand: Callable[[], Awaitable[None]], then: Callable[[], None]) -> None:
+        """Starts it once all that has been written so far is committed. It does not outlive the machine."""
 
     def wake_at(self, clock_ms: int, key: Hashable) -> None:
         """Has `Machine.wake` called. A key has one timer, and keeps the earlier time."""

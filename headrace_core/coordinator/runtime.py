@@ -1,10 +1,9 @@
 """Hosts the shards of one kind that the controller has given this process."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 
-from headrace_core.broker.brokers import Brokers
 from headrace_core.broker.interface import Broker
 from headrace_core.coordinator.journal import Journal
 from headrace_core.coordinator.kinds import Kind
@@ -13,41 +12,41 @@ from headrace_core.coordinator.shard import Shard, refuse
 from headrace_core.environment import Environment
 from headrace_core.errors import ErrorCode
 from headrace_core.generated.coordinator_pb2 import CoordinateRequest, CoordinateResponse, ShardReply
-from headrace_core.metadata.image import Delta, MetadataImage
+from headrace_core.metadata.image import Delta, MetadataImage, Topic
 from headrace_core.metadata.view import MetadataView
-from headrace_core.rpc.transport import Link, Routes, Transport
+from headrace_core.rpc.transport import Link, Routes
 
 
 class Runtime:
-    def __init__(self, kind: Kind, load: Load, view: MetadataView, environment: Environment) -> None:
+    def __init__(self, kind: Kind, view: MetadataView, environment: Environment) -> None:
         self._kind = kind
-        self._load = load
         self._view = view
         self._environment = environment
-        self._shards: dict[int, tuple[int, Shard, asyncio.Task[None]]] = {}  # With the epoch of each.
+        self._shards: dict[int, tuple[Shard, asyncio.Task[None]]] = {}
 
     def add_routes(self, routes: Routes) -> None:
         routes.add_streaming(self._kind.method, self._serve)
 
-    async def run(self, node_id: int, node_epoch: int, transport: Transport, local: Mapping[int, Broker]) -> None:
+    async def run(self, load: Load, node_id: int, node_epoch: int, brokers: Mapping[int, Broker]) -> None:
         """Runs until it is cancelled."""
+
+        def start(topic: Topic, index: int, epoch: int) -> None:
+            journal = partial(Journal, (topic.id, index), epoch, view=self._view, brokers=brokers)
+            shard = Shard(f"{topic.name}-{index}", epoch, load, journal, self._view, self._environment, tasks)
+            task = tasks.create_task(shard.run())
+            task.add_done_callback(partial(_close, shard))  # A task that is cancelled before it starts runs no code.
+            self._shards[index] = shard, task
+
         async with asyncio.TaskGroup() as tasks:
-            brokers = Brokers(self._view, transport, local, tasks)
-            follow = partial(self._follow_metadata, (node_id, node_epoch), brokers, tasks)
+            follow = partial(self._follow_metadata, (node_id, node_epoch), start)
             self._view.subscribe(follow)
             try:
                 await asyncio.Event().wait()
             finally:
                 self._view.unsubscribe(follow)
-                brokers.close()
 
     def _follow_metadata(
-        self,
-        incarnation: tuple[int, int],
-        brokers: Brokers,
-        tasks: asyncio.TaskGroup,
-        image: MetadataImage,
-        delta: Delta,
+        self, incarnation: tuple[int, int], start: Callable[[Topic, int, int], None], image: MetadataImage, delta: Delta
     ) -> None:
         if (topic := self._kind.topic(image)) is None:
             return
@@ -56,18 +55,14 @@ class Runtime:
             for (topic_id, index), owner in image.shard_owners.items()
             if topic_id == topic.id and (owner.node_id, owner.node_epoch) == incarnation
         }
-        for index, (epoch, shard, task) in list(self._shards.items()):
-            if owned.get(index) == epoch:
+        for index, (shard, task) in list(self._shards.items()):
+            if owned.get(index) == shard.epoch:
                 shard.note_metadata(delta)
             else:
                 del self._shards[index]
                 task.cancel()
         for index in sorted(owned.keys() - self._shards.keys()):
-            journal = partial(Journal, (topic.id, index), owned[index], view=self._view, brokers=brokers.by_id)
-            shard = Shard(f"{topic.name}-{index}", self._load, journal, self._view, self._environment)
-            task = tasks.create_task(shard.run())
-            task.add_done_callback(partial(_close, shard))  # A task that is cancelled before it starts runs no code.
-            self._shards[index] = owned[index], shard, task
+            start(topic, index, owned[index])
 
     async def _serve(self, link: Link[CoordinateResponse, CoordinateRequest]) -> None:
         replies = _Replies(link)
@@ -77,7 +72,7 @@ class Runtime:
             for each in request.calls:
                 call = Call(each.call_id, each.metadata_offset, each.body, replies.add)
                 if each.shard in self._shards:
-                    self._shards[each.shard][1].submit(call)
+                    self._shards[each.shard][0].submit(call)
                 else:
                     refuse(call, ErrorCode.NOT_COORDINATOR)
 

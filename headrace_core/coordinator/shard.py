@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections import deque
-from collections.abc import Callable, Hashable
+from collections.abc import Awaitable, Callable, Hashable
 from dataclasses import dataclass, field
 from random import Random
 
@@ -28,12 +28,13 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class _Round:
-    """One batch, and the replies that wait for it."""
+    """One batch, and what waits for it."""
 
     records: dict[bytes, bytes | None] = field(default_factory=dict)
     size: int = 0
     is_sealed: bool = False
     replies: list[tuple[Call, ShardReply]] = field(default_factory=list)
+    errands: list[tuple[Callable[[], Awaitable[None]], Callable[[], None]]] = field(default_factory=list)
 
 
 class Shard:
@@ -42,16 +43,21 @@ class Shard:
     def __init__(
         self,
         name: str,
+        epoch: int,
         load: Load,
         open_journal: Callable[[int], Journal],
         view: MetadataView,
         environment: Environment,
+        tasks: asyncio.TaskGroup,
     ) -> None:
+        self.epoch = epoch
         self._name = name
         self._load = load
         self._open_journal = open_journal
         self._view = view
         self._environment = environment
+        self._tasks = tasks
+        self._errands: dict[asyncio.Task[None], None] = {}  # A set that keeps its order.
         self._loop = asyncio.get_running_loop()
         self._machine: Machine | None = None
         self._is_closed = False
@@ -140,6 +146,11 @@ class Shard:
         else:
             self._release(call, reply)
 
+    def send_errand(self, errand: Callable[[], Awaitable[None]], then: Callable[[], None]) -> None:
+        if not self._rounds:
+            self.confirm_ownership()
+        self._rounds[-1].errands.append((errand, then))
+
     def wake_at(self, clock_ms: int, key: Hashable) -> None:
         if (timer := self._timers.get(key)) is not None:
             if timer[0] <= clock_ms:
@@ -159,8 +170,18 @@ class Shard:
                 self._rounds[0].is_sealed, began_ms = True, self.clock_ms()
                 await journal.write(self._rounds[0].records, self.now_ms())
                 self._confirmed_ms = began_ms
-                for call, reply in self._rounds.popleft().replies:
+                committed = self._rounds.popleft()
+                for call, reply in committed.replies:
                     self._release(call, reply)
+                for errand, then in committed.errands:
+                    task = self._tasks.create_task(self._run_errand(errand, then))
+                    task.add_done_callback(self._errands.pop)
+                    self._errands[task] = None
+
+    async def _run_errand(self, errand: Callable[[], Awaitable[None]], then: Callable[[], None]) -> None:
+        await errand()
+        then()
+        self._seal_if_full()
 
     def _release(self, call: Call, reply: ShardReply) -> None:
         del self._unanswered[call]
@@ -179,6 +200,8 @@ class Shard:
     def _unload(self) -> None:
         for _, timer in self._timers.values():
             timer.cancel()
+        for task in self._errands:
+            task.cancel()
         for call in self._early:
             refuse(call, ErrorCode.NOT_COORDINATOR)
         for call in self._unanswered:

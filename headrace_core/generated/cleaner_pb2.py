@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19headrace/v1/cleaner.proto\x12\x0bheadrace.v1\"s\n\x0b\x43leanerStep\x12(\n\x05\x62\x65gin\x18\x01 \x01(\x0b\x32\x19.headrace.v1.CleaningPass\x12\x0e\n\x06now_ms\x18\x02 \x01(\x03\x12\x14\n\x0c\x66irst_offset\x18\x03 \x01(\x03\x12\x14\n\x0cmax_io_bytes\x18\x04 \x01(\x03\"\xa9\x02\n\x0c\x43leaningPass\x12\x11\n\tdirectory\x18\x01 \x01(\t\x12\x12\n\ndraft_path\x18\x02 \x01(\t\x12)\n\x06groups\x18\x03 \x03(\x0b\x32\x19.headrace.v1.SegmentGroup\x12\x14\n\x0c\x63lean_offset\x18\x04 \x01(\x03\x12\x16\n\x0esettled_offset\x18\x05 \x01(\x03\x12\x16\n\x0epinned_offsets\x18\x06 \x03(\x03\x12\x11\n\tmap_bytes\x18\x07 \x01(\x03\x12\x17\n\x0fmap_load_factor\x18\x08 \x01(\x01\x12\x1b\n\x13\x64\x65lete_retention_ms\x18\t \x01(\x03\x12\x1c\n\x14index_interval_bytes\x18\n \x01(\x05\x12\x1a\n\x12\x63ompression_levels\x18\x0b \x03(\x11\":\n\x0cSegmentGroup\x12*\n\x08segments\x18\x01 \x03(\x0b\x32\x18.headrace.v1.SegmentSpan\"D\n\x0bSegmentSpan\x12\x13\n\x0b\x62\x61se_offset\x18\x01 \x01(\x03\x12\x12\n\nend_offset\x18\x02 \x01(\x03\x12\x0c\n\x04size\x18\x03 \x01(\x03\"\xa3\x01\n\x0f\x43leanerProgress\x12\x10\n\x08io_bytes\x18\x01 \x01(\x03\x12.\n\x07\x63leaned\x18\x02 \x01(\x0b\x32\x1b.headrace.v1.CleanedSegmentH\x00\x12\x16\n\x0c\x63lean_offset\x18\x03 \x01(\x03H\x00\x12.\n\x07\x66\x61ilure\x18\x04 \x01(\x0b\x32\x1b.headrace.v1.CleanerFailureH\x00\x42\x06\n\x04news\"d\n\x0e\x43leanedSegment\x12\x13\n\x0b\x62\x61se_offset\x18\x01 \x01(\x03\x12\x0f\n\x07summary\x18\x02 \x01(\x0c\x12\x16\n\x0eoffset_entries\x18\x03 \x01(\x0c\x12\x14\n\x0ctime_entries\x18\x04 \x01(\x0c\"P\n\x0e\x43leanerFailure\x12\x0e\n\x06reason\x18\x01 \x01(\t\x12\x1b\n\x0e\x64\x61maged_offset\x18\x02 \x01(\x03H\x00\x88\x01\x01\x42\x11\n\x0f_damaged_offsetb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19headrace/v1/cleaner.proto\x12\x0bheadrace.v1\"s\n\x0b\x43leanerStep\x12(\n\x05\x62\x65gin\x18\x01 \x01(\x0b\x32\x19.headrace.v1.CleaningPass\x12\x0e\n\x06now_ms\x18\x02 \x01(\x03\x12\x14\n\x0c\x66irst_offset\x18\x03 \x01(\x03\x12\x14\n\x0cmax_io_bytes\x18\x04 \x01(\x03\"\xba\x02\n\x0c\x43leaningPass\x12\x11\n\tdirectory\x18\x01 \x01(\t\x12\x12\n\ndraft_path\x18\x02 \x01(\t\x12)\n\x06groups\x18\x03 \x03(\x0b\x32\x19.headrace.v1.SegmentGroup\x12\x14\n\x0c\x63lean_offset\x18\x04 \x01(\x03\x12\x16\n\x0esettled_offset\x18\x05 \x01(\x03\x12\x16\n\x0epinned_offsets\x18\x06 \x03(\x03\x12\x11\n\tmap_bytes\x18\x07 \x01(\x03\x12\x17\n\x0fmap_load_factor\x18\x08 \x01(\x01\x12\x1b\n\x13\x64\x65lete_retention_ms\x18\t \x01(\x03\x12\x1c\n\x14index_interval_bytes\x18\n \x01(\x05\x12\x1a\n\x12\x63ompression_levels\x18\x0b \x03(\x11\x12\x0f\n\x07\x61\x62orted\x18\x0c \x01(\x0c\":\n\x0cSegmentGroup\x12*\n\x08segments\x18\x01 \x03(\x0b\x32\x18.headrace.v1.SegmentSpan\"D\n\x0bSegmentSpan\x12\x13\n\x0b\x62\x61se_offset\x18\x01 \x01(\x03\x12\x12\n\nend_offset\x18\x02 \x01(\x03\x12\x0c\n\x04size\x18\x03 \x01(\x03\"\xa3\x01\n\x0f\x43leanerProgress\x12\x10\n\x08io_bytes\x18\x01 \x01(\x03\x12.\n\x07\x63leaned\x18\x02 \x01(\x0b\x32\x1b.headrace.v1.CleanedSegmentH\x00\x12\x16\n\x0c\x63lean_offset\x18\x03 \x01(\x03H\x00\x12.\n\x07\x66\x61ilure\x18\x04 \x01(\x0b\x32\x1b.headrace.v1.CleanerFailureH\x00\x42\x06\n\x04news\"d\n\x0e\x43leanedSegment\x12\x13\n\x0b\x62\x61se_offset\x18\x01 \x01(\x03\x12\x0f\n\x07summary\x18\x02 \x01(\x0c\x12\x16\n\x0eoffset_entries\x18\x03 \x01(\x0c\x12\x14\n\x0ctime_entries\x18\x04 \x01(\x0c\"P\n\x0e\x43leanerFailure\x12\x0e\n\x06reason\x18\x01 \x01(\t\x12\x1b\n\x0e\x64\x61maged_offset\x18\x02 \x01(\x03H\x00\x88\x01\x01\x42\x11\n\x0f_damaged_offsetb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,15 +34,15 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_CLEANERSTEP']._serialized_start=42
   _globals['_CLEANERSTEP']._serialized_end=157
   _globals['_CLEANINGPASS']._serialized_start=160
-  _globals['_CLEANINGPASS']._serialized_end=457
-  _globals['_SEGMENTGROUP']._serialized_start=459
-  _globals['_SEGMENTGROUP']._serialized_end=517
-  _globals['_SEGMENTSPAN']._serialized_start=519
-  _globals['_SEGMENTSPAN']._serialized_end=587
-  _globals['_CLEANERPROGRESS']._serialized_start=590
-  _globals['_CLEANERPROGRESS']._serialized_end=753
-  _globals['_CLEANEDSEGMENT']._serialized_start=755
-  _globals['_CLEANEDSEGMENT']._serialized_end=855
-  _globals['_CLEANERFAILURE']._serialized_start=857
-  _globals['_CLEANERFAILURE']._serialized_end=937
+  _globals['_CLEANINGPASS']._serialized_end=474
+  _globals['_SEGMENTGROUP']._serialized_start=476
+  _globals['_SEGMENTGROUP']._serialized_end=534
+  _globals['_SEGMENTSPAN']._serialized_start=536
+  _globals['_SEGMENTSPAN']._serialized_end=604
+  _globals['_CLEANERPROGRESS']._serialized_start=607
+  _globals['_CLEANERPROGRESS']._serialized_end=770
+  _globals['_CLEANEDSEGMENT']._serialized_start=772
+  _globals['_CLEANEDSEGMENT']._serialized_end=872
+  _globals['_CLEANERFAILURE']._serialized_start=874
+  _globals['_CLEANERFAILURE']._serialized_end=954
 # @@protoc_insertion_point(module_scope)

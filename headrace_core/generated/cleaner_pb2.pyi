@@ -68,21 +68,24 @@ class CleaningPass(_message.Message):
     DELETE_RETENTION_MS_FIELD_NUMBER: _builtins.int
     INDEX_INTERVAL_BYTES_FIELD_NUMBER: _builtins.int
     COMPRESSION_LEVELS_FIELD_NUMBER: _builtins.int
+    ABORTED_FIELD_NUMBER: _builtins.int
     directory: _builtins.str
     draft_path: _builtins.str
     """Where each cleaned segment is written. The broker takes it away before the next step."""
     clean_offset: _builtins.int
     settled_offset: _builtins.int
-    """A tombstone below it goes once its horizon has passed."""
+    """A tombstone or a spent marker below it goes once its horizon has passed."""
     map_bytes: _builtins.int
     map_load_factor: _builtins.float
     delete_retention_ms: _builtins.int
     index_interval_bytes: _builtins.int
+    aborted: _builtins.bytes
+    """The log's index of aborted transactions."""
     @_builtins.property
     def groups(self) -> _containers.RepeatedCompositeFieldContainer[Global___SegmentGroup]: ...
     @_builtins.property
     def pinned_offsets(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """The base offsets of the batches that producer state refers to. Their headers stay."""
+        """The base offsets of the batches that producer state refers to. Their headers stay, and all of a marker."""
 
     @_builtins.property
     def compression_levels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
@@ -102,10 +105,11 @@ class CleaningPass(_message.Message):
         delete_retention_ms: _builtins.int = ...,
         index_interval_bytes: _builtins.int = ...,
         compression_levels: _abc.Iterable[_builtins.int] | None = ...,
+        aborted: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["clean_offset", b"clean_offset", "compression_levels", b"compression_levels", "delete_retention_ms", b"delete_retention_ms", "directory", b"directory", "draft_path", b"draft_path", "groups", b"groups", "index_interval_bytes", b"index_interval_bytes", "map_bytes", b"map_bytes", "map_load_factor", b"map_load_factor", "pinned_offsets", b"pinned_offsets", "settled_offset", b"settled_offset"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["aborted", b"aborted", "clean_offset", b"clean_offset", "compression_levels", b"compression_levels", "delete_retention_ms", b"delete_retention_ms", "directory", b"directory", "draft_path", b"draft_path", "groups", b"groups", "index_interval_bytes", b"index_interval_bytes", "map_bytes", b"map_bytes", "map_load_factor", b"map_load_factor", "pinned_offsets", b"pinned_offsets", "settled_offset", b"settled_offset"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

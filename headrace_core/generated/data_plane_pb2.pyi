@@ -83,6 +83,7 @@ class BatchToAppend(_message.Message):
     SIZE_FIELD_NUMBER: _builtins.int
     ACKS_FIELD_NUMBER: _builtins.int
     TIMEOUT_MS_FIELD_NUMBER: _builtins.int
+    TRANSACTION_FIELD_NUMBER: _builtins.int
     call_id: _builtins.int
     topic_id: _builtins.bytes
     partition: _builtins.int
@@ -91,6 +92,10 @@ class BatchToAppend(_message.Message):
     acks: _builtins.int
     """As in Kafka: -1 waits for every in-sync replica."""
     timeout_ms: _builtins.int
+    @_builtins.property
+    def transaction(self) -> Global___TransactionTag:
+        """Set if, and only if, the batch is transactional."""
+
     def __init__(
         self,
         *,
@@ -101,14 +106,45 @@ class BatchToAppend(_message.Message):
         size: _builtins.int = ...,
         acks: _builtins.int = ...,
         timeout_ms: _builtins.int = ...,
+        transaction: Global___TransactionTag | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["transaction", b"transaction"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["acks", b"acks", "call_id", b"call_id", "leader_epoch", b"leader_epoch", "partition", b"partition", "size", b"size", "timeout_ms", b"timeout_ms", "topic_id", b"topic_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["acks", b"acks", "call_id", b"call_id", "leader_epoch", b"leader_epoch", "partition", b"partition", "size", b"size", "timeout_ms", b"timeout_ms", "topic_id", b"topic_id", "transaction", b"transaction"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___BatchToAppend: _TypeAlias = BatchToAppend  # noqa: Y015
+
+@_typing.final
+class TransactionTag(_message.Message):
+    """What a batch or a marker cannot say itself."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TRANSACTIONAL_ID_FIELD_NUMBER: _builtins.int
+    IS_VERSION_2_FIELD_NUMBER: _builtins.int
+    NUMBER_FIELD_NUMBER: _builtins.int
+    transactional_id: _builtins.str
+    """Of a producer's batch."""
+    is_version_2: _builtins.bool
+    """A batch then adds its partition to the transaction, and a marker has a higher epoch than the batches that it ends."""
+    number: _builtins.int
+    """Of a marker from the coordinator, as in `TransactionState`. Any other has 0."""
+    def __init__(
+        self,
+        *,
+        transactional_id: _builtins.str = ...,
+        is_version_2: _builtins.bool = ...,
+        number: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["is_version_2", b"is_version_2", "number", b"number", "transactional_id", b"transactional_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TransactionTag: _TypeAlias = TransactionTag  # noqa: Y015
 
 @_typing.final
 class AppendResponse(_message.Message):
@@ -221,11 +257,14 @@ class PartitionToRead(_message.Message):
     LEADER_EPOCH_FIELD_NUMBER: _builtins.int
     OFFSET_FIELD_NUMBER: _builtins.int
     MAX_BYTES_FIELD_NUMBER: _builtins.int
+    IS_ISOLATED_FIELD_NUMBER: _builtins.int
     topic_id: _builtins.bytes
     partition: _builtins.int
     leader_epoch: _builtins.int
     offset: _builtins.int
     max_bytes: _builtins.int
+    is_isolated: _builtins.bool
+    """Only up to the last stable offset."""
     def __init__(
         self,
         *,
@@ -234,10 +273,11 @@ class PartitionToRead(_message.Message):
         leader_epoch: _builtins.int = ...,
         offset: _builtins.int = ...,
         max_bytes: _builtins.int = ...,
+        is_isolated: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["leader_epoch", b"leader_epoch", "max_bytes", b"max_bytes", "offset", b"offset", "partition", b"partition", "topic_id", b"topic_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["is_isolated", b"is_isolated", "leader_epoch", b"leader_epoch", "max_bytes", b"max_bytes", "offset", b"offset", "partition", b"partition", "topic_id", b"topic_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -280,10 +320,17 @@ class ReadResult(_message.Message):
     HIGH_WATERMARK_FIELD_NUMBER: _builtins.int
     LOG_START_OFFSET_FIELD_NUMBER: _builtins.int
     SIZE_FIELD_NUMBER: _builtins.int
+    STABLE_OFFSET_FIELD_NUMBER: _builtins.int
+    ABORTED_FIELD_NUMBER: _builtins.int
     error_code: _builtins.int
     high_watermark: _builtins.int
     log_start_offset: _builtins.int
     size: _builtins.int
+    stable_offset: _builtins.int
+    @_builtins.property
+    def aborted(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """For an isolated read: pairs of an aborted transaction's producer id and first offset, in the order of the latter."""
+
     def __init__(
         self,
         *,
@@ -291,10 +338,12 @@ class ReadResult(_message.Message):
         high_watermark: _builtins.int = ...,
         log_start_offset: _builtins.int = ...,
         size: _builtins.int = ...,
+        stable_offset: _builtins.int = ...,
+        aborted: _abc.Iterable[_builtins.int] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["error_code", b"error_code", "high_watermark", b"high_watermark", "log_start_offset", b"log_start_offset", "size", b"size"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["aborted", b"aborted", "error_code", b"error_code", "high_watermark", b"high_watermark", "log_start_offset", b"log_start_offset", "size", b"size", "stable_offset", b"stable_offset"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -332,12 +381,15 @@ class OffsetQuery(_message.Message):
     LEADER_EPOCH_FIELD_NUMBER: _builtins.int
     LANDMARK_FIELD_NUMBER: _builtins.int
     TIMESTAMP_MS_FIELD_NUMBER: _builtins.int
+    IS_ISOLATED_FIELD_NUMBER: _builtins.int
     topic_id: _builtins.bytes
     partition: _builtins.int
     leader_epoch: _builtins.int
     landmark: Global___Landmark.ValueType
     timestamp_ms: _builtins.int
     """The first record stamped at or after this time."""
+    is_isolated: _builtins.bool
+    """Only up to the last stable offset."""
     def __init__(
         self,
         *,
@@ -346,10 +398,11 @@ class OffsetQuery(_message.Message):
         leader_epoch: _builtins.int = ...,
         landmark: Global___Landmark.ValueType = ...,
         timestamp_ms: _builtins.int = ...,
+        is_isolated: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["landmark", b"landmark", "timestamp_ms", b"timestamp_ms", "wanted", b"wanted"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["landmark", b"landmark", "leader_epoch", b"leader_epoch", "partition", b"partition", "timestamp_ms", b"timestamp_ms", "topic_id", b"topic_id", "wanted", b"wanted"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["is_isolated", b"is_isolated", "landmark", b"landmark", "leader_epoch", b"leader_epoch", "partition", b"partition", "timestamp_ms", b"timestamp_ms", "topic_id", b"topic_id", "wanted", b"wanted"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_wanted: _TypeAlias = _typing.Literal["landmark", "timestamp_ms"]  # noqa: Y015
     _WhichOneofArgType_wanted: _TypeAlias = _typing.Literal["wanted", b"wanted"]  # noqa: Y015
@@ -508,6 +561,142 @@ class EpochEnd(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___EpochEnd: _TypeAlias = EpochEnd  # noqa: Y015
+
+@_typing.final
+class DescribeProducersRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    METADATA_OFFSET_FIELD_NUMBER: _builtins.int
+    QUERIES_FIELD_NUMBER: _builtins.int
+    metadata_offset: _builtins.int
+    @_builtins.property
+    def queries(self) -> _containers.RepeatedCompositeFieldContainer[Global___ProducersQuery]: ...
+    def __init__(
+        self,
+        *,
+        metadata_offset: _builtins.int = ...,
+        queries: _abc.Iterable[Global___ProducersQuery] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["metadata_offset", b"metadata_offset", "queries", b"queries"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DescribeProducersRequest: _TypeAlias = DescribeProducersRequest  # noqa: Y015
+
+@_typing.final
+class ProducersQuery(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TOPIC_ID_FIELD_NUMBER: _builtins.int
+    PARTITION_FIELD_NUMBER: _builtins.int
+    LEADER_EPOCH_FIELD_NUMBER: _builtins.int
+    topic_id: _builtins.bytes
+    partition: _builtins.int
+    leader_epoch: _builtins.int
+    def __init__(
+        self,
+        *,
+        topic_id: _builtins.bytes = ...,
+        partition: _builtins.int = ...,
+        leader_epoch: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["leader_epoch", b"leader_epoch", "partition", b"partition", "topic_id", b"topic_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ProducersQuery: _TypeAlias = ProducersQuery  # noqa: Y015
+
+@_typing.final
+class DescribeProducersResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RESULTS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def results(self) -> _containers.RepeatedCompositeFieldContainer[Global___ProducersResult]:
+        """In the order of the request."""
+
+    def __init__(
+        self,
+        *,
+        results: _abc.Iterable[Global___ProducersResult] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["results", b"results"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DescribeProducersResponse: _TypeAlias = DescribeProducersResponse  # noqa: Y015
+
+@_typing.final
+class ProducersResult(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ERROR_CODE_FIELD_NUMBER: _builtins.int
+    HIGH_WATERMARK_FIELD_NUMBER: _builtins.int
+    STABLE_OFFSET_FIELD_NUMBER: _builtins.int
+    PRODUCERS_FIELD_NUMBER: _builtins.int
+    error_code: _builtins.int
+    high_watermark: _builtins.int
+    stable_offset: _builtins.int
+    @_builtins.property
+    def producers(self) -> _containers.RepeatedCompositeFieldContainer[Global___ProducerDescription]: ...
+    def __init__(
+        self,
+        *,
+        error_code: _builtins.int = ...,
+        high_watermark: _builtins.int = ...,
+        stable_offset: _builtins.int = ...,
+        producers: _abc.Iterable[Global___ProducerDescription] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["error_code", b"error_code", "high_watermark", b"high_watermark", "producers", b"producers", "stable_offset", b"stable_offset"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ProducersResult: _TypeAlias = ProducersResult  # noqa: Y015
+
+@_typing.final
+class ProducerDescription(_message.Message):
+    """A value that does not apply is -1."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    EPOCH_FIELD_NUMBER: _builtins.int
+    LAST_SEQUENCE_FIELD_NUMBER: _builtins.int
+    LAST_APPEND_MS_FIELD_NUMBER: _builtins.int
+    COORDINATOR_EPOCH_FIELD_NUMBER: _builtins.int
+    OPEN_OFFSET_FIELD_NUMBER: _builtins.int
+    id: _builtins.int
+    epoch: _builtins.int
+    last_sequence: _builtins.int
+    last_append_ms: _builtins.int
+    coordinator_epoch: _builtins.int
+    open_offset: _builtins.int
+    """The first offset of its open transaction."""
+    def __init__(
+        self,
+        *,
+        id: _builtins.int = ...,
+        epoch: _builtins.int = ...,
+        last_sequence: _builtins.int = ...,
+        last_append_ms: _builtins.int = ...,
+        coordinator_epoch: _builtins.int = ...,
+        open_offset: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["coordinator_epoch", b"coordinator_epoch", "epoch", b"epoch", "id", b"id", "last_append_ms", b"last_append_ms", "last_sequence", b"last_sequence", "open_offset", b"open_offset"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ProducerDescription: _TypeAlias = ProducerDescription  # noqa: Y015
 
 @_typing.final
 class TrimRequest(_message.Message):

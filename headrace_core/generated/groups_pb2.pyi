@@ -93,6 +93,7 @@ class GroupCall(_message.Message):
     LIST_FIELD_NUMBER: _builtins.int
     DELETE_FIELD_NUMBER: _builtins.int
     HISTORY_FIELD_NUMBER: _builtins.int
+    MARKER_FIELD_NUMBER: _builtins.int
     tenant: _builtins.str
     group_id: _builtins.str
     generation: _builtins.int
@@ -125,6 +126,8 @@ class GroupCall(_message.Message):
     def delete(self) -> Global___Plain: ...
     @_builtins.property
     def history(self) -> Global___Plain: ...
+    @_builtins.property
+    def marker(self) -> Global___OffsetsMarker: ...
     def __init__(
         self,
         *,
@@ -144,12 +147,13 @@ class GroupCall(_message.Message):
         list: Global___Plain | None = ...,
         delete: Global___Plain | None = ...,
         history: Global___Plain | None = ...,
+        marker: Global___OffsetsMarker | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["commit", b"commit", "consumer_heartbeat", b"consumer_heartbeat", "delete", b"delete", "delete_offsets", b"delete_offsets", "describe", b"describe", "fetch_offsets", b"fetch_offsets", "heartbeat", b"heartbeat", "history", b"history", "join", b"join", "leave", b"leave", "list", b"list", "member", b"member", "request", b"request", "sync", b"sync"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["commit", b"commit", "consumer_heartbeat", b"consumer_heartbeat", "delete", b"delete", "delete_offsets", b"delete_offsets", "describe", b"describe", "fetch_offsets", b"fetch_offsets", "heartbeat", b"heartbeat", "history", b"history", "join", b"join", "leave", b"leave", "list", b"list", "marker", b"marker", "member", b"member", "request", b"request", "sync", b"sync"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["commit", b"commit", "consumer_heartbeat", b"consumer_heartbeat", "delete", b"delete", "delete_offsets", b"delete_offsets", "describe", b"describe", "fetch_offsets", b"fetch_offsets", "generation", b"generation", "group_id", b"group_id", "heartbeat", b"heartbeat", "history", b"history", "join", b"join", "leave", b"leave", "list", b"list", "member", b"member", "request", b"request", "sync", b"sync", "tenant", b"tenant"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["commit", b"commit", "consumer_heartbeat", b"consumer_heartbeat", "delete", b"delete", "delete_offsets", b"delete_offsets", "describe", b"describe", "fetch_offsets", b"fetch_offsets", "generation", b"generation", "group_id", b"group_id", "heartbeat", b"heartbeat", "history", b"history", "join", b"join", "leave", b"leave", "list", b"list", "marker", b"marker", "member", b"member", "request", b"request", "sync", b"sync", "tenant", b"tenant"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_request: _TypeAlias = _typing.Literal["join", "sync", "heartbeat", "leave", "consumer_heartbeat", "commit", "fetch_offsets", "delete_offsets", "describe", "list", "delete", "history"]  # noqa: Y015
+    _WhichOneofReturnType_request: _TypeAlias = _typing.Literal["join", "sync", "heartbeat", "leave", "consumer_heartbeat", "commit", "fetch_offsets", "delete_offsets", "describe", "list", "delete", "history", "marker"]  # noqa: Y015
     _WhichOneofArgType_request: _TypeAlias = _typing.Literal["request", b"request"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_request) -> _WhichOneofReturnType_request | None: ...
 
@@ -166,6 +170,7 @@ class GroupReply(_message.Message):
     OFFSETS_FIELD_NUMBER: _builtins.int
     GROUPS_FIELD_NUMBER: _builtins.int
     REBALANCES_FIELD_NUMBER: _builtins.int
+    UNSTABLE_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def joined(self) -> Global___Joined: ...
     @_builtins.property
@@ -184,6 +189,10 @@ class GroupReply(_message.Message):
 
     @_builtins.property
     def rebalances(self) -> _containers.RepeatedCompositeFieldContainer[Global___Rebalance]: ...
+    @_builtins.property
+    def unstable(self) -> _containers.RepeatedCompositeFieldContainer[Global___TopicShare]:
+        """For a stable fetch: the partitions that an open transaction has an offset for."""
+
     def __init__(
         self,
         *,
@@ -194,10 +203,11 @@ class GroupReply(_message.Message):
         offsets: _abc.Iterable[Global___CommittedOffset] | None = ...,
         groups: _abc.Iterable[Global___GroupDescription] | None = ...,
         rebalances: _abc.Iterable[Global___Rebalance] | None = ...,
+        unstable: _abc.Iterable[Global___TopicShare] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["assigned", b"assigned", "joined", b"joined", "synced", b"synced"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["assigned", b"assigned", "error_codes", b"error_codes", "groups", b"groups", "joined", b"joined", "offsets", b"offsets", "rebalances", b"rebalances", "synced", b"synced"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assigned", b"assigned", "error_codes", b"error_codes", "groups", b"groups", "joined", b"joined", "offsets", b"offsets", "rebalances", b"rebalances", "synced", b"synced", "unstable", b"unstable"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -604,26 +614,80 @@ class Offsets(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     OFFSETS_FIELD_NUMBER: _builtins.int
+    TRANSACTION_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def offsets(self) -> _containers.RepeatedCompositeFieldContainer[Global___CommittedOffset]: ...
+    @_builtins.property
+    def transaction(self) -> Global___TransactionRef:
+        """They count only once it commits. The caller has checked that the group is part of it."""
+
     def __init__(
         self,
         *,
         offsets: _abc.Iterable[Global___CommittedOffset] | None = ...,
+        transaction: Global___TransactionRef | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["transaction", b"transaction"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["offsets", b"offsets"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["offsets", b"offsets", "transaction", b"transaction"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Offsets: _TypeAlias = Offsets  # noqa: Y015
 
 @_typing.final
+class TransactionRef(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PRODUCER_ID_FIELD_NUMBER: _builtins.int
+    NUMBER_FIELD_NUMBER: _builtins.int
+    producer_id: _builtins.int
+    number: _builtins.int
+    """As in `TransactionState`."""
+    def __init__(
+        self,
+        *,
+        producer_id: _builtins.int = ...,
+        number: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["number", b"number", "producer_id", b"producer_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TransactionRef: _TypeAlias = TransactionRef  # noqa: Y015
+
+@_typing.final
+class OffsetsMarker(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TRANSACTION_FIELD_NUMBER: _builtins.int
+    COMMITS_FIELD_NUMBER: _builtins.int
+    commits: _builtins.bool
+    @_builtins.property
+    def transaction(self) -> Global___TransactionRef: ...
+    def __init__(
+        self,
+        *,
+        transaction: Global___TransactionRef | None = ...,
+        commits: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["transaction", b"transaction"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["commits", b"commits", "transaction", b"transaction"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___OffsetsMarker: _TypeAlias = OffsetsMarker  # noqa: Y015
+
+@_typing.final
 class FetchOffsets(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     WANTED_FIELD_NUMBER: _builtins.int
+    MUST_BE_STABLE_FIELD_NUMBER: _builtins.int
+    must_be_stable: _builtins.bool
     @_builtins.property
     def wanted(self) -> Global___Share:
         """Without it, all."""
@@ -632,10 +696,11 @@ class FetchOffsets(_message.Message):
         self,
         *,
         wanted: Global___Share | None = ...,
+        must_be_stable: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["wanted", b"wanted"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["wanted", b"wanted"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["must_be_stable", b"must_be_stable", "wanted", b"wanted"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -651,12 +716,15 @@ class CommittedOffset(_message.Message):
     LEADER_EPOCH_FIELD_NUMBER: _builtins.int
     METADATA_FIELD_NUMBER: _builtins.int
     COMMITTED_MS_FIELD_NUMBER: _builtins.int
+    SERIAL_FIELD_NUMBER: _builtins.int
     topic_id: _builtins.bytes
     partition: _builtins.int
     offset: _builtins.int
     leader_epoch: _builtins.int
     metadata: _builtins.str
     committed_ms: _builtins.int
+    serial: _builtins.int
+    """Rises with each offset that the group is given, in a transaction or not."""
     def __init__(
         self,
         *,
@@ -666,10 +734,11 @@ class CommittedOffset(_message.Message):
         leader_epoch: _builtins.int = ...,
         metadata: _builtins.str = ...,
         committed_ms: _builtins.int = ...,
+        serial: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["committed_ms", b"committed_ms", "leader_epoch", b"leader_epoch", "metadata", b"metadata", "offset", b"offset", "partition", b"partition", "topic_id", b"topic_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["committed_ms", b"committed_ms", "leader_epoch", b"leader_epoch", "metadata", b"metadata", "offset", b"offset", "partition", b"partition", "serial", b"serial", "topic_id", b"topic_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -850,6 +919,8 @@ class GroupKey(_message.Message):
     OFFSET_FIELD_NUMBER: _builtins.int
     REBALANCE_FIELD_NUMBER: _builtins.int
     OWNERS_FIELD_NUMBER: _builtins.int
+    PENDING_FIELD_NUMBER: _builtins.int
+    PRODUCER_ID_FIELD_NUMBER: _builtins.int
     tenant: _builtins.str
     group_id: _builtins.str
     classic: _builtins.bool
@@ -862,8 +933,14 @@ class GroupKey(_message.Message):
     """`Rebalance`."""
     owners: _builtins.bool
     """`Owners`."""
+    producer_id: _builtins.int
+    """`LastMarker`. Such a key names no group."""
     @_builtins.property
     def offset(self) -> Global___TopicShare:
+        """`CommittedOffset`."""
+
+    @_builtins.property
+    def pending(self) -> Global___PendingOffset:
         """`CommittedOffset`."""
 
     def __init__(
@@ -877,16 +954,66 @@ class GroupKey(_message.Message):
         offset: Global___TopicShare | None = ...,
         rebalance: _builtins.int = ...,
         owners: _builtins.bool = ...,
+        pending: Global___PendingOffset | None = ...,
+        producer_id: _builtins.int = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["classic", b"classic", "consumer", b"consumer", "member_id", b"member_id", "offset", b"offset", "owners", b"owners", "part", b"part", "rebalance", b"rebalance"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["classic", b"classic", "consumer", b"consumer", "member_id", b"member_id", "offset", b"offset", "owners", b"owners", "part", b"part", "pending", b"pending", "producer_id", b"producer_id", "rebalance", b"rebalance"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["classic", b"classic", "consumer", b"consumer", "group_id", b"group_id", "member_id", b"member_id", "offset", b"offset", "owners", b"owners", "part", b"part", "rebalance", b"rebalance", "tenant", b"tenant"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["classic", b"classic", "consumer", b"consumer", "group_id", b"group_id", "member_id", b"member_id", "offset", b"offset", "owners", b"owners", "part", b"part", "pending", b"pending", "producer_id", b"producer_id", "rebalance", b"rebalance", "tenant", b"tenant"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_part: _TypeAlias = _typing.Literal["classic", "consumer", "member_id", "offset", "rebalance", "owners"]  # noqa: Y015
+    _WhichOneofReturnType_part: _TypeAlias = _typing.Literal["classic", "consumer", "member_id", "offset", "rebalance", "owners", "pending", "producer_id"]  # noqa: Y015
     _WhichOneofArgType_part: _TypeAlias = _typing.Literal["part", b"part"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_part) -> _WhichOneofReturnType_part | None: ...
 
 Global___GroupKey: _TypeAlias = GroupKey  # noqa: Y015
+
+@_typing.final
+class PendingOffset(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TRANSACTION_FIELD_NUMBER: _builtins.int
+    TOPIC_ID_FIELD_NUMBER: _builtins.int
+    PARTITION_FIELD_NUMBER: _builtins.int
+    topic_id: _builtins.bytes
+    partition: _builtins.int
+    @_builtins.property
+    def transaction(self) -> Global___TransactionRef: ...
+    def __init__(
+        self,
+        *,
+        transaction: Global___TransactionRef | None = ...,
+        topic_id: _builtins.bytes = ...,
+        partition: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["transaction", b"transaction"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["partition", b"partition", "topic_id", b"topic_id", "transaction", b"transaction"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PendingOffset: _TypeAlias = PendingOffset  # noqa: Y015
+
+@_typing.final
+class LastMarker(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NUMBER_FIELD_NUMBER: _builtins.int
+    WRITTEN_MS_FIELD_NUMBER: _builtins.int
+    number: _builtins.int
+    written_ms: _builtins.int
+    def __init__(
+        self,
+        *,
+        number: _builtins.int = ...,
+        written_ms: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["number", b"number", "written_ms", b"written_ms"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___LastMarker: _TypeAlias = LastMarker  # noqa: Y015
 
 @_typing.final
 class ClassicGroup(_message.Message):

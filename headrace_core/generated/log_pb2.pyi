@@ -40,7 +40,7 @@ class LogOrigin(_message.Message):
     """A producer with a higher id has never written here."""
     @_builtins.property
     def producers(self) -> _containers.RepeatedCompositeFieldContainer[Global___SavedProducer]:
-        """With those of their last five batches that lie before the start."""
+        """With their last marker and those of their last five batches, as far as these lie before the start."""
 
     def __init__(
         self,
@@ -68,11 +68,14 @@ class SavedProducer(_message.Message):
     EPOCH_FIELD_NUMBER: _builtins.int
     LAST_APPEND_MS_FIELD_NUMBER: _builtins.int
     BATCHES_FIELD_NUMBER: _builtins.int
+    MARKER_FIELD_NUMBER: _builtins.int
     id: _builtins.int
     epoch: _builtins.int
     last_append_ms: _builtins.int
     @_builtins.property
     def batches(self) -> _containers.RepeatedCompositeFieldContainer[Global___SavedBatch]: ...
+    @_builtins.property
+    def marker(self) -> Global___SavedMarker: ...
     def __init__(
         self,
         *,
@@ -80,14 +83,37 @@ class SavedProducer(_message.Message):
         epoch: _builtins.int = ...,
         last_append_ms: _builtins.int = ...,
         batches: _abc.Iterable[Global___SavedBatch] | None = ...,
+        marker: Global___SavedMarker | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["marker", b"marker"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["batches", b"batches", "epoch", b"epoch", "id", b"id", "last_append_ms", b"last_append_ms"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["batches", b"batches", "epoch", b"epoch", "id", b"id", "last_append_ms", b"last_append_ms", "marker", b"marker"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___SavedProducer: _TypeAlias = SavedProducer  # noqa: Y015
+
+@_typing.final
+class SavedMarker(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    OFFSET_FIELD_NUMBER: _builtins.int
+    COORDINATOR_EPOCH_FIELD_NUMBER: _builtins.int
+    offset: _builtins.int
+    coordinator_epoch: _builtins.int
+    def __init__(
+        self,
+        *,
+        offset: _builtins.int = ...,
+        coordinator_epoch: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["coordinator_epoch", b"coordinator_epoch", "offset", b"offset"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SavedMarker: _TypeAlias = SavedMarker  # noqa: Y015
 
 @_typing.final
 class SavedBatch(_message.Message):

@@ -158,6 +158,10 @@ class Delta:
     configured_topics: list[bytes] = field(default_factory=list)
     has_configured_brokers: bool = False
 
+    def topics_with_new_settings(self, image: MetadataImage) -> list[bytes]:
+        """A broker's settings are the defaults of every topic."""
+        return list(image.topics) if self.has_configured_brokers else self.configured_topics
+
 
 def compare(old: MetadataImage, new: MetadataImage) -> Delta:
     """The delta between any two images. It costs in proportion to their size."""

@@ -56,14 +56,20 @@ class Batch:
     @staticmethod
     def filler(base_offset: int, end_offset: int, leader_epoch: int) -> "Batch":
         """An empty batch that stands for offsets whose records are gone, so that a log has no gaps."""
-        buffer = bytearray(b"\xff" * HEADER_BYTES)  # No timestamps and no producer.
-        buffer[_MAGIC] = MAGIC
-        buffer[_ATTRIBUTES] = buffer[_ATTRIBUTES + 1] = 0
-        write_int32(buffer, _LAST_OFFSET_DELTA, end_offset - 1 - base_offset)
-        header = Batch(Slice(buffer, 0, HEADER_BYTES))
+        header = Batch.header(end_offset - base_offset)
         header.set_base_offset(base_offset)
         header.set_leader_epoch(leader_epoch)
         return header.with_records(b"", UNCOMPRESSED, 0, NO_TIMESTAMP, NO_TIMESTAMP, False)
+
+    @staticmethod
+    def header(offsets: int, *, is_marker: bool = False) -> "Batch":
+        """Of a new batch that spans so many offsets, for `with_records` to complete."""
+        buffer = bytearray(b"\xff" * HEADER_BYTES)  # No timestamps and no producer.
+        buffer[_MAGIC] = MAGIC
+        buffer[_ATTRIBUTES] = 0
+        buffer[_ATTRIBUTES + 1] = _TRANSACTIONAL_BIT | _CONTROL_BIT if is_marker else 0
+        write_int32(buffer, _LAST_OFFSET_DELTA, offsets - 1)
+        return Batch(Slice(buffer, 0, HEADER_BYTES))
 
     @property
     def base_offset(self) -> int:
@@ -163,9 +169,8 @@ class Batch:
     def set_producer(self, producer_id: int, epoch: int, base_sequence: int) -> None:
         """It leaves the CRC wrong, for `with_records` to follow."""
         write_int64(self._buffer, self._start + _PRODUCER_ID, producer_id)
-        self._buffer[self._start + _PRODUCER_EPOCH], self._buffer[self._start + _PRODUCER_EPOCH + 1] = divmod(
-            epoch, 256
-        )
+        self._buffer[self._start + _PRODUCER_EPOCH] = epoch >> 8 & 0xFF
+        self._buffer[self._start + _PRODUCER_EPOCH + 1] = epoch & 0xFF
         write_int32(self._buffer, self._start + _BASE_SEQUENCE, base_sequence)
 
     def set_max_timestamp(self, timestamp_ms: int, *, log_append_time: bool) -> None:
@@ -196,3 +201,14 @@ class Batch:
 
     def _compute_crc(self) -> i64:
         return crc32c(self.data.view[_ATTRIBUTES:])
+
+
+def split_batches(data: Slice) -> list[Batch]:
+    """Of whole batches, end to end."""
+    batches: list[Batch] = []
+    position = 0
+    while position < len(data):
+        size = max(HEADER_BYTES, Batch(data.part(position, HEADER_BYTES)).size)  # Damage must not stop the walk.
+        batches.append(Batch(data.part(position, size)))
+        position += size
+    return batches

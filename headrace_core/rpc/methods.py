@@ -35,6 +35,9 @@ LIST_OFFSETS = Unary(_DATA_PLANE + "ListOffsets", data_plane.ListOffsetsRequest,
 FIND_EPOCH_ENDS = Unary(
     _DATA_PLANE + "FindEpochEnds", data_plane.FindEpochEndsRequest, data_plane.FindEpochEndsResponse
 )
+DESCRIBE_PRODUCERS = Unary(
+    _DATA_PLANE + "DescribeProducers", data_plane.DescribeProducersRequest, data_plane.DescribeProducersResponse
+)
 TRIM = Unary(_DATA_PLANE + "Trim", data_plane.TrimRequest, data_plane.TrimResponse)
 REPLICATE = Streaming(
     _DATA_PLANE + "Replicate", data_plane.ReplicateRequest, data_plane.ReplicateResponse, carries_records=True
@@ -45,4 +48,9 @@ DESCRIBE_REPLICAS = Unary(
 
 COORDINATE_GROUPS = Streaming(
     "/headrace.v1.GroupCoordinatorService/Coordinate", coordinator.CoordinateRequest, coordinator.CoordinateResponse
+)
+COORDINATE_TRANSACTIONS = Streaming(
+    "/headrace.v1.TransactionCoordinatorService/Coordinate",
+    coordinator.CoordinateRequest,
+    coordinator.CoordinateResponse,
 )

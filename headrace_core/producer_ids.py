@@ -1,4 +1,4 @@
-"""This gateway's stock of producer ids."""
+"""This process's stock of producer ids."""
 
 import asyncio
 from collections import deque
@@ -25,13 +25,17 @@ class ProducerIds:
         self._restocked = asyncio.Event()
 
     async def take(self) -> int:
-        try:
+        """Like `take_now`, but it waits a while for the stock."""
+        with suppress(TimeoutError):
             async with asyncio.timeout(_TIMEOUT_MS / 1000):
                 while not self._stock:
                     self._restocked.clear()
                     await self._restocked.wait()
-        except TimeoutError:
-            raise Refusal(ErrorCode.COORDINATOR_LOAD_IN_PROGRESS) from None
+        return self.take_now()
+
+    def take_now(self) -> int:
+        if not self._stock:
+            raise Refusal(ErrorCode.COORDINATOR_LOAD_IN_PROGRESS)
         self._low.set()
         return self._stock.popleft()
 

@@ -1,0 +1,141 @@
+"""Holds a transaction's first batch in each partition until the coordinator has vouched for it (KIP-890)."""
+
+import asyncio
+from itertools import takewhile
+
+from data_plane.leader.leadership import Leadership
+from data_plane.replicas import Replicas, not_leader
+from data_plane.transactions import rules
+from headrace_core.broker.interface import Append
+from headrace_core.coordinator import transactions
+from headrace_core.coordinator.client import ShardClient
+from headrace_core.errors import ErrorCode, Refusal
+from headrace_core.generated.data_plane_pb2 import TransactionTag
+from headrace_core.generated.transactions_pb2 import TransactionCall
+from headrace_core.metadata.view import MetadataView
+
+_CHECK_TIMEOUT_S = 4  # Less than a gateway waits for any append.
+_LASTING = (ErrorCode.INVALID_PRODUCER_ID_MAPPING, ErrorCode.TRANSACTION_ABORTABLE)
+
+
+class _Held:
+    def __init__(self, append: Append, tag: TransactionTag, tenant: str) -> None:
+        self.append = append
+        self.tag = tag
+        self.claim = tenant, tag.transactional_id, append.batch.producer_epoch, tag.is_version_2
+        """Batches of one producer that have the same can share a check."""
+
+
+class Admissions:
+    """A producer's batches stay in order. The callers bound how many are unanswered."""
+
+    def __init__(self, replicas: Replicas, view: MetadataView) -> None:
+        self._replicas = replicas
+        self._view = view
+        self._held: dict[int, list[_Held]] = {}  # By producer id. Each list has a task, or is about to get one.
+        self._unattended: list[int] = []
+        self._has_unattended = asyncio.Event()
+
+    def admit(self, leadership: Leadership, append: Append, tag: TransactionTag) -> None:
+        batch = append.batch
+        if batch.is_control:
+            append_marker(leadership, append, tag)
+        elif batch.producer_id not in self._held and not rules.needs_check(leadership.replica.log.state, batch):
+            leadership.append(append)
+        else:
+            if batch.producer_id not in self._held:
+                self._held[batch.producer_id] = []
+                self._unattended.append(batch.producer_id)
+                self._has_unattended.set()
+            self._held[batch.producer_id].append(_Held(append, tag, self._view.image.topics[append.topic_id].tenant))
+
+    async def run(self, coordinators: ShardClient) -> None:
+        """Runs until it is cancelled."""
+        async with asyncio.TaskGroup() as tasks:
+            while True:
+                await self._has_unattended.wait()
+                self._has_unattended.clear()
+                for producer_id in self._unattended:
+                    tasks.create_task(self._attend(producer_id, coordinators))
+                self._unattended = []
+
+    async def _attend(self, producer_id: int, coordinators: ShardClient) -> None:
+        held = self._held[producer_id]
+        while held:
+            together = list(takewhile(lambda each: each.claim == held[0].claim, held))
+            try:
+                number = await self._check(together, coordinators)
+            except Refusal as refusal:
+                together = [each for each in held if each.claim == held[0].claim]  # None may overtake the first.
+                for each in together:
+                    each.append.fail(refusal)
+            else:
+                for each in together:
+                    self._release(each, number)
+            done = set(together)
+            held[:] = [each for each in held if each not in done]
+        del self._held[producer_id]
+
+    async def _check(self, together: list[_Held], coordinators: ShardClient) -> int:
+        """Returns the transaction's number, or 0 if none of them needs it any more."""
+        appends = [each.append for each in together if self._needs_check(each.append)]
+        if not appends:
+            return 0
+        tenant, transactional_id, epoch, adds = together[0].claim
+        call = TransactionCall(
+            tenant=tenant,
+            transactional_id=transactional_id,
+            producer_id=appends[0].batch.producer_id,
+            producer_epoch=epoch,
+        )
+        partitions = dict.fromkeys((each.append.topic_id, each.append.partition) for each in together)
+        (call.add if adds else call.verify).CopyFrom(transactions.participants_of(partitions))
+        try:
+            async with asyncio.timeout(_CHECK_TIMEOUT_S):
+                return (await transactions.ask(coordinators, call)).number
+        except TimeoutError:
+            raise _for_producer(Refusal(ErrorCode.COORDINATOR_NOT_AVAILABLE)) from None
+        except Refusal as refusal:
+            raise _for_producer(refusal) from None
+
+    def _leading(self, append: Append) -> Leadership | None:
+        return self._replicas.leading(append.topic_id, append.partition, append.leader_epoch)
+
+    def _needs_check(self, append: Append) -> bool:
+        leadership = self._leading(append)
+        return leadership is not None and rules.needs_check(leadership.replica.log.state, append.batch)
+
+    def _release(self, held: _Held, number: int) -> None:
+        append, leadership = held.append, self._leading(held.append)
+        try:
+            if leadership is None:
+                raise not_leader()
+            if rules.needs_check(leadership.replica.log.state, append.batch):
+                rules.check_first_batch(leadership.replica.log.state, append.batch, held.tag, number)
+        except Refusal as refusal:
+            append.fail(refusal)
+        else:
+            leadership.append(append)
+
+
+def append_marker(leadership: Leadership, append: Append, tag: TransactionTag) -> None:
+    log = leadership.replica.log.state
+    try:
+        rules.check_marker(log, append.batch, tag)
+    except Refusal as refusal:
+        append.fail(refusal)
+        return
+    end_offset = log.end_offset
+    leadership.append(append)
+    if log.end_offset > end_offset:
+        producer = log.producers.by_id[append.batch.producer_id]
+        producer.ended_number = max(producer.ended_number, tag.number)
+
+
+def _for_producer(refusal: Refusal) -> Refusal:
+    """Every client sends a batch again after NOT_ENOUGH_REPLICAS, and not every one after a coordinator's errors."""
+    if refusal.code == ErrorCode.PRODUCER_FENCED:
+        return Refusal(ErrorCode.INVALID_PRODUCER_EPOCH, refusal.message)
+    if refusal.code in _LASTING:
+        return refusal
+    return Refusal(ErrorCode.NOT_ENOUGH_REPLICAS, f"The transaction cannot be checked just now: {refusal}")

@@ -1,0 +1,23 @@
+"""Says which producers a replica knows, and which of them hold back its last stable offset."""
+
+from data_plane.replicas import Replicas
+from headrace_core.errors import ErrorCode
+from headrace_core.generated.data_plane_pb2 import ProducersQuery, ProducersResult
+
+
+def describe_producers(replicas: Replicas, query: ProducersQuery) -> ProducersResult:
+    replica = replicas.serving(query.topic_id, query.partition, query.leader_epoch)
+    if replica is None:
+        return ProducersResult(error_code=ErrorCode.NOT_LEADER_OR_FOLLOWER)
+    log = replica.log.state
+    result = ProducersResult(high_watermark=replica.high_watermark, stable_offset=replica.stable_offset)
+    for producer_id, producer in log.producers.by_id.items():
+        result.producers.add(
+            id=producer_id,
+            epoch=producer.epoch,
+            last_sequence=producer.last_sequence,
+            last_append_ms=producer.last_append_ms,
+            coordinator_epoch=producer.coordinator_epoch,
+            open_offset=log.transactions.open.get(producer_id, -1),
+        )
+    return result

@@ -1,0 +1,39 @@
+"""Passes a producer's request on to its transaction coordinator."""
+
+from typing import Protocol
+
+from gateway import coordinators
+from gateway.exchange import Exchange
+from headrace_core.coordinator import transactions
+from headrace_core.coordinator.kinds import TRANSACTIONS
+from headrace_core.errors import ErrorCode, Refusal
+from headrace_core.generated.transactions_pb2 import TransactionCall, TransactionReply
+
+
+class FromProducer(Protocol):
+    transactional_id: str
+    producer_id: int
+    producer_epoch: int
+
+
+def call_of(request: FromProducer) -> TransactionCall:
+    return TransactionCall(
+        transactional_id=request.transactional_id,
+        producer_id=request.producer_id,
+        producer_epoch=request.producer_epoch,
+    )
+
+
+async def ask(exchange: Exchange, call: TransactionCall, *, is_patient: bool = True) -> TransactionReply:
+    """Raises a `Refusal`, also if no coordinator answers."""
+    if not call.transactional_id:
+        raise Refusal(ErrorCode.INVALID_REQUEST, "A transactional id cannot be empty.")
+    await coordinators.ensure_state_topic(exchange, TRANSACTIONS)
+    call.tenant = exchange.session.tenant
+    return await transactions.ask(exchange.session.cluster.transactions, call, is_patient=is_patient)
+
+
+def code_of(refusal: Refusal, knows_fenced: bool) -> ErrorCode:
+    """For a client that may be from before PRODUCER_FENCED."""
+    is_too_new = refusal.code == ErrorCode.PRODUCER_FENCED and not knows_fenced
+    return ErrorCode.INVALID_PRODUCER_EPOCH if is_too_new else refusal.code

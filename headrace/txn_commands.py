@@ -1,0 +1,64 @@
+"""`headrace txn`: its arguments. `txn_reports` does the work."""
+
+from functools import partial
+from typing import Annotated
+
+import typer
+
+from headrace.cluster_commands import run_as_operator
+from headrace.options import Assignments, CommandFailed, ConfigFile, Directory
+
+app = typer.Typer(help="Inspect transactions, and abort one that holds consumers up.", no_args_is_help=True)
+
+_ID_HELP = "The transactional id."
+
+
+@app.command("list")
+def list_transactions(
+    only_open: Annotated[bool, typer.Option("--open", help="Only those with a transaction under way.")] = False,
+    directory: Directory = None,
+    config: ConfigFile = None,
+    assignments: Assignments = None,
+) -> None:
+    """Show every transactional id."""
+    from headrace.txn_reports import print_transactions
+
+    run_as_operator(partial(print_transactions, only_open=only_open), directory, config, assignments)
+
+
+@app.command()
+def describe(
+    name: Annotated[str | None, typer.Argument(metavar="[ID]", help=_ID_HELP)] = None,
+    topic: Annotated[str | None, typer.Option(help="Show this topic's partitions instead.")] = None,
+    directory: Directory = None,
+    config: ConfigFile = None,
+    assignments: Assignments = None,
+) -> None:
+    """Show a transaction's partitions or a topic's, and what is holding the last stable offset of each."""
+    from headrace.txn_reports import print_topic, print_transaction
+
+    if name is None and topic is not None:
+        run_as_operator(partial(print_topic, name=_printable(topic)), directory, config, assignments)
+    elif name is not None and topic is None:
+        run_as_operator(partial(print_transaction, name=_printable(name)), directory, config, assignments)
+    else:
+        raise CommandFailed("Give either a transactional id or --topic.")
+
+
+@app.command()
+def abort(
+    name: Annotated[str, typer.Argument(metavar="ID", help=_ID_HELP)],
+    directory: Directory = None,
+    config: ConfigFile = None,
+    assignments: Assignments = None,
+) -> None:
+    """Abort an open transaction in all its partitions, and fence its producer."""
+    from headrace.txn_reports import abort_transaction
+
+    run_as_operator(partial(abort_transaction, name=_printable(name)), directory, config, assignments)
+
+
+def _printable(name: str) -> str:
+    if not name.isprintable():
+        raise CommandFailed("The name is not printable text.")
+    return name

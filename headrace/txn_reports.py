@@ -1,0 +1,118 @@
+"""What `headrace txn` says and does. librdkafka has none of these calls, so it asks the services themselves."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+
+from headrace.cluster_client import ClusterClient
+from headrace.options import CommandFailed
+from headrace.tables import print_table
+from headrace_core.coordinator import transactions
+from headrace_core.coordinator.kinds import TRANSACTIONS
+from headrace_core.errors import Unavailable
+from headrace_core.generated.data_plane_pb2 import DescribeProducersRequest, ProducersResult
+from headrace_core.generated.groups_pb2 import Plain
+from headrace_core.generated.transactions_pb2 import TransactionCall, TransactionReply, TransactionState
+from headrace_core.metadata.image import PartitionKey
+from headrace_core.rpc.methods import DESCRIBE_PRODUCERS
+
+_BROKER_TIMEOUT_MS = 5000
+
+
+async def print_transactions(client: ClusterClient, only_open: bool) -> None:
+    rows = [
+        (name, transactions.state_name(state), state.producer.id, state.producer.epoch, _open_for(state))
+        for name, state in sorted((await _list(client)).items())
+        if transactions.is_unfinished(state) or not only_open
+    ]
+    print_table(("Transactional id", "State", "Producer id", "Epoch", "Open for"), rows)
+
+
+async def print_transaction(client: ClusterClient, name: str) -> None:
+    state = (await _ask(client, TransactionCall(transactional_id=name, describe=Plain()))).transactions[name]
+    producer = f"producer id: {state.producer.id}; epoch: {state.producer.epoch}"
+    print(f"State: {transactions.state_name(state)}; {producer}; timeout: {state.timeout_ms / 1000:g} s")
+    if transactions.is_unfinished(state):
+        print()
+        await _print_partitions(client, transactions.partitions_of(state.participants))
+        if state.participants.group_ids:
+            print()
+            print_table(["Group with pending offsets"], [[each] for each in state.participants.group_ids])
+
+
+async def print_topic(client: ClusterClient, name: str) -> None:
+    topic = client.topic(name)
+    await _print_partitions(client, [(topic.id, index) for index in range(len(topic.partitions))])
+
+
+async def abort_transaction(client: ClusterClient, name: str) -> None:
+    await _ask(client, TransactionCall(transactional_id=name, terminate=Plain()))
+    print(f"Aborted the transaction of {name}, and fenced its producer.")
+
+
+async def _print_partitions(client: ClusterClient, keys: Iterable[PartitionKey]) -> None:
+    topics = client.image.topics
+    names = {key: topics[key[0]].name for key in keys if key[0] in topics}
+    described = await _describe_producers(client, names)
+    open_ids = {each.id for found in described.values() for each in found.producers if each.open_offset >= 0}
+    owners = await _list(client, sorted(open_ids)) if open_ids else {}
+    rows = [
+        (names[key], key[1], *(_stability(described[key], owners) if key in described else (None, None, "no answer")))
+        for key in sorted(names, key=lambda key: (names[key], key[1]))
+    ]
+    print_table(("Topic", "Partition", "Last stable", "End", "Held by", "Producer id", "Open for"), rows)
+
+
+def _stability(found: ProducersResult, owners: Mapping[str, TransactionState]) -> tuple[object, ...]:
+    offsets = found.stable_offset, found.high_watermark
+    in_transaction = [each for each in found.producers if each.open_offset >= 0]
+    if not in_transaction:
+        return *offsets, None, None, None
+    holder = min(in_transaction, key=lambda each: each.open_offset)
+    for name, state in owners.items():
+        if holder.id == (state.verdict.producer if state.HasField("verdict") else state.producer).id:
+            return *offsets, name, holder.id, _open_for(state)
+    return *offsets, "no known id", holder.id, None
+
+
+def _open_for(state: TransactionState) -> str | None:
+    is_open = transactions.is_unfinished(state) and state.started_ms >= 0
+    return f"{max(0, time.time() - state.started_ms / 1000):.1f} s" if is_open else None
+
+
+async def _describe_producers(
+    client: ClusterClient, keys: Iterable[PartitionKey]
+) -> dict[PartitionKey, ProducersResult]:
+    """Of the partitions whose leader answers."""
+    image, requests = client.image, defaultdict[int, DescribeProducersRequest](DescribeProducersRequest)
+    for topic_id, index in keys:
+        if (partition := image.partition(topic_id, index)) is not None and partition.leader in image.nodes:
+            requests[partition.leader].queries.add(
+                topic_id=topic_id, partition=index, leader_epoch=partition.leader_epoch
+            )
+    described = {}
+    for leader, request in requests.items():
+        request.metadata_offset = image.offset
+        with suppress(Unavailable):
+            response = await client.transport.call(
+                image.nodes[leader].address, DESCRIBE_PRODUCERS, request, _BROKER_TIMEOUT_MS
+            )
+            for query, result in zip(request.queries, response.results, strict=True):
+                if not result.error_code:
+                    described[query.topic_id, query.partition] = result
+    return described
+
+
+async def _list(client: ClusterClient, producer_ids: Iterable[int] = ()) -> dict[str, TransactionState]:
+    tenant = client.caller.tenant
+    return await client.ask_coordinators(
+        TRANSACTIONS, lambda shards: transactions.list_transactions(shards, shards.all_shards(), tenant, producer_ids)
+    )
+
+
+async def _ask(client: ClusterClient, call: TransactionCall) -> TransactionReply:
+    if TRANSACTIONS.topic(client.image) is None:
+        raise CommandFailed(f"There is no transactional id {call.transactional_id!r}.")
+    call.tenant = client.caller.tenant
+    return await client.ask_coordinators(TRANSACTIONS, lambda shards: transactions.ask(shards, call))

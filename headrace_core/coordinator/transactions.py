@@ -1,0 +1,60 @@
+"""What every caller of the transaction coordinator needs."""
+
+from collections.abc import Iterable
+
+from headrace_core.coordinator.client import ShardClient
+from headrace_core.generated.groups_pb2 import TopicShare
+from headrace_core.generated.transactions_pb2 import (
+    Participants,
+    Phase,
+    TransactionCall,
+    TransactionFilter,
+    TransactionReply,
+    TransactionState,
+)
+from headrace_core.metadata.image import PartitionKey
+
+STATE_NAMES = ("Empty", "Ongoing", "PrepareAbort", "PrepareCommit", "CompleteAbort", "CompleteCommit")
+
+
+async def ask(coordinators: ShardClient, call: TransactionCall, *, is_patient: bool = True) -> TransactionReply:
+    shard = coordinators.shard_of(call.tenant, call.transactional_id)
+    return TransactionReply.FromString(await coordinators.call(shard, call.SerializeToString(), is_patient=is_patient))
+
+
+async def list_transactions(
+    coordinators: ShardClient, shards: Iterable[PartitionKey], tenant: str, producer_ids: Iterable[int] = ()
+) -> dict[str, TransactionState]:
+    """By transactional id."""
+    body = TransactionCall(tenant=tenant, list=TransactionFilter(producer_ids=producer_ids)).SerializeToString()
+    found: dict[str, TransactionState] = {}
+    for shard in shards:
+        found.update(TransactionReply.FromString(await coordinators.call(shard, body)).transactions)
+    return found
+
+
+def participants_of(partitions: Iterable[PartitionKey], group_ids: Iterable[str] = ()) -> Participants:
+    indexes: dict[bytes, list[int]] = {}
+    for topic_id, index in partitions:
+        indexes.setdefault(topic_id, []).append(index)
+    topics = [TopicShare(topic_id=topic_id, partitions=each) for topic_id, each in indexes.items()]
+    return Participants(topics=topics, group_ids=group_ids)
+
+
+def partitions_of(participants: Participants) -> list[PartitionKey]:
+    return [(each.topic_id, index) for each in participants.topics for index in each.partitions]
+
+
+def is_unfinished(state: TransactionState) -> bool:
+    return state.phase in (Phase.PHASE_ONGOING, Phase.PHASE_PREPARED)
+
+
+def state_name(state: TransactionState) -> str:
+    """Kafka's."""
+    outcome = "Commit" if state.verdict.commits else "Abort"
+    return {
+        Phase.PHASE_EMPTY: "Empty",
+        Phase.PHASE_ONGOING: "Ongoing",
+        Phase.PHASE_PREPARED: f"Prepare{outcome}",
+        Phase.PHASE_COMPLETE: f"Complete{outcome}",
+    }[state.phase]
