@@ -33,9 +33,12 @@ class Marker:
 
 
 class Producer:
-    def __init__(self, epoch: int, last_append_ms: int, batches: list[SequencedBatch], marker: Marker | None) -> None:
+    def __init__(
+        self, epoch: int, last_append_ms: int, last_timestamp: int, batches: list[SequencedBatch], marker: Marker | None
+    ) -> None:
         self.epoch = epoch
         self.last_append_ms = last_append_ms  # By the broker's clock: a producer may send any timestamps.
+        self.last_timestamp = last_timestamp
         self.batches = batches  # The latest of this epoch, oldest first. Empty if a marker began the epoch.
         self.marker = marker  # The latest.
         # Of the latest transaction that this replica ended as the leader. It need not be stored: it guards against
@@ -115,10 +118,10 @@ class Producers:
         epoch = batch.producer_epoch
         producer = self.by_id.get(batch.producer_id)
         if producer is None:
-            producer = self.by_id[batch.producer_id] = Producer(epoch, now_ms, [], None)
+            producer = self.by_id[batch.producer_id] = Producer(epoch, now_ms, -1, [], None)
         elif producer.epoch != epoch:
             producer.epoch, producer.batches = epoch, []
-        producer.last_append_ms = now_ms
+        producer.last_append_ms, producer.last_timestamp = now_ms, batch.max_timestamp
         return producer
 
 

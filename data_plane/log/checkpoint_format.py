@@ -23,7 +23,7 @@ _HEADER = Struct(">qqIIIIQ")
 _SEGMENT = Struct(">qIIqqqqqqq")
 _INDEX = Struct(">IIq")
 _EPOCH = Struct(">iq")
-_PRODUCER = Struct(">qhqqiB")
+_PRODUCER = Struct(">qhqqqiB")
 _BATCH = Struct(">iiqqq")
 _OPEN = Struct(">qq")
 _NO_MARKER = Marker(-1, -1)
@@ -55,8 +55,8 @@ def encode(state: LogState, extents: Sequence[tuple[Extent, Extent]]) -> bytes:
     parts.extend(_EPOCH.pack(*start) for start in state.epochs.starts)
     for producer_id, producer in producers.by_id.items():
         marker = producer.marker or _NO_MARKER
-        fields = producer.epoch, producer.last_append_ms, marker.offset, marker.coordinator_epoch
-        parts.append(_PRODUCER.pack(producer_id, *fields, len(producer.batches)))
+        fields = producer.epoch, producer.last_append_ms, producer.last_timestamp, marker.offset
+        parts.append(_PRODUCER.pack(producer_id, *fields, marker.coordinator_epoch, len(producer.batches)))
         for batch in producer.batches:
             outcome = batch.appended.base_offset, batch.appended.end_offset, batch.appended.append_time_ms
             parts.append(_BATCH.pack(batch.base_sequence, batch.last_sequence, *outcome))
@@ -102,11 +102,11 @@ def decode(content: bytes, directory: Path) -> LogState | None:
     for _ in range(epochs):
         state.epochs.begin(*take(_EPOCH))
     for _ in range(producers):
-        producer_id, epoch, last_append_ms, marker_offset, coordinator_epoch, count = take(_PRODUCER)
+        producer_id, epoch, last_append_ms, last_timestamp, marker_offset, coordinator_epoch, count = take(_PRODUCER)
         rows = [take(_BATCH) for _ in range(count)]
         batches = [SequencedBatch(first, last, Appended(*outcome)) for first, last, *outcome in rows]
         marker = Marker(marker_offset, coordinator_epoch) if marker_offset >= 0 else None
-        state.producers.by_id[producer_id] = Producer(epoch, last_append_ms, batches, marker)
+        state.producers.by_id[producer_id] = Producer(epoch, last_append_ms, last_timestamp, batches, marker)
     for _ in range(opened):
         state.transactions.begin(*take(_OPEN))
     state.transactions.aborted.entries = bytearray(body[position : position + aborted_bytes])

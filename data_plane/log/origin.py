@@ -34,9 +34,13 @@ def origin_of(state: LogState, start_offset: int, clean_offset: int) -> LogOrigi
         if producer.marker is not None and producer.marker.offset < start_offset:
             marker = SavedMarker(offset=producer.marker.offset, coordinator_epoch=producer.coordinator_epoch)
         if batches or marker is not None:
-            epoch, last_append_ms = producer.epoch, producer.last_append_ms
             origin.producers.add(
-                id=producer_id, epoch=epoch, last_append_ms=last_append_ms, batches=batches, marker=marker
+                id=producer_id,
+                epoch=producer.epoch,
+                last_append_ms=producer.last_append_ms,
+                last_timestamp=producer.last_timestamp,
+                batches=batches,
+                marker=marker,
             )
     return origin
 
@@ -75,7 +79,9 @@ def _saved(batch: SequencedBatch) -> SavedBatch:
 
 def _restored_producer(saved: SavedProducer) -> Producer:
     marker = Marker(saved.marker.offset, saved.marker.coordinator_epoch) if saved.HasField("marker") else None
-    return Producer(saved.epoch, saved.last_append_ms, list(map(_restored, saved.batches)), marker)
+    return Producer(
+        saved.epoch, saved.last_append_ms, saved.last_timestamp, list(map(_restored, saved.batches)), marker
+    )
 
 
 def _restored(saved: SavedBatch) -> SequencedBatch:

@@ -16,7 +16,7 @@ def describe_producers(replicas: Replicas, query: ProducersQuery) -> ProducersRe
             id=producer_id,
             epoch=producer.epoch,
             last_sequence=producer.last_sequence,
-            last_append_ms=producer.last_append_ms,
+            last_timestamp=producer.last_timestamp,
             coordinator_epoch=producer.coordinator_epoch,
             open_offset=log.transactions.open.get(producer_id, -1),
         )

@@ -52,7 +52,7 @@ def _on_the_wire(producer: ProducerDescription) -> wire.ProducerState:
         producer_id=producer.id,
         producer_epoch=producer.epoch,
         last_sequence=producer.last_sequence,
-        last_timestamp=producer.last_append_ms,
+        last_timestamp=producer.last_timestamp,
         coordinator_epoch=producer.coordinator_epoch,
         current_txn_start_offset=producer.open_offset,
     )

@@ -670,13 +670,13 @@ class ProducerDescription(_message.Message):
     ID_FIELD_NUMBER: _builtins.int
     EPOCH_FIELD_NUMBER: _builtins.int
     LAST_SEQUENCE_FIELD_NUMBER: _builtins.int
-    LAST_APPEND_MS_FIELD_NUMBER: _builtins.int
+    LAST_TIMESTAMP_FIELD_NUMBER: _builtins.int
     COORDINATOR_EPOCH_FIELD_NUMBER: _builtins.int
     OPEN_OFFSET_FIELD_NUMBER: _builtins.int
     id: _builtins.int
     epoch: _builtins.int
     last_sequence: _builtins.int
-    last_append_ms: _builtins.int
+    last_timestamp: _builtins.int
     coordinator_epoch: _builtins.int
     open_offset: _builtins.int
     """The first offset of its open transaction."""
@@ -686,13 +686,13 @@ class ProducerDescription(_message.Message):
         id: _builtins.int = ...,
         epoch: _builtins.int = ...,
         last_sequence: _builtins.int = ...,
-        last_append_ms: _builtins.int = ...,
+        last_timestamp: _builtins.int = ...,
         coordinator_epoch: _builtins.int = ...,
         open_offset: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["coordinator_epoch", b"coordinator_epoch", "epoch", b"epoch", "id", b"id", "last_append_ms", b"last_append_ms", "last_sequence", b"last_sequence", "open_offset", b"open_offset"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["coordinator_epoch", b"coordinator_epoch", "epoch", b"epoch", "id", b"id", "last_sequence", b"last_sequence", "last_timestamp", b"last_timestamp", "open_offset", b"open_offset"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

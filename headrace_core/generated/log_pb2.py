@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15headrace/v1/log.proto\x12\x0bheadrace.v1\"\xae\x01\n\tLogOrigin\x12\x14\n\x0cstart_offset\x18\x01 \x01(\x03\x12\r\n\x05\x65poch\x18\x02 \x01(\x05\x12\x1a\n\x12\x65poch_start_offset\x18\x03 \x01(\x03\x12\x14\n\x0c\x63lean_offset\x18\x04 \x01(\x03\x12\x1b\n\x13highest_producer_id\x18\x05 \x01(\x12\x12-\n\tproducers\x18\x06 \x03(\x0b\x32\x1a.headrace.v1.SavedProducer\"\x96\x01\n\rSavedProducer\x12\n\n\x02id\x18\x01 \x01(\x03\x12\r\n\x05\x65poch\x18\x02 \x01(\x05\x12\x16\n\x0elast_append_ms\x18\x03 \x01(\x03\x12(\n\x07\x62\x61tches\x18\x04 \x03(\x0b\x32\x17.headrace.v1.SavedBatch\x12(\n\x06marker\x18\x05 \x01(\x0b\x32\x18.headrace.v1.SavedMarker\"8\n\x0bSavedMarker\x12\x0e\n\x06offset\x18\x01 \x01(\x03\x12\x19\n\x11\x63oordinator_epoch\x18\x02 \x01(\x11\"{\n\nSavedBatch\x12\x15\n\rbase_sequence\x18\x01 \x01(\x05\x12\x15\n\rlast_sequence\x18\x02 \x01(\x05\x12\x13\n\x0b\x62\x61se_offset\x18\x03 \x01(\x03\x12\x12\n\nend_offset\x18\x04 \x01(\x03\x12\x16\n\x0e\x61ppend_time_ms\x18\x05 \x01(\x12\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15headrace/v1/log.proto\x12\x0bheadrace.v1\"\xae\x01\n\tLogOrigin\x12\x14\n\x0cstart_offset\x18\x01 \x01(\x03\x12\r\n\x05\x65poch\x18\x02 \x01(\x05\x12\x1a\n\x12\x65poch_start_offset\x18\x03 \x01(\x03\x12\x14\n\x0c\x63lean_offset\x18\x04 \x01(\x03\x12\x1b\n\x13highest_producer_id\x18\x05 \x01(\x12\x12-\n\tproducers\x18\x06 \x03(\x0b\x32\x1a.headrace.v1.SavedProducer\"\xae\x01\n\rSavedProducer\x12\n\n\x02id\x18\x01 \x01(\x03\x12\r\n\x05\x65poch\x18\x02 \x01(\x05\x12\x16\n\x0elast_append_ms\x18\x03 \x01(\x03\x12(\n\x07\x62\x61tches\x18\x04 \x03(\x0b\x32\x17.headrace.v1.SavedBatch\x12(\n\x06marker\x18\x05 \x01(\x0b\x32\x18.headrace.v1.SavedMarker\x12\x16\n\x0elast_timestamp\x18\x06 \x01(\x12\"8\n\x0bSavedMarker\x12\x0e\n\x06offset\x18\x01 \x01(\x03\x12\x19\n\x11\x63oordinator_epoch\x18\x02 \x01(\x11\"{\n\nSavedBatch\x12\x15\n\rbase_sequence\x18\x01 \x01(\x05\x12\x15\n\rlast_sequence\x18\x02 \x01(\x05\x12\x13\n\x0b\x62\x61se_offset\x18\x03 \x01(\x03\x12\x12\n\nend_offset\x18\x04 \x01(\x03\x12\x16\n\x0e\x61ppend_time_ms\x18\x05 \x01(\x12\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,9 +34,9 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_LOGORIGIN']._serialized_start=39
   _globals['_LOGORIGIN']._serialized_end=213
   _globals['_SAVEDPRODUCER']._serialized_start=216
-  _globals['_SAVEDPRODUCER']._serialized_end=366
-  _globals['_SAVEDMARKER']._serialized_start=368
-  _globals['_SAVEDMARKER']._serialized_end=424
-  _globals['_SAVEDBATCH']._serialized_start=426
-  _globals['_SAVEDBATCH']._serialized_end=549
+  _globals['_SAVEDPRODUCER']._serialized_end=390
+  _globals['_SAVEDMARKER']._serialized_start=392
+  _globals['_SAVEDMARKER']._serialized_end=448
+  _globals['_SAVEDBATCH']._serialized_start=450
+  _globals['_SAVEDBATCH']._serialized_end=573
 # @@protoc_insertion_point(module_scope)

@@ -69,9 +69,11 @@ class SavedProducer(_message.Message):
     LAST_APPEND_MS_FIELD_NUMBER: _builtins.int
     BATCHES_FIELD_NUMBER: _builtins.int
     MARKER_FIELD_NUMBER: _builtins.int
+    LAST_TIMESTAMP_FIELD_NUMBER: _builtins.int
     id: _builtins.int
     epoch: _builtins.int
     last_append_ms: _builtins.int
+    last_timestamp: _builtins.int
     @_builtins.property
     def batches(self) -> _containers.RepeatedCompositeFieldContainer[Global___SavedBatch]: ...
     @_builtins.property
@@ -84,10 +86,11 @@ class SavedProducer(_message.Message):
         last_append_ms: _builtins.int = ...,
         batches: _abc.Iterable[Global___SavedBatch] | None = ...,
         marker: Global___SavedMarker | None = ...,
+        last_timestamp: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["marker", b"marker"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["batches", b"batches", "epoch", b"epoch", "id", b"id", "last_append_ms", b"last_append_ms", "marker", b"marker"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["batches", b"batches", "epoch", b"epoch", "id", b"id", "last_append_ms", b"last_append_ms", "last_timestamp", b"last_timestamp", "marker", b"marker"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
