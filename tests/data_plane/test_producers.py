@@ -68,7 +68,7 @@ def test_only_a_producer_that_may_have_expired_starts_anywhere(partition):
     partition.send(0, producer_id=7, now_ms=100)
     partition.send(0, producer_id=5, now_ms=100)
     partition.send(1, producer_id=5, now_ms=101)
-    partition.producers.expire(100)
+    partition.producers.expire(100, ())
 
     assert partition.send(40, producer_id=5) == partition.send(40, producer_id=8) == OUT_OF_ORDER
     assert partition.send(40, producer_id=7) == 3
@@ -77,7 +77,7 @@ def test_only_a_producer_that_may_have_expired_starts_anywhere(partition):
 @pytest.mark.parametrize(("records", "following"), [(2, 0), (5, 3)])
 def test_sequences_wrap_around(partition, records, following):
     partition.send(0)
-    partition.producers.expire(0)
+    partition.producers.expire(0, ())
     partition.send(MAX_SEQUENCE - 1, records=records)
 
     assert partition.send(following) == 1 + records

@@ -13,7 +13,7 @@ from benchmarks.testbed import Headrace, wait_until
 from tests.commands import refusal_of
 from tests.wire import PartitionWire, Wire
 
-ALL_ROLES = ("controller", "data-plane", "group-coordinator", "gateway")
+ALL_ROLES = ("controller", "data-plane", "group-coordinator", "txn-coordinator", "gateway")
 
 
 def test_one_process_runs_every_role(cluster):
@@ -30,6 +30,7 @@ def test_separate_gives_each_role_its_processes(shared_clusters):
         *[(("controller",), None)] * 3,
         *[(("data-plane",), broker_id) for broker_id in (1, 2, 3)],
         *[(("group-coordinator",), None)] * 2,
+        *[(("txn-coordinator",), None)] * 2,
         *[(("gateway",), None)] * 2,
     ]
     assert len({each.pid for each in processes}) == 10

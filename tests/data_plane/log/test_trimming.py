@@ -138,7 +138,7 @@ async def test_a_follower_begins_anew_inside_a_batch_and_knows_the_producers_bef
     leader.pruner.trim(2)
     store = await fill_three_segments(disk)
 
-    await store.begin_anew(KEY, origin_of(leader.state))
+    await store.begin_anew(KEY, origin_of(leader.state, 2, 0))
     orders(store).append_copies(Slice.copy_of(await fetch(leader, 2)), 3)
 
     for log in (orders(store), await open_log(disk)):
