@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.history import Anomaly, History, check_replicas
+from tests.history import Anomaly, History, Outcome, check_replicas
 
 STORED = [(0, "a"), (1, "b"), (2, "maybe")]
 
@@ -44,6 +44,62 @@ def test_a_write_of_unknown_outcome_may_be_stored_or_not(stored):
 )
 def test_an_anomaly_is_named(kind, history):
     assert kinds(**history) == {kind}
+
+
+def transactional_kinds(outcome, stored="ab", offset=0, read=None, read_while_open="", fetched=None, stable_offset=2):
+    """Of one transaction, which writes `a` and `b` and commits the offset 0."""
+    history, offsets = History(), {"a": 0, "b": 1}
+    transaction = history.begin_transaction()
+    transaction.group = "copiers"
+    for value, at in offsets.items():
+        history.begin_send("producer", "orders", value, transaction).succeed(at)
+    history.note_committed_read("consumer", "orders", [(offsets[each], each) for each in read_while_open])
+    transaction.outcome = outcome
+    history.note_committed_read(
+        "consumer", "orders", [(offsets[each], each) for each in read or stored][len(read_while_open) :]
+    )
+    if fetched is not None:
+        history.begin_stable_fetch("copiers")(fetched)
+    history.final_offsets["copiers"], history.final_bounds["orders"] = offset, (stable_offset, 2)
+    return {anomaly.kind for anomaly in history.anomalies({"orders": [(offsets[each], each) for each in stored]})}
+
+
+NO_TRACE = {"stored": "", "offset": -1}
+
+
+@pytest.mark.parametrize(
+    ("outcome", "history"),
+    [
+        (Outcome.OK, {"fetched": 0}),
+        (Outcome.UNKNOWN, {"fetched": -1}),
+        (Outcome.UNKNOWN, NO_TRACE),
+        (Outcome.FAILED, NO_TRACE),
+    ],
+)
+def test_a_transaction_may_be_whole_or_absent_as_its_outcome_allows(outcome, history):
+    assert transactional_kinds(outcome, **history) == set()
+
+
+@pytest.mark.parametrize(
+    ("kind", "outcome", "history"),
+    [
+        ("aborted read", Outcome.FAILED, {"offset": -1}),
+        ("aborted read", Outcome.FAILED, {"stored": ""}),
+        ("aborted read", Outcome.FAILED, NO_TRACE | {"read": "a"}),
+        ("aborted read", Outcome.FAILED, NO_TRACE | {"fetched": 0}),
+        ("aborted read", Outcome.UNKNOWN, NO_TRACE | {"read": "a"}),
+        ("precommitted read", Outcome.OK, {"read_while_open": "a"}),
+        ("torn transaction", Outcome.OK, {"stored": "a"}),
+        ("torn transaction", Outcome.UNKNOWN, {"stored": "b"}),
+        ("torn transaction", Outcome.UNKNOWN, {"stored": ""}),
+        ("torn transaction", Outcome.UNKNOWN, {"offset": -1}),
+        ("lost write", Outcome.OK, NO_TRACE),
+        ("stale offset", Outcome.OK, {"fetched": -1}),
+        ("stuck", Outcome.FAILED, NO_TRACE | {"stable_offset": 0}),
+    ],
+)
+def test_an_anomaly_of_a_transaction_is_named(kind, outcome, history):
+    assert transactional_kinds(outcome, **history) == {kind}
 
 
 def test_replicas_must_hold_the_same_bytes():

@@ -50,14 +50,19 @@ def main():
     options = parser.parse_args()
     if options.replay is not None:
         return replay(options.replay)
-    acknowledged = leader_epochs = 0
+    acknowledged = committed = aborted = leader_epochs = 0
     with multiprocessing.Pool(options.jobs, prepare_worker) as pool:
         for seed, summary, failure in pool.imap(attempt, range(options.first, options.first + options.seeds)):
             if failure:
                 sys.exit(f"{failure}Seed {seed} failed. To see it: make simulate ARGS='--replay {seed}'")
             acknowledged += summary.acknowledged
+            committed += summary.committed
+            aborted += summary.aborted
             leader_epochs += summary.leader_epochs
-    print(f"No anomaly in {options.seeds} seeds: {acknowledged} acknowledged writes, {leader_epochs} leader epochs.")
+    print(
+        f"No anomaly in {options.seeds} seeds: {acknowledged} acknowledged writes, "
+        f"{committed} committed and {aborted} aborted transactions, {leader_epochs} leader epochs."
+    )
     return None
 
 

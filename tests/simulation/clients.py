@@ -2,15 +2,18 @@
 
 import asyncio
 import itertools
+import struct
 
-from tests.batches import build_batch, read_records
+from tests.batches import build_batch, end_offset_of, read_records, split_batches
 from tests.history import Anomaly
 from tests.simulation.sockets import connect
-from tests.wire import LATEST, decode, encode, error_of, request_of
+from tests.wire import LATEST, READ_COMMITTED, READ_UNCOMMITTED, decode, encode, error_of, request_of
 
 TIMEOUT_MS = 1500
 _BACKOFF_S = 0.1
 FETCH_BYTES = 4096  # A simulated socket has no descriptor for `sendfile`.
+_TRANSACTIONAL_BIT, _CONTROL_BIT = 1 << 4, 1 << 5
+_ABORT_KEY = bytes(4)
 
 
 class Client:
@@ -116,46 +119,93 @@ class Producer(Client):
 
 
 class Consumer(Client):
+    isolation_level = READ_UNCOMMITTED
+
     def __init__(self, *place, rack=""):
         super().__init__(*place)
         self.records = self._cluster.history.reads[self.name, self.partition]
         self._cluster.consumers.append(self)
+        self.position = 0
         self._rack = rack
         self._follower_id = None
 
     async def poll(self):
         """Returns the high watermark, or None after an error."""
         leader_id = await self.find_leader()
-        wanted = {"partition": self._index, "fetch_offset": len(self.records), "partition_max_bytes": FETCH_BYTES}
+        wanted = {"partition": self._index, "fetch_offset": self.position, "partition_max_bytes": FETCH_BYTES}
         topics = [{"topic": self._topic, "partitions": [wanted | {"current_leader_epoch": self.leader_epoch}]}]
-        request = request_of("fetch", replica_id=-1, max_wait=500, min_bytes=1, topics=topics, rack_id=self._rack)
+        fields = {"topics": topics, "rack_id": self._rack, "isolation_level": self.isolation_level}
+        request = request_of("fetch", replica_id=-1, max_wait=500, min_bytes=1, **fields)
         responses = await self.ask_broker(self._follower_id or leader_id, "fetch", [request])
         fetched = responses[0].responses[0].partitions[0] if responses else None
         if fetched is not None and error_of(fetched) in ("OFFSET_OUT_OF_RANGE", "CORRUPT_MESSAGE"):
-            raise Anomaly("failed read", f"{self.name} got {error_of(fetched)} at {len(self.records)}")
+            raise Anomaly("failed read", f"{self.name} got {error_of(fetched)} at {self.position}")
         if fetched is None or error_of(fetched) != "NONE":
             self._follower_id = None
             await self.back_off()
             return None
         if fetched.preferred_read_replica >= 0:
             self._follower_id = fetched.preferred_read_replica
-        self.records += [(record.offset, record.value) for record in read_records(fetched.records)]
+        self.take(fetched)
         return fetched.high_watermark
 
+    def take(self, fetched):
+        self.records += [(record.offset, record.value) for record in read_records(fetched.records)]
+        self.position = len(self.records)
+
     async def read_up_to(self, offset):
-        while len(self.records) < offset:
+        while self.position < offset:
             await self.poll()
 
 
+class CommittedConsumer(Consumer):
+    isolation_level = READ_COMMITTED
+
+    def take(self, fetched):
+        records = [(each.offset, each.value) for each in committed_records(fetched.records, aborted_of(fetched))]
+        self._cluster.history.note_committed_read(self.name, self.partition, records)
+        if fetched.records:
+            self.position = end_offset_of(fetched.records)
+
+
+def aborted_of(fetched):
+    return [(each.producer_id, each.first_offset) for each in fetched.aborted_transactions or []]
+
+
+def committed_records(data, aborted):
+    """Of one fetch, as Java's consumer sifts it. `aborted` has pairs of a producer id and a first offset."""
+    records, aborting, upcoming = [], set(), sorted(aborted, key=lambda each: -each[1])
+    for batch in split_batches(data or b""):
+        attributes, producer_id = struct.unpack_from(">21xh20xq", batch)
+        while producer_id >= 0 and upcoming and upcoming[-1][1] < end_offset_of(batch):
+            aborting.add(upcoming.pop()[0])
+        if attributes & _CONTROL_BIT:
+            if any(each.key == _ABORT_KEY for each in read_records(batch)):
+                aborting.discard(producer_id)
+        elif not (attributes & _TRANSACTIONAL_BIT and producer_id in aborting):
+            records += read_records(batch)
+    return records
+
+
 class OffsetWatcher(Client):
+    def __init__(self, *place, isolation_level=READ_UNCOMMITTED):
+        super().__init__(*place)
+        self._isolation_level = isolation_level
+
     async def ask(self):
         """Returns the latest offset, or None after an error."""
         leader_id = await self.find_leader()
         wanted = {"partition_index": self._index, "timestamp": LATEST, "current_leader_epoch": self.leader_epoch}
-        request = request_of("list_offsets", replica_id=-1, topics=[{"name": self._topic, "partitions": [wanted]}])
+        topics = [{"name": self._topic, "partitions": [wanted]}]
+        request = request_of("list_offsets", replica_id=-1, topics=topics, isolation_level=self._isolation_level)
         for response in await self.ask_broker(leader_id, "list_offsets", [request]):
             if error_of(found := response.topics[0].partitions[0]) == "NONE":
-                self._cluster.history.latest_offsets[self.partition].append(found.offset)
+                self._cluster.history.latest_offsets[*self.partition, self._isolation_level].append(found.offset)
                 return found.offset
         await self.back_off()
         return None
+
+    async def insist(self):
+        while (offset := await self.ask()) is None:
+            pass
+        return offset

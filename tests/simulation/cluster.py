@@ -17,11 +17,13 @@ from headrace_core.tasks import race
 from tests.batches import build_batch
 from tests.history import Anomaly, History, check_replicas
 from tests.simulation import loop
-from tests.simulation.clients import Consumer, OffsetWatcher
+from tests.simulation.clients import CommittedConsumer, Consumer, OffsetWatcher
 from tests.simulation.groups import SESSION_MS
 from tests.simulation.machines import FIRST_PORT, Machine, address_of
 from tests.simulation.network import Network, SimulatedTransport
 from tests.simulation.oracle import Oracle
+from tests.simulation.transactors import StableFetcher
+from tests.wire import READ_COMMITTED
 
 PATIENCE_S = 60
 _CHECK_INTERVAL_S = 0.02
@@ -32,12 +34,13 @@ def combined(brokers):
     return {n: list(Role) if n <= 3 else [Role.DATA_PLANE, Role.GATEWAY] for n in range(1, brokers + 1)}
 
 
-def separate(brokers, controllers=3, gateways=2, coordinators=0):
+def separate(brokers, controllers=3, gateways=2, coordinators=0, txn_coordinators=0):
     return (
         {1 + n: [Role.DATA_PLANE] for n in range(brokers)}
         | {101 + n: [Role.CONTROLLER] for n in range(controllers)}
         | {201 + n: [Role.GATEWAY] for n in range(gateways)}
         | {301 + n: [Role.GROUP_COORDINATOR] for n in range(coordinators)}
+        | {401 + n: [Role.TXN_COORDINATOR] for n in range(txn_coordinators)}
     )
 
 
@@ -58,6 +61,7 @@ class Cluster:
         self.history = History()
         self.consumers = []
         self.tables = {}
+        self.transactional_tables = {}
         self.oracle = Oracle(self)
         self.network = Network(Random(random.random()))
         voters = [node_id for node_id, roles in shape.items() if Role.CONTROLLER in roles]
@@ -67,6 +71,7 @@ class Cluster:
             "replica.lag.time.max.ms": 1000,
             "log.cleaner.backoff.ms": 500,
             "offsets.topic.num.partitions": 2,
+            "transaction.state.log.num.partitions": 2,
             "group.min.session.timeout.ms": SESSION_MS,
             "group.consumer.session.timeout.ms": SESSION_MS,
             "group.consumer.heartbeat.interval.ms": 300,
@@ -219,23 +224,45 @@ class Cluster:
         """Ends a run in which nobody writes any more."""
         await self.heal()
         await self.until(self._is_level, "every replica to hold and commit all records")
-        final, copies = {}, {}
-        for topic, index, partition in self.image.all_partitions():
-            if topic.tenant == INTERNAL_TENANT:
-                continue
-            if topic.name in self.tables:
-                await self.tables[topic.name].judge()
-                continue
-            place = topic.name, index
-            watcher, reader = OffsetWatcher(self, "judge", *place), Consumer(self, "judge", *place)
-            end_offset = await self.expect(_ask_until_answered(watcher), f"the latest offset of {place}")
-            for consumer in [each for each in self.consumers if each.partition == place]:
-                await self.expect(consumer.read_up_to(end_offset), f"{consumer.name} to read {place}")
-            final[place] = reader.records
-            copies[place] = {broker: self[broker].log_bytes(topic, index) for broker in partition.replicas}
+        for table in self.tables.values():
+            await table.judge()
+        places = [
+            (topic.name, index)
+            for topic, index, _ in self.image.all_partitions()
+            if topic.tenant != INTERNAL_TENANT and topic.name not in self.tables | self.transactional_tables
+        ]
+        final = {place: await self._read_to_the_end(place) for place in places}
+        for group in dict.fromkeys(each.group for each in self.history.transactions if each.group):
+            fetching = StableFetcher(self, group).insist()
+            self.history.final_offsets[group] = await self.expect(fetching, f"a stable offset of {group}")
         self.history.check(final)
-        check_replicas(copies)
+        for table in self.transactional_tables.values():
+            await table.judge(self.history.committed(final))
+        await self.until(self._is_level, "every replica to hold the last markers")
+        check_replicas({place: self._copies(*place) for place in places})
         return final
+
+    async def _read_to_the_end(self, place):
+        reader = (CommittedConsumer if self.history.transactions else Consumer)(self, "judge", *place)
+        end_offset = await self.expect(OffsetWatcher(self, "judge", *place).insist(), f"the latest offset of {place}")
+        if self.history.transactions:
+            stable_offset = await self._await_stable_offset(place, end_offset)
+            self.history.final_bounds[place] = stable_offset, end_offset
+            end_offset = stable_offset
+        for consumer in [each for each in self.consumers if each.partition == place]:
+            await self.expect(consumer.read_up_to(end_offset), f"{consumer.name} to read {place}")
+        return reader.records
+
+    async def _await_stable_offset(self, place, wanted):
+        watcher = OffsetWatcher(self, "judge", *place, isolation_level=READ_COMMITTED)
+        for _ in range(PATIENCE_S):
+            if (found := await self.expect(watcher.insist(), f"the last stable offset of {place}")) >= wanted:
+                break
+            await asyncio.sleep(0.5)
+        return found
+
+    def _copies(self, name, index):
+        return {each: self[each].log_bytes(self.topic(name), index) for each in self.partition(name, index).replicas}
 
     def _is_level(self):
         for topic, index, partition in self.image.all_partitions():
@@ -255,9 +282,3 @@ class Cluster:
             process = context["handle"]._context.get(loop.PROCESS)
             if process is None or process.is_alive:
                 self.fail(context["exception"])
-
-
-async def _ask_until_answered(watcher):
-    while (offset := await watcher.ask()) is None:
-        pass
-    return offset

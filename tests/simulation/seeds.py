@@ -8,6 +8,7 @@ from functools import partial
 from random import Random
 
 from tests.history import Outcome
+from tests.simulation.applications import Applications
 from tests.simulation.clients import Consumer, OffsetWatcher, Producer
 from tests.simulation.cluster import combined, separate, simulate
 from tests.simulation.groups import ClassicMember, ConsumerMember, Group
@@ -21,6 +22,8 @@ _PARTITIONS = 2
 @dataclass(frozen=True)
 class Summary:
     acknowledged: int
+    committed: int
+    aborted: int
     leader_epochs: int
     digest: str
     """Of all that clients saw. It is the same in every run of one seed."""
@@ -28,18 +31,26 @@ class Summary:
 
 def run_seed(seed):
     random = Random(seed)
-    shape = random.choice([combined, combined, partial(separate, coordinators=2)])(random.choice([3, 3, 4]))
-    settings = {"leader.imbalance.check.interval.seconds": random.choice([1, 5])}
+    apart = partial(separate, coordinators=2, txn_coordinators=2)
+    shape = random.choice([combined, combined, apart])(random.choice([3, 3, 4]))
+    settings = {
+        "leader.imbalance.check.interval.seconds": random.choice([1, 5]),
+        "transaction.overdue.ms": random.choice([150, 500, 60_000]),
+    }
     return simulate(lambda cluster: _story(cluster, random), shape, seed, settings)
 
 
 async def _story(cluster, random):
     configs = random.choice([{}, {"segment.ms": "1000", "index.interval.bytes": "200"}, {"flush.messages": "3"}])
     brokers = [each.id for each in cluster.brokers]
-    has_table = random.random() < 0.5
-    partitions = _PARTITIONS - has_table
+    has_transactions = random.random() < 0.7  # They take the place of some of the other load.
+    has_table = not has_transactions and random.random() < 0.7
+    partitions = _PARTITIONS - (has_table or has_transactions)
+    slowness = 4 if has_transactions else 1
     await cluster.create("orders", [random.sample(brokers, 3) for _ in range(partitions)], configs)
     table_steps = await _table_steps(cluster, random, random.sample(brokers, 3)) if has_table else []
+    applications = Applications(cluster, Random(random.random()))
+    transaction_steps = await applications.begin(configs) if has_transactions else []
     producers, consumers, watchers = [], [], []
     for index in range(partitions):
         place = "orders", index
@@ -49,7 +60,8 @@ async def _story(cluster, random):
         watchers.append(OffsetWatcher(cluster, f"watcher-{index}", *place))
 
     is_over = asyncio.Event()
-    group, kind = Group(cluster, "readers", "orders"), random.choice([ClassicMember, ConsumerMember, None])
+    group = Group(cluster, "readers", "orders")
+    kind = random.choice([ClassicMember, ConsumerMember, *[None] * slowness])
     numbers = itertools.count()
 
     async def churn():
@@ -68,10 +80,11 @@ async def _story(cluster, random):
 
     async with asyncio.TaskGroup() as tasks:
         clients = [
-            *(tasks.create_task(repeat(sender(each), 0.15)) for each in producers),
-            *(tasks.create_task(repeat(each.poll, 0.1)) for each in consumers),
-            *(tasks.create_task(repeat(each.ask, 0.2)) for each in watchers),
+            *(tasks.create_task(repeat(sender(each), 0.15 * slowness)) for each in producers),
+            *(tasks.create_task(repeat(each.poll, 0.1 * slowness)) for each in consumers),
+            *(tasks.create_task(repeat(each.ask, 0.2 * slowness)) for each in watchers),
             *(tasks.create_task(repeat(step, 0.12)) for step in table_steps),
+            *(tasks.create_task(repeat(step, 0.35)) for step in transaction_steps),
             *([tasks.create_task(repeat(churn, 2))] if kind else []),
         ]
         await Nemesis(cluster, Random(random.random())).run(_FAULTS_S)
@@ -80,6 +93,7 @@ async def _story(cluster, random):
         await cluster.expect(asyncio.gather(*clients), "the clients to finish")
     for producer in producers[::2]:
         await cluster.expect(producer.send(1), f"{producer.name} to write after healing")
+    await cluster.expect(applications.commit_one_each(), "a commit after healing")
     if group.members:
         await cluster.until(lambda: group.is_settled, "the group to settle")
     while group.members:
@@ -87,7 +101,9 @@ async def _story(cluster, random):
     final = await cluster.judge()
     seen = repr((final, cluster.history.sends, cluster.image.entry_hash, asyncio.get_running_loop().time()))
     epochs = sum(partition.leader_epoch for _, _, partition in cluster.image.all_partitions())
-    return Summary(cluster.history.count(Outcome.OK), epochs, hashlib.sha256(seen.encode()).hexdigest()[:16])
+    history, digest = cluster.history, hashlib.sha256(seen.encode()).hexdigest()[:16]
+    committed = len(history.committed(final))
+    return Summary(history.count(Outcome.OK), committed, len(history.transactions) - committed, epochs, digest)
 
 
 async def _table_steps(cluster, random, replicas):
