@@ -3,7 +3,7 @@
 import contextlib
 import time
 import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -20,6 +20,8 @@ from benchmarks.workloads import PARTITIONS, PROBE, Pattern, Workload
 
 _JVM_OPTIONS = ("-Xms1G", "-Xmx1G", "-XX:+UseG1GC", "-Dlog4j2.level=WARN")
 _PROBE_AFTER_DAMAGE_S = 1
+
+Outage = contextlib.AbstractContextManager[None]
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,8 @@ class Load:
 
     def measure(self, workload: Workload, server: Server, topic: str) -> Sample:
         """Fails unless every send was acknowledged and the topic holds each record once."""
+        if workload.pattern is Pattern.TRANSACTIONAL:
+            return self._measure_transactions(workload, server, topic)
         cpu_before_s = cpu_seconds(server.pids)
         if workload.pattern is Pattern.LIBRDKAFKA:
             elapsed_s, latencies_ms = librdkafka.produce(workload, server.bootstrap, topic), list[float]()
@@ -92,9 +96,43 @@ class Load:
         time.sleep(_PROBE_AFTER_DAMAGE_S)
         return float(self._java.call("end_probe")["longest_wait_ns"]) / 1e9
 
+    def longest_commit_wait_s(self, server: Server, group: str, outages: Iterable[Outage]) -> float:
+        """Between two offset commits of the group's one member. Each outage lasts until a commit has succeeded in it.
+
+        Fails if a commit fails or is lost, or if the generation changes.
+        """
+        server.topics.create(group, PARTITIONS, server.replication.factor, server.replication.topic_config)
+        self._call("begin_commit_probe", PROBE, server, group)
+        for outage in outages:
+            with outage:
+                self._java.call("await_commit")
+        self._java.call("await_commit")
+        return float(self._java.call("end_commit_probe")["longest_wait_ns"]) / 1e9
+
     def fill(self, workload: Workload, server: Server, topic: str, keys: int) -> None:
         """Writes every key once, and then keys at random."""
         self._call("fill", workload, server, topic, keys=keys)
+
+    def _measure_transactions(self, workload: Workload, server: Server, topic: str) -> Sample:
+        def await_markers() -> None:
+            wait_until(lambda: server.topics.is_stable(topic, PARTITIONS), f"{server.name} to end every transaction")
+
+        try:
+            self._call("connect_transactors", workload, server, topic, size=workload.records_per_transaction)
+            await_markers()
+            cpu_before_s = cpu_seconds(server.pids)
+            elapsed_s, _ = self._drive_java(workload.pattern, workload, server, topic)
+            server_cpu_s = cpu_seconds(server.pids) - cpu_before_s
+        except TestbedError:
+            with contextlib.suppress(TestbedError, OSError):  # The first failure is the one to report.
+                self._java.call("close_transactors")
+            raise
+        self._java.call("close_transactors")
+        await_markers()
+        expected = workload.records + workload.producers * workload.records_per_transaction  # Connecting commits too.
+        if (stored := sum(map(len, server.topics.read_committed(topic, PARTITIONS)))) != expected:
+            raise TestbedError(f"{server.name} holds {stored} committed records in {topic}, not {expected}.")
+        return Sample(workload.records, elapsed_s, server_cpu_s)
 
     def _drive_java(
         self, pattern: Pattern, workload: Workload, server: Server, topic: str

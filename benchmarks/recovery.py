@@ -1,17 +1,21 @@
 """How long a client waits when a process fails: `python -m benchmarks.recovery`."""
 
 import argparse
+import contextlib
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+
+from confluent_kafka.admin import AdminClient
 
 from benchmarks.load import Load, Server
 from benchmarks.samples import Spread
 from benchmarks.testbed import Headrace, Topics
 from benchmarks.variants import THREE_COPIES
 
+_GROUP = "probe"
 _Measure = Callable[[Headrace, Load], float]
 
 
@@ -41,6 +45,32 @@ def _writes_during(damage: Callable[[Headrace], object]) -> _Measure:
     return measure
 
 
+def _commits_through_kills_of(victims: Callable[[Headrace], Iterable[str]]) -> _Measure:
+    """Each victim is back before the next dies."""
+
+    def measure(cluster: Headrace, load: Load) -> float:
+        server = Server("Headrace", cluster.bootstrap, cluster.pids, replication=THREE_COPIES)
+        return load.longest_commit_wait_s(server, _GROUP, (_dead(cluster, name) for name in victims(cluster)))
+
+    return measure
+
+
+def _gateway_of_group(cluster: Headrace) -> Iterator[str]:
+    """A generator, so that it asks only once the group exists. A gateway's ports follow the one that bootstraps."""
+    admin = AdminClient({"bootstrap.servers": cluster.bootstrap})
+    port = admin.describe_consumer_groups([_GROUP], request_timeout=30)[_GROUP].result().coordinator.port
+    del admin  # It would complain of the dead gateway.
+    yield f"gateway-{sum(int(address.rpartition(':')[2]) <= port for address in cluster.bootstrap.split(','))}"
+
+
+@contextlib.contextmanager
+def _dead(cluster: Headrace, name: str) -> Iterator[None]:
+    cluster.kill(name)
+    yield
+    cluster.restart(name)
+    cluster.wait_until_healthy()
+
+
 def _restart_in_turn(cluster: Headrace) -> None:
     for process in cluster.processes:
         cluster.terminate(process.name)
@@ -64,6 +94,22 @@ SCENARIOS = {
         _writes_during(lambda it: it.kill(it.leading_controller().name)),
     ),
     "rolling": Scenario("Writing through a rolling restart", False, _writes_during(_restart_in_turn)),
+    "group-coordinator": Scenario(
+        "Committing offsets through `kill -9` of each group coordinator in turn",
+        True,
+        _commits_through_kills_of(lambda _: ["group-coordinator-1", "group-coordinator-2"]),
+    ),
+    "gateway": Scenario(
+        "Committing offsets through `kill -9` of the consumer's gateway",
+        True,
+        _commits_through_kills_of(_gateway_of_group),
+    ),
+    # After the first death the client may know only addresses of the second gateway, and then has to bootstrap again.
+    "both-gateways": Scenario(
+        "Committing offsets through `kill -9` of each gateway in turn",
+        True,
+        _commits_through_kills_of(lambda _: ["gateway-1", "gateway-2"]),
+    ),
 }
 
 

@@ -38,9 +38,6 @@ class _Measure:
         return f"{_three_digits(value)}{self.unit}"
 
 
-_CPU = _Measure("CPU", " µs", lambda sample: sample.cpu_us_per_record)
-
-
 def preamble(rounds: int) -> str:
     """Says where the figures were measured and how to read them."""
     java = run([java_path(), "--version"]).split()[1]
@@ -50,7 +47,7 @@ def preamble(rounds: int) -> str:
         f"and {psutil.virtual_memory().total / 2**30:.0f} GiB.\n"
         f"Figures are medians of {rounds} round{'' if rounds == 1 else 's'}. "
         "A ratio is Headrace's figure over Kafka's in the same round, with its range.\n"
-        "CPU is the time of all server processes for one record."
+        "CPU is the time of all server processes for one record, or in txn1 and txn16 for one transaction."
     )
 
 
@@ -67,8 +64,14 @@ def tables(comparisons: Sequence[Comparison]) -> str:
 
 def describe(workload: Workload, sample: Sample) -> str:
     """One round in a line."""
-    measures = [*_speeds(workload), _CPU] if sample.server_cpu_s else _speeds(workload)
+    measures = [*_speeds(workload), _cpu(workload)] if sample.server_cpu_s else _speeds(workload)
     return ", ".join(f"{measure.label} {measure.show(measure.read(sample))}".strip() for measure in measures)
+
+
+def _cpu(workload: Workload) -> _Measure:
+    if workload.unit is Unit.TRANSACTIONS_PER_S:
+        return _Measure("CPU", " ms", lambda sample: sample.cpu_us_per_record * workload.records_per_transaction / 1000)
+    return _Measure("CPU", " µs", lambda sample: sample.cpu_us_per_record)
 
 
 def _speeds(workload: Workload) -> list[_Measure]:
@@ -77,6 +80,8 @@ def _speeds(workload: Workload) -> list[_Measure]:
             return [_Measure("", " MB/s", lambda sample: sample.records_per_s * workload.value_bytes / 1e6)]
         case Unit.RECORDS_PER_S:
             return [_Measure("", "/s", lambda sample: sample.records_per_s)]
+        case Unit.TRANSACTIONS_PER_S:
+            return [_Measure("", " txn/s", lambda sample: sample.records_per_s / workload.records_per_transaction)]
         case Unit.LATENCY_MS:
             return [
                 _Measure("p50", " ms", lambda sample: percentile(sample.latencies_ms, 50)),
@@ -86,7 +91,7 @@ def _speeds(workload: Workload) -> list[_Measure]:
 
 def _rows(comparison: Comparison) -> Iterator[list[str]]:
     for index, speed in enumerate(_speeds(comparison.workload)):
-        cpu = _cells(comparison, _CPU) if index == 0 else ["", "", ""]
+        cpu = _cells(comparison, _cpu(comparison.workload)) if index == 0 else ["", "", ""]
         yield [f"{comparison.workload.name} {speed.label}".strip(), *_cells(comparison, speed), *cpu]
 
 

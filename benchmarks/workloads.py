@@ -15,6 +15,7 @@ class Pattern(Enum):
     PACED = auto()  # One Java producer sends on a schedule, and a consumer notes how late each record arrives.
     ACKNOWLEDGED = auto()  # The same with no consumer. It notes how late each acknowledgement arrives.
     LIBRDKAFKA = auto()  # One librdkafka producer sends as fast as it can, to each partition in turn.
+    TRANSACTIONAL = auto()  # Java producers each commit one transaction at a time, over three partitions.
 
 
 class Unit(Enum):
@@ -22,6 +23,7 @@ class Unit(Enum):
 
     MEGABYTES_PER_S = auto()
     RECORDS_PER_S = auto()
+    TRANSACTIONS_PER_S = auto()
     LATENCY_MS = auto()
 
 
@@ -35,9 +37,11 @@ class Workload:
     producer_config: Mapping[str, str] = field(default_factory=dict)
     producers: int = 1
     records_per_s: int | None = None  # The schedule of a paced workload.
+    records_per_transaction: int = 1
 
     def scaled(self, factor: float) -> Self:
-        return replace(self, records=round(self.records * factor))
+        size = self.records_per_transaction
+        return replace(self, records=max(round(self.records * factor / size), 1) * size)
 
 
 _BULK = Workload(
@@ -47,6 +51,10 @@ _BULK = Workload(
     records=1_000_000,
     value_bytes=1000,
     producer_config={"batch.size": "1000000", "linger.ms": "10"},
+)
+
+_TXN1 = Workload(
+    "txn1", Pattern.TRANSACTIONAL, Unit.TRANSACTIONS_PER_S, records=800, value_bytes=100, records_per_transaction=10
 )
 
 PROBE = Workload("probe", Pattern.PACED, Unit.LATENCY_MS, records=0, value_bytes=100, records_per_s=500)
@@ -77,5 +85,7 @@ WORKLOADS = {
             records_per_s=1000,
         ),
         Workload("librdkafka", Pattern.LIBRDKAFKA, Unit.RECORDS_PER_S, records=1_000_000, value_bytes=100),
+        _TXN1,
+        replace(_TXN1, name="txn16", records=6400, producers=16),
     )
 }

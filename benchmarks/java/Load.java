@@ -15,19 +15,42 @@ import java.util.stream.LongStream;
 public final class Load {
     private static final ExecutorService THREADS = Executors.newCachedThreadPool();
     private static Probe probe;
+    private static CommitProbe commitProbe;
+    private static Transactors transactors;
 
     private Load() {}
 
     public static void main(String[] arguments) throws IOException {
-        JsonLines.serve(Map.of(
-                "stream", request -> stream(Round.of(request)),
-                "lockstep", request -> lockstep(Round.of(request)),
-                "backlog", request -> backlog(Round.of(request)),
-                "paced", request -> paced(Round.of(request)),
-                "acknowledged", request -> acknowledged(Round.of(request)),
-                "fill", request -> fill(Round.of(request), request.required("keys").asInt()),
-                "begin_probe", request -> beginProbe(Round.of(request)),
-                "end_probe", request -> probe.end()));
+        JsonLines.serve(Map.ofEntries(
+                method("stream", request -> stream(Round.of(request))),
+                method("lockstep", request -> lockstep(Round.of(request))),
+                method("backlog", request -> backlog(Round.of(request))),
+                method("paced", request -> paced(Round.of(request))),
+                method("acknowledged", request -> acknowledged(Round.of(request))),
+                method("fill", request -> fill(Round.of(request), request.required("keys").asInt())),
+                method("connect_transactors",
+                        request -> connectTransactors(Round.of(request), request.required("size").asInt())),
+                method("transactional", request -> transactors.run()),
+                method("close_transactors", request -> transactors.close()),
+                method("begin_probe", request -> beginProbe(Round.of(request))),
+                method("end_probe", request -> probe.end()),
+                method("begin_commit_probe", request -> beginCommitProbe(Round.of(request))),
+                method("await_commit", request -> commitProbe.awaitCommit()),
+                method("end_commit_probe", request -> commitProbe.end())));
+    }
+
+    private static Map.Entry<String, JsonLines.Method> method(String name, JsonLines.Method method) {
+        return Map.entry(name, method);
+    }
+
+    private static Map<String, ?> connectTransactors(Round round, int recordsPerTransaction) throws Exception {
+        transactors = new Transactors(round, recordsPerTransaction, THREADS);
+        return transactors.connect();
+    }
+
+    private static Map<String, ?> beginCommitProbe(Round round) throws Exception {
+        commitProbe = new CommitProbe(round, THREADS);
+        return commitProbe.awaitCommit();
     }
 
     private static Map<String, ?> beginProbe(Round round) throws Exception {

@@ -51,18 +51,20 @@ def kafka_tool(name: str, *arguments: str | Path) -> str:
     return run(java_command(f"org.apache.kafka.tools.{name}", *arguments, options=QUICK_START))
 
 
-class JavaProgram:
-    """One of our programs in a long-lived JVM, answering calls through `JsonLines.java`.
+def program_command(main_source: Path, *arguments: str, options: Sequence[str] = ()) -> list[str]:
+    """The command that runs one of our programs, compiled together with the other Java sources of its directory."""
+    classes = _compile([Path(__file__).with_name("JsonLines.java"), *sorted(main_source.parent.glob("*.java"))])
+    class_path = os.pathsep.join([str(classes), kafka_class_path()])
+    return [java_path(), *options, "-cp", class_path, main_source.stem, *arguments]
 
-    `main_source` is compiled together with the other Java sources of its directory.
-    """
+
+class JavaProgram:
+    """One of our programs in a long-lived JVM, answering calls through `JsonLines.java`."""
 
     def __init__(self, main_source: Path, options: Sequence[str] = ()) -> None:
         self._name = main_source.stem
-        classes = _compile([Path(__file__).with_name("JsonLines.java"), *sorted(main_source.parent.glob("*.java"))])
-        class_path = os.pathsep.join([str(classes), kafka_class_path()])
         self._jvm = subprocess.Popen(
-            [java_path(), *options, "-cp", class_path, self._name],
+            program_command(main_source, options=options),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,

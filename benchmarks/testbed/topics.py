@@ -1,9 +1,18 @@
-"""Creates and deletes topics on any cluster that speaks Kafka's protocol."""
+"""Creates, inspects and deletes topics on any cluster that speaks Kafka's protocol."""
 
+import contextlib
 import logging
 from collections.abc import Mapping
 
-from confluent_kafka import KafkaError, KafkaException, TopicPartition
+from confluent_kafka import (
+    OFFSET_BEGINNING,
+    Consumer,
+    IsolationLevel,
+    KafkaError,
+    KafkaException,
+    Message,
+    TopicPartition,
+)
 from confluent_kafka.admin import (  # type: ignore[attr-defined]
     AdminClient,
     AlterConfigOpType,
@@ -14,6 +23,7 @@ from confluent_kafka.admin import (  # type: ignore[attr-defined]
 )
 from confluent_kafka.cimpl import NewTopic
 
+from benchmarks.testbed.errors import TestbedError
 from benchmarks.testbed.waiting import wait_until
 
 _TIMEOUT_S = 30
@@ -32,6 +42,7 @@ _NOT_SERVED_YET = {
 
 class Topics:
     def __init__(self, bootstrap: str) -> None:
+        self._bootstrap = bootstrap
         # A failure reaches the caller as an exception, so the client's log would only repeat it.
         self._admin = AdminClient(
             {"bootstrap.servers": bootstrap, "allow.auto.create.topics": False, "reconnect.backoff.max.ms": 200},
@@ -54,11 +65,36 @@ class Topics:
     def delete(self, topic: str) -> None:
         self._admin.delete_topics([topic], request_timeout=_TIMEOUT_S)[topic].result()
 
-    def end_offsets(self, topic: str, partitions: int) -> list[int]:
+    def end_offsets(
+        self, topic: str, partitions: int, isolation: IsolationLevel = IsolationLevel.READ_UNCOMMITTED
+    ) -> list[int]:
         latest = OffsetSpec.latest()  # type: ignore[no-untyped-call]
         request = {TopicPartition(topic, partition): latest for partition in range(partitions)}
-        answers = self._admin.list_offsets(request, request_timeout=_TIMEOUT_S)
+        answers = self._admin.list_offsets(request, isolation_level=isolation, request_timeout=_TIMEOUT_S)
         return [answers[partition].result().offset for partition in request]
+
+    def is_stable(self, topic: str, partitions: int) -> bool:
+        """Whether the last stable offset of every partition is its high watermark."""
+        return self.end_offsets(topic, partitions, IsolationLevel.READ_COMMITTED) == self.end_offsets(topic, partitions)
+
+    def read_committed(self, topic: str, partitions: int) -> list[list[Message]]:
+        """The records of each partition up to its last stable offset, without the aborted ones."""
+        config = {"bootstrap.servers": self._bootstrap, "group.id": "unused", "enable.auto.commit": False}
+        config |= {"isolation.level": "read_committed", "enable.partition.eof": True, "fetch.wait.max.ms": 10}
+        records: dict[int | None, list[Message]] = {index: [] for index in range(partitions)}
+        unfinished = set(records)
+        with contextlib.closing(Consumer(config, logger=logging.getLogger(__name__))) as consumer:
+            consumer.assign([TopicPartition(topic, index, OFFSET_BEGINNING) for index in range(partitions)])
+            while unfinished:
+                if (message := consumer.poll(_TIMEOUT_S)) is None:
+                    raise TestbedError(f"The partitions {unfinished} of {topic} could not be read to their ends.")
+                if (error := message.error()) is None:
+                    records[message.partition()].append(message)
+                elif error.code() == KafkaError._PARTITION_EOF:
+                    unfinished.discard(message.partition())
+                else:
+                    raise KafkaException(error)
+        return list(records.values())
 
     def leaders(self, topic: str) -> list[int]:
         """Of each partition; -1 where there is none."""

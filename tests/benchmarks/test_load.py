@@ -11,6 +11,7 @@ from benchmarks.testbed import TestbedError
 from benchmarks.workloads import PARTITIONS, WORKLOADS, Pattern
 
 RECORDS = 200
+TRANSACTIONAL = ["txn1", "txn16"]
 
 
 def small(name, **changes):
@@ -32,7 +33,7 @@ def server(cluster):
     return Server("Headrace", cluster.bootstrap, cluster.pids, cluster.directory)
 
 
-@pytest.mark.parametrize("name", WORKLOADS)
+@pytest.mark.parametrize("name", [name for name in WORKLOADS if name not in TRANSACTIONAL])
 def test_a_round_stores_every_record_and_is_measured(load, server, name):
     workload = small(name)
 
@@ -44,6 +45,31 @@ def test_a_round_stores_every_record_and_is_measured(load, server, name):
     assert sample.cpu_us_per_record > 0
     assert len(sample.latencies_ms) == (RECORDS - PARTITIONS if workload.pattern is Pattern.PACED else 0)
     assert all(latency_ms > 0 for latency_ms in sample.latencies_ms)
+
+
+@pytest.mark.parametrize("name", TRANSACTIONAL)
+def test_each_transaction_of_a_round_has_ten_records_and_three_markers(load, server, name):
+    workload = small(name)
+
+    with load.prepared_topic(workload, server) as topic:
+        sample = load.measure(workload, server, topic)
+        assert sum(server.topics.end_offsets(topic, PARTITIONS)) == (RECORDS // 10 + workload.producers) * (10 + 3)
+
+    assert sample.records == RECORDS
+    assert sample.cpu_us_per_record > 0
+
+
+def test_a_topic_with_more_committed_records_than_were_sent_fails_the_round(load, server):
+    workload = replace(WORKLOADS["txn1"], records=10)
+
+    with load.prepared_topic(workload, server) as topic:
+        load.measure(workload, server, topic)
+        with pytest.raises(TestbedError, match="holds 40 committed records"):
+            load.measure(workload, server, topic)
+
+
+def test_a_shortened_round_has_whole_transactions():
+    assert [WORKLOADS["txn1"].scaled(factor).records for factor in (0.001, 0.33)] == [10, 260]
 
 
 def test_a_round_leaves_no_topic_and_no_files(cluster, load, server):

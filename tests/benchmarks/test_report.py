@@ -28,6 +28,14 @@ def test_latency_has_a_row_for_the_median_and_one_for_the_tail():
     ]
 
 
+def test_transactions_are_counted_and_costed_whole():
+    kafka, headrace = [Sample(800, elapsed_s=8, server_cpu_s=2)], [Sample(800, elapsed_s=1, server_cpu_s=0.4)]
+
+    assert rows(tables([Comparison(VARIANTS["replicated"], WORKLOADS["txn1"], kafka, headrace)])) == [
+        ["txn1", "10.0 txn/s", "80.0 txn/s", "8.00x (8.00 to 8.00)", "25.0 ms", "5.00 ms", "0.20x (0.20 to 0.20)"]
+    ]
+
+
 def test_each_variant_has_a_table_under_its_command():
     samples = [Sample(100, elapsed_s=1, server_cpu_s=1)]
 
