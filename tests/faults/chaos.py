@@ -1,75 +1,139 @@
 """The fault test: real processes and real clients under random faults, judged as the simulator's runs are."""
 
 import contextlib
-import itertools
 import time
-from collections import Counter
+from collections import Counter, defaultdict
+from dataclasses import dataclass
 from random import Random
 
 from benchmarks.testbed import Headrace, Topics
 from tests.faults.churn import Churn
+from tests.faults.pipeline import Pipeline
 from tests.faults.proxies import Proxies
 from tests.faults.traffic import Traffic, assert_replicas_are_identical
+from tests.faults.workers import SESSION_MS
+from tests.history import History
 
 _PARTITIONS = 6
 _SETTINGS = {
     "replica.lag.time.max.ms": 2000,
     "group.consumer.heartbeat.interval.ms": 500,
     "group.initial.rebalance.delay.ms": 0,
+    "group.min.session.timeout.ms": SESSION_MS,
 }
 
 
-def run(directory, seconds, *, separate=False, seed=0, report=lambda line: None):
-    """Each kind of fault comes once before any comes twice. Returns the history and a count of the faults."""
+@dataclass
+class Result:
+    history: History
+    pipelines: list[Pipeline]
+    faults: Counter
+    """Of the cluster, by kind."""
+    faults_by_role: dict[str, Counter]
+    """A fault counts for every role of its process."""
+
+
+def run(directory, seconds, *, separate=False, clients=(), seed=0, report=lambda line: None):
+    """Each kind of fault comes once before any comes twice. Each of `clients` runs a transactional pipeline."""
     with Headrace(directory, 3, separate, _SETTINGS) as cluster, Proxies(cluster) as proxies:
         cluster.wait_until_healthy()
         Topics(cluster.bootstrap).create("orders", _PARTITIONS, 3, {"min.insync.replicas": "2", "segment.ms": "20000"})
-        faults = _Faults(cluster, proxies, Random(seed), report)
+        pipelines = [Pipeline(cluster.bootstrap, directory.parent, client) for client in clients]
+        faults = _Faults(cluster, proxies, pipelines, Random(seed), report)
         with (
             Traffic(cluster, "orders", _PARTITIONS) as traffic,
             Churn(cluster, "orders", _PARTITIONS, "classic") as classic,
             Churn(cluster, "orders", _PARTITIONS, "consumer") as consumer,
+            contextlib.ExitStack() as running,
         ):
+            for pipeline in pipelines:
+                running.enter_context(pipeline)
+            for pipeline in pipelines:
+                pipeline.every_worker_commits()
             deadline = time.monotonic() + seconds
             while time.monotonic() < deadline or len(faults.done) < len(faults.kinds):
                 classic.turn()
                 consumer.turn()
                 faults.strike()
-                traffic.flows()
-        assert_replicas_are_identical(cluster, "orders")
+                for each in traffic, *pipelines:
+                    each.flows()
+        for topic in "orders", *(each.target for each in pipelines):
+            assert_replicas_are_identical(cluster, topic)
         assert {each.pid for each in cluster.processes} <= set(cluster.pids)
         assert "Traceback" not in cluster.log_text()
         cluster.stop()
-    return traffic.history, faults.done
+    return Result(traffic.history, pipelines, faults.done, faults.by_role)
+
+
+def _in_turns(random, choices):
+    """Each comes once before any comes twice."""
+    while True:
+        yield from random.sample(choices, len(choices))
 
 
 class _Faults:
-    def __init__(self, cluster, proxies, random, report):
-        self.done = Counter()
+    def __init__(self, cluster, proxies, pipelines, random, report):
+        self.done, self.by_role = Counter(), defaultdict(Counter)
         self.kinds = [self._kill, self._stop, self._pause, self._isolate, self._cut_one_way, self._kill_all]
         self._cluster, self._proxies, self._random, self._report = cluster, proxies, random, report
         self._names = [each.name for each in cluster.processes]
         self._brokers = [each.name for each in cluster.processes if each.broker_id]
-        self._turns = itertools.chain.from_iterable(
-            random.sample(self.kinds, len(self.kinds)) for _ in itertools.count()
+        self._roles = {each.name: each.roles for each in cluster.processes}
+        self._turns = _in_turns(random, self.kinds)
+        roles = sorted({role for each in cluster.processes for role in each.roles})
+        self._role_turns = {kind: _in_turns(random, roles) for kind in (self._kill, self._pause)}
+        self._pipelines = pipelines
+        self._worker_turns = _in_turns(
+            random, [(kind, each) for kind in (self._kill_worker, self._pause_worker) for each in pipelines]
         )
 
     def strike(self):
-        """One fault, and often a second at another process while the first lasts."""
-        first = self._random.choice(self._random.choice([self._brokers, self._names]))
+        """One fault, and often a second at another process while the first lasts. Often a worker is hit as well."""
+        kind = next(self._turns)
+        first = self._victim(kind)
         second = self._random.choice([name for name in self._names if name != first])
         with contextlib.ExitStack() as lasting:
-            kind = next(self._turns)
+            if self._pipelines and self._random.random() < 0.6:
+                harm, pipeline = next(self._worker_turns)
+                lasting.enter_context(harm(pipeline, self._random.choice(pipeline.workers)))  # It is healed last.
             self._inflict(lasting, kind, first)
             if kind != self._kill_all and self._random.random() < 0.4:
                 self._inflict(lasting, self._random.choice(self.kinds[:-1]), second)
         time.sleep(self._random.uniform(0, 2))
 
+    def _victim(self, kind):
+        if kind in self._role_turns:
+            role = next(self._role_turns[kind])
+            return self._random.choice([name for name in self._names if role in self._roles[name]])
+        return self._random.choice(self._random.choice([self._brokers, self._names]))
+
+    def _note(self, label, name, roles):
+        self._report(f"{label} {name}")
+        for role in roles:
+            self.by_role[role][label] += 1
+
     def _inflict(self, lasting, kind, name):
-        self.done[kind.__name__.strip("_")] += 1
-        self._report(f"{kind.__name__.strip('_')} {name}")
+        label = kind.__name__.strip("_")
+        self.done[label] += 1
+        self._note(label, name, [] if kind == self._kill_all else self._roles[name])
         lasting.enter_context(kind(name))
         time.sleep(self._random.choice([0.2, 1.5, 5]) * self._random.uniform(0.7, 1))
+
+    @contextlib.contextmanager
+    def _kill_worker(self, pipeline, worker):
+        self._note("kill", worker.name, [f"{pipeline.name} worker"])
+        worker.kill()
+        yield
+        worker.start()
+
+    @contextlib.contextmanager
+    def _pause_worker(self, pipeline, worker):
+        self._note("pause", worker.name, [f"{pipeline.name} worker"])
+        worker.pause()
+        yield
+        if self._random.random() < 0.7:
+            pipeline.flows()  # So the others have taken its partitions, and it comes back as a zombie.
+        worker.resume()
 
     @contextlib.contextmanager
     def _down(self, names, end):

@@ -10,6 +10,7 @@ from tests.faults.traffic import QUICK_TO_RETURN
 from tests.history import Anomaly
 
 _MEMBERS = 3
+_PATIENCE_S = 60
 
 
 class Churn:
@@ -65,7 +66,9 @@ class Churn:
     def _remove_oldest(self):
         thread, is_over = self._members.pop(0)
         is_over.set()
-        thread.join()
+        thread.join(_PATIENCE_S)
+        if thread.is_alive():
+            self._anomalies.append(Anomaly("stuck", f"a member of {self._config['group.id']} is blocked in a call"))
 
     def _take_part(self, is_over):
         with contextlib.closing(Consumer(self._config)) as consumer:
