@@ -27,7 +27,6 @@ from tests.wire import READ_COMMITTED
 
 PATIENCE_S = 60
 _CHECK_INTERVAL_S = 0.02
-_CALLER = Caller(principal="Operator", tenant="default")
 
 
 def combined(brokers):
@@ -94,7 +93,7 @@ class Cluster:
         return self.oracle.image
 
     def topic(self, name):
-        return self.image.topics_by_name[INTERNAL_TENANT if name.startswith("__") else "default", name]
+        return self.image.topics_by_name[_tenant_of(name), name]
 
     def partition(self, name="orders", index=0):
         return self.topic(name).partitions[index]
@@ -153,7 +152,7 @@ class Cluster:
             raise Anomaly("stuck", f"waited in vain for {what}, with {partitions}") from None
 
     async def ask_controller(self, method, request, timeout_ms=PATIENCE_S * 1000):
-        request.caller.CopyFrom(_CALLER)
+        request.caller.MergeFrom(Caller(principal="Operator", tenant=request.caller.tenant or "default"))
         response = await self._controller.call(method, request, timeout_ms)
         await self.until(lambda: self.image.offset >= response.metadata_offset, "the decision")
         return response
@@ -165,7 +164,8 @@ class Cluster:
         )
         for index, replicas in enumerate(assignments):
             wish.assignments.add(partition=index, replicas=replicas)
-        (result,) = (await self.ask_controller(methods.CREATE_TOPICS, calls.CreateTopicsRequest(topics=[wish]))).results
+        request = calls.CreateTopicsRequest(caller=Caller(tenant=_tenant_of(name)), topics=[wish])
+        (result,) = (await self.ask_controller(methods.CREATE_TOPICS, request)).results
         if result.error_code:
             raise Refusal(ErrorCode(result.error_code), result.error_message)
 
@@ -282,3 +282,7 @@ class Cluster:
             process = context["handle"]._context.get(loop.PROCESS)
             if process is None or process.is_alive:
                 self.fail(context["exception"])
+
+
+def _tenant_of(name):
+    return INTERNAL_TENANT if name.startswith("__") else "default"

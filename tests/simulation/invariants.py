@@ -1,51 +1,18 @@
-"""For each rule of replication: a script that leans on it, and a patch that takes it away.
-
-Run as a program with HEADRACE_INTERPRETED set, since compiled modules cannot be patched, it prints what is found then.
-"""
+"""For each rule of replication: a script that leans on it, and a patch that takes it away."""
 
 import asyncio
-import json
-import logging
-from dataclasses import dataclass, replace
-from unittest.mock import patch
+from dataclasses import replace
 
 from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.generated.controller_pb2 import AlterIsrRequest, TailResponse
 from headrace_core.generated.data_plane_pb2 import EpochEnd
 from headrace_core.metadata.image import NO_LEADER
-from tests.history import Anomaly
-from tests.simulation.stage import perform
+from tests.simulation.registry import Registry
+from tests.simulation.stage import PATIENT, perform
 from tests.simulation.tables import TableReader
 
-INVARIANTS = {}
-PATIENT = {"replica.lag.time.max.ms": 30_000}
-
-
-@dataclass(frozen=True)
-class Invariant:
-    script: object
-    target: str
-    substitute: object
-    anomaly: str
-    settings: dict | None
-
-    def perform(self):
-        perform(self.script, settings=self.settings)
-
-    def perform_without(self):
-        try:
-            with patch(self.target, self.substitute):
-                self.perform()
-        except Anomaly as anomaly:
-            return anomaly.kind
-        return None
-
-
-def without(target, substitute, finds, settings=None):
-    def register(script):
-        INVARIANTS[script.__name__] = Invariant(script, target, substitute, finds, settings)
-
-    return register
+INVARIANTS = Registry(perform)
+without = INVARIANTS.without
 
 
 def _compare_only_ends(log, last_epoch, end_offset):
@@ -282,8 +249,3 @@ async def a_trim_is_answered_only_once_every_replica_that_may_lead_has_saved_it(
     asyncio.get_running_loop().call_later(0.5, stage.hold_batches(2))
     await table.trim(1)
     stage.cluster.oracle.check()
-
-
-if __name__ == "__main__":
-    logging.disable()
-    print(json.dumps({name: invariant.perform_without() for name, invariant in INVARIANTS.items()}))

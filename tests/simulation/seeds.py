@@ -46,7 +46,7 @@ async def _story(cluster, random):
     has_transactions = random.random() < 0.7  # They take the place of some of the other load.
     has_table = not has_transactions and random.random() < 0.7
     partitions = _PARTITIONS - (has_table or has_transactions)
-    slowness = 4 if has_transactions else 1
+    slowness = 6 if has_transactions else 1
     await cluster.create("orders", [random.sample(brokers, 3) for _ in range(partitions)], configs)
     table_steps = await _table_steps(cluster, random, random.sample(brokers, 3)) if has_table else []
     applications = Applications(cluster, Random(random.random()))
@@ -84,7 +84,7 @@ async def _story(cluster, random):
             *(tasks.create_task(repeat(each.poll, 0.1 * slowness)) for each in consumers),
             *(tasks.create_task(repeat(each.ask, 0.2 * slowness)) for each in watchers),
             *(tasks.create_task(repeat(step, 0.12)) for step in table_steps),
-            *(tasks.create_task(repeat(step, 0.35)) for step in transaction_steps),
+            *(tasks.create_task(repeat(step, 0.45)) for step in transaction_steps),
             *([tasks.create_task(repeat(churn, 2))] if kind else []),
         ]
         await Nemesis(cluster, Random(random.random())).run(_FAULTS_S)

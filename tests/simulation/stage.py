@@ -9,25 +9,27 @@ from tests.simulation.clients import Consumer, OffsetWatcher, Producer
 from tests.simulation.cluster import separate, simulate
 from tests.simulation.tables import COMPACTED, Table
 
+PATIENT = {"replica.lag.time.max.ms": 30_000}
 
-def perform(script, brokers=3, settings=None, coordinators=0):
+
+def perform(script, brokers=3, settings=None, coordinators=0, txn_coordinators=0, stage_kind=None):
     """Runs `script(stage)` with one controller and one gateway, and then judges the run."""
 
     async def story(cluster):
-        stage = Stage(cluster)
+        stage = (stage_kind or Stage)(cluster)
         await script(stage)
         if stage.is_judged:
             await cluster.judge()
 
-    shape = separate(brokers, controllers=1, gateways=1, coordinators=coordinators)
+    shape = separate(brokers, controllers=1, gateways=1, coordinators=coordinators, txn_coordinators=txn_coordinators)
     simulate(story, shape, settings={"auto.leader.rebalance.enable": False} | (settings or {}))
 
 
-def scripted(**options):
+def scripted(performer=perform, **options):
     def decorate(script):
         @functools.wraps(script)
         def test(*, stage, **fixtures):
-            perform(functools.partial(script, **fixtures), **options)
+            performer(functools.partial(script, **fixtures), **options)
 
         return test
 
@@ -35,13 +37,15 @@ def scripted(**options):
 
 
 class Stage:
+    consumer_kind = Consumer
+
     def __init__(self, cluster):
         self.cluster = cluster
         self.is_judged = True
         self.producer = Producer(cluster, "idempotent", "orders", 0)
         self.once = Producer(cluster, "once", "orders", 0, idempotent=False)
         self.hasty = Producer(cluster, "hasty", "orders", 0, idempotent=False, acks=1)
-        self.consumer = Consumer(cluster, "consumer", "orders", 0)
+        self.consumer = self.consumer_kind(cluster, "consumer", "orders", 0)
         self.watcher = OffsetWatcher(cluster, "watcher", "orders", 0)
 
     @property
@@ -85,6 +89,11 @@ class Stage:
         await asyncio.sleep(0.1)
         assert self.partition.leader == broker
 
+    def reset_links(self, *nodes):
+        for link in list(self.cluster.network.links):
+            if {link.process.machine.id, link.peer.process.machine.id} == set(nodes):
+                link.reset()
+
     async def kill(self, broker):
         self.cluster[broker].kill()
         await self.until(lambda: self.cluster.image.nodes[broker].fenced)
@@ -108,6 +117,11 @@ class Stage:
             )
         )
 
+    def hold_and_note(self, kind, sources=None, targets=None):
+        """Returns the list that the held messages join, and what releases them."""
+        held = []
+        return held, self.hold(kind, sources, targets, only=lambda message: held.append(message) or True)
+
     def hold_batches(self, *followers):
         return self.hold(ReplicateResponse, targets=followers)
 
@@ -127,8 +141,7 @@ class Stage:
     async def delay_rejoining(self, follower):
         """Has the leader ask to take it back. That call does not arrive until the result is called."""
         release_batches = await self.leave_behind(follower)
-        held = []
-        release = self.hold(AlterIsrRequest, only=lambda request: held.append(request) or True)
+        held, release = self.hold_and_note(AlterIsrRequest)
         release_batches()
         await self.until(lambda: held)
         return release

@@ -7,12 +7,12 @@ from pathlib import Path
 import pytest
 
 from headrace_core.native import INTERPRETED_VARIABLE
-from tests.simulation.invariants import INVARIANTS
+from tests.simulation.removals import INVARIANTS
 
 
 @pytest.fixture(scope="module")
 def found_without():
-    command = [sys.executable, "-m", "tests.simulation.invariants"]
+    command = [sys.executable, "-m", "tests.simulation.removals"]
     variables = os.environ | {INTERPRETED_VARIABLE: "1"}
     return json.loads(subprocess.check_output(command, env=variables, cwd=Path(__file__).parents[2]))
 
