@@ -20,6 +20,9 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaExcepti
 
 BATCH_RECORDS = 500
 TIMEOUT_S = 5
+# If the broker that librdkafka last took for the group's coordinator has died, `send_offsets_to_transaction` waits for
+# some connection to open or close, whatever its timeout. Closing idle ones ends that wait.
+NEVER_STUCK = {"connections.max.idle.ms": 2000}
 T = TypeVar("T")
 
 stopping = threading.Event()
@@ -122,7 +125,7 @@ def main() -> None:
     cluster = {"bootstrap.servers": options.bootstrap}
     # With an instance id, a restarted copier has its partitions back without waiting for its old session to end.
     member = {"group.id": options.group, "group.instance.id": options.id}
-    producer = Producer(cluster | {"transactional.id": options.id})
+    producer = Producer(cluster | NEVER_STUCK | {"transactional.id": options.id})
     try:
         retry(lambda: producer.init_transactions(TIMEOUT_S))
         with contextlib.closing(Source(options.source, cluster | member)) as source:

@@ -11,7 +11,7 @@ import uuid
 
 from confluent_kafka import KafkaException, Producer
 
-from examples.copier import TIMEOUT_S, Source, requires_abort, retry
+from examples.copier import NEVER_STUCK, TIMEOUT_S, Source, requires_abort, retry
 
 _QUICK_TO_RETURN = {"reconnect.backoff.max.ms": 200, "retry.backoff.max.ms": 200, "log_level": 0}
 
@@ -42,7 +42,7 @@ def _work(options):
     member |= {"max.poll.interval.ms": 5 * options.session_ms, "fetch.error.backoff.ms": 50}
     with contextlib.closing(Source(options.source, cluster | member)) as source:
         transactional = {"transactional.id": options.name, "transaction.timeout.ms": options.transaction_ms}
-        producer = _Pretender(cluster, source) if options.pretend else Producer(cluster | transactional)
+        producer = _Pretender(cluster, source) if options.pretend else Producer(cluster | NEVER_STUCK | transactional)
         retry(lambda: producer.init_transactions(TIMEOUT_S))
         while True:
             if batch := source.next_batch():
