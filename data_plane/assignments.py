@@ -124,7 +124,7 @@ class Assignments:
             self._start_job(key, partial(self._store.truncate, key, 0))
         elif damaged_from is not None and self._damage.may_discard(key, partition):
             log.warning("Rebuilding %s-%d from its leader, from offset %d on.", topic.name, key[1], damaged_from)
-            self._start_job(key, partial(self._store.truncate, key, damaged_from, is_for_damage=True))
+            self._start_job(key, partial(self._discard_damage, key, damaged_from))
         elif partition.leader == self._broker_id:
             self._lead(replica, partition)
         elif partition.leader == NO_LEADER or damaged_from is not None:
@@ -199,6 +199,11 @@ class Assignments:
         name = self._view.image.topics[key[0]].name
         log.info("Beginning %s-%d anew at offset %d, where its leader starts.", name, key[1], origin.start_offset)
         self._start_job(key, partial(self._store.begin_anew, key, origin))
+
+    async def _discard_damage(self, key: PartitionKey, offset: int) -> None:
+        if self._holdings.shared.disk.has_failed:  # The copy would be damaged in turn, and each round costs an epoch.
+            raise OSError("the disk has not recovered")
+        await self._store.truncate(key, offset, is_for_damage=True)
 
     def _start_job(self, key: PartitionKey, job: Callable[[], Awaitable[None]]) -> None:
         self._away[key] = self._withdraw(key)

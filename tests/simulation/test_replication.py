@@ -238,10 +238,11 @@ async def test_a_replica_whose_sync_failed_is_rebuilt(stage, caplog):
 
     await stage.write()
     assert stage.partition.leader == 2
+    await asyncio.sleep(3)
 
     stage.cluster[1].disk.failing_syncs = False
     await stage.cluster.heal()
-    assert "Rebuilding orders-0" in caplog.text
+    assert caplog.text.count("Rebuilding orders-0") == 1
 
 
 @scripted()
