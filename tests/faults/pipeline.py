@@ -98,6 +98,8 @@ class Pipeline:
         self._is_fed.set()
         self._feeder.join()
         ends = [len(range(index, self.inputs, _PARTITIONS)) for index in range(_PARTITIONS)]
+        for topic in self.source, self.target:  # That also has the admin client look up the leaders again.
+            self._await(lambda topic=topic: self._topics.is_served(topic, _PARTITIONS), f"{topic} to be served")
         self._await(lambda: self._topics.end_offsets(self.source, _PARTITIONS) == ends, f"the input to end at {ends}")
         partitions = [TopicPartition(self.source, index) for index in range(_PARTITIONS)]
         with contextlib.closing(self._consumer(self.name)) as outsider:

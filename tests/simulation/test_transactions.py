@@ -6,12 +6,13 @@ from functools import partial
 import pytest
 
 from headrace_core.coordinator.kinds import GROUPS, TRANSACTIONS
+from headrace_core.generated.coordinator_pb2 import CoordinateRequest
 from headrace_core.generated.data_plane_pb2 import AppendResponse
-from headrace_core.generated.transactions_pb2 import InitProducer, TransactionCall
+from headrace_core.generated.transactions_pb2 import EndTransaction, InitProducer, Participants, TransactionCall
 from tests.simulation import stage as stages
 from tests.simulation.clients import CommittedConsumer
 from tests.simulation.stage import PATIENT
-from tests.simulation.transaction_stage import FIRST, SECOND, perform_transactional
+from tests.simulation.transaction_stage import FIRST, GATEWAY, SECOND, perform_transactional
 from tests.transactions import ABORT, COMMIT, OLD_FLOW, VERSION_2
 from txn_coordinator import transactional_id
 
@@ -266,3 +267,38 @@ async def test_a_pending_offset_survives_a_crash_of_the_group_coordinator(stage,
     assert await stage.stable_offset_of(producer) == "UNSTABLE_OFFSET_COMMIT"
     await stage.finish(producer, outcome)
     assert await stage.stable_offset_of(producer) == offset
+
+
+@scripted()
+async def test_an_old_end_that_is_delayed_inside_the_cluster_cannot_end_the_next_transaction(stage):
+    producer = await stage.transactor(OLD_FLOW)
+    await stage.open(producer, FIRST)
+    release = stage.hold(CoordinateRequest, [GATEWAY], only=lambda sent: any(map(is_end, sent.calls)))
+    delayed = asyncio.create_task(producer.call("end_txn", producer.end_request(ABORT)))
+    await asyncio.sleep(0.1)
+    for request in {"end": EndTransaction()}, {"add": Participants(group_ids=["next"])}:  # By another gateway.
+        await stage.ask(TRANSACTIONS, stage.owner(), TransactionCall(tenant="default", **producer.identity, **request))
+
+    release()
+
+    assert ((await delayed)[0], await stage.state(producer)) == ("COORDINATOR_NOT_AVAILABLE", "Ongoing")
+    await stage.finish(producer, ABORT)
+
+
+def is_end(call):
+    return TransactionCall.FromString(call.body).HasField("end")
+
+
+@scripted()
+async def test_an_old_end_is_dropped_if_its_client_has_left(stage):
+    producer = await stage.transactor(OLD_FLOW)
+    await stage.open(producer, FIRST)
+    stage.cluster[GATEWAY].pause()
+    requests = [producer.end_request(ABORT), producer.end_request(ABORT)]  # The second keeps the connection served.
+    await producer.exchange(stage.cluster.any_gateway(), "end_txn", requests, timeout_s=0.5)
+
+    stage.cluster[GATEWAY].resume()
+    await asyncio.sleep(0.5)
+
+    assert await stage.state(producer) == "Ongoing"
+    await stage.finish(producer, COMMIT)
