@@ -16,7 +16,8 @@ from setuptools.errors import CCompilerError, ExecError, PlatformError
 NATIVE_PACKAGE = "headrace_core.native"
 HOT_MODULES = {
     "headrace_core": ["buffers"],
-    "headrace_core/broker": ["interface", "remote_appends", "remote_reads"],
+    "headrace_core/broker": ["interface", "remote_appends", "remote_reads", "writes"],
+    "headrace_core/coordinator": ["client", "journal", "machine", "runtime", "shard"],
     "headrace_core/net": ["connection", "inbox", "outbox", "pool"],
     "headrace_core/records": ["batch", "compression", "integers", "markers", "validation", "walk"],
     "data_plane": ["append_stream", "broker", "producers", "read_stream", "reading", "replica", "replicas"],
@@ -27,19 +28,23 @@ HOT_MODULES = {
         *("aborted", "appender", "copies", "epochs", "index", "open_files", "partition"),
         *("reader", "scanner", "segment", "state", "syncer", "transactions", "warm"),
     ],
+    "data_plane/transactions": ["admissions", "rules"],
+    "group_coordinator": ["context", "groups", "offsets"],
     "gateway": [
         "cluster",
         "connection",
+        "coordinators",
         "dispatch",
         "exchange",
         "fetch_sessions",
+        "groups",
         "leader_hints",
         "lookup",
         "refused_partitions",
     ],
-    "gateway/apis": ["fetch", "produce"],
+    "gateway/apis": ["fetch", "offset_commit", "produce"],
     "gateway/protocol": ["header", "message", "reader", "writer"],
-    "gateway/protocol/generated": ["fetch", "produce"],
+    "gateway/protocol/generated": ["fetch", "offset_commit", "produce"],
 }
 SOURCES = [f"{folder}/{name}.py" for folder, names in HOT_MODULES.items() for name in names]
 MODULES = [source.removesuffix(".py").replace("/", ".") for source in SOURCES]

@@ -80,6 +80,7 @@ class ClientConnection:
             pass
         self._advancing = False
         connection = self._connection
+        self._session.has_left = connection.ended
         # With acks=0 a client may write and leave at once, so whatever it sent is still served.
         if connection.ended and not self._has_waiting_writes():
             self.close(connection.fault)

@@ -24,6 +24,7 @@ class Session:
         self.source_address: Final = source_address
         self.tenant = DEFAULT_TENANT
         self.principal = "User:ANONYMOUS"
+        self.has_left = False
         self.refused_partitions: Final = RefusedPartitions()
         self._slot: Final = slot
 

@@ -5,7 +5,6 @@ from gateway.exchange import Exchange
 from headrace_core.coordinator.kinds import GROUPS
 from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.generated.groups_pb2 import GroupCall, GroupDescription, GroupReply, Identity, Plain
-from headrace_core.metadata.image import PartitionKey
 
 UNTIL_REBALANCED_MS = 3_600_000
 """The other members' timeouts decide how long that takes. A client that gives up closes its connection."""
@@ -25,14 +24,11 @@ def require_id(group_id: str) -> str:
 
 
 async def ask(exchange: Exchange, call: GroupCall, wait_ms: int = 0) -> GroupReply:
-    await coordinators.ensure_state_topic(exchange, GROUPS)
-    shard = exchange.session.cluster.groups.shard_of(exchange.session.tenant, call.group_id)
-    return await ask_shard(exchange, shard, call, wait_ms)
-
-
-async def ask_shard(exchange: Exchange, shard: PartitionKey, call: GroupCall, wait_ms: int = 0) -> GroupReply:
-    call.tenant = exchange.session.tenant
-    return GroupReply.FromString(await exchange.session.cluster.groups.call(shard, call.SerializeToString(), wait_ms))
+    cluster, call.tenant = exchange.session.cluster, exchange.session.tenant
+    if GROUPS.topic(cluster.view.image) is None:
+        await coordinators.ensure_state_topic(exchange, GROUPS)
+    shard = cluster.groups.shard_of(exchange.session.tenant, call.group_id)
+    return GroupReply.FromString(await cluster.groups.call(shard, call.SerializeToString(), wait_ms))
 
 
 async def describe(exchange: Exchange, group_id: str, kind: str) -> GroupDescription:

@@ -90,6 +90,8 @@ class TransactionalId:
     def end(self, producer: ProducerEpoch, end: EndTransaction) -> None:
         """With `bumps_epoch` a repeated call names the previous epoch, and so cannot end the next transaction."""
         state = self.state
+        if end.HasField("number") and end.number != state.number:
+            raise Refusal(ErrorCode.COORDINATOR_NOT_AVAILABLE, "The call was delayed.")
         if end.bumps_epoch and self._was(producer):
             if state.phase in (_EMPTY, _ONGOING):
                 raise _fenced()

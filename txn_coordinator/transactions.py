@@ -70,6 +70,8 @@ class Transactions:
         entry = self._entries.get(name)
         if kind == "list":
             self._reply_confirmed(call, self._list(request))
+        elif kind == "peek":
+            self._effects.reply(call, TransactionReply(number=0 if entry is None else entry.id.state.number))
         elif entry is None and kind != "init":
             is_by_name = kind in ("describe", "terminate")
             code = ErrorCode.TRANSACTIONAL_ID_NOT_FOUND if is_by_name else ErrorCode.INVALID_PRODUCER_ID_MAPPING

@@ -1,6 +1,6 @@
 """ListGroups."""
 
-from gateway import coordinators, groups
+from gateway import coordinators
 from gateway.exchange import Api, Exchange
 from gateway.protocol.generated import list_groups as wire
 from headrace_core.errors import Refusal
@@ -9,10 +9,11 @@ from headrace_core.generated.groups_pb2 import GroupCall
 
 
 async def list_groups(request: wire.ListGroupsRequest, exchange: Exchange) -> wire.ListGroupsResponse:
-    found = list[messages.GroupDescription]()
+    shards, found = exchange.session.cluster.groups, list[messages.GroupDescription]()
+    call = GroupCall(tenant=exchange.session.tenant, list=messages.Plain()).SerializeToString()
     try:
-        for shard in await coordinators.own_shards(exchange, exchange.session.cluster.groups):
-            found += (await groups.ask_shard(exchange, shard, GroupCall(list=messages.Plain()))).groups
+        for shard in await coordinators.own_shards(exchange, shards):
+            found += messages.GroupReply.FromString(await shards.call(shard, call)).groups
     except Refusal as refusal:
         return wire.ListGroupsResponse(error_code=refusal.code)
     states, kinds = ({each.lower() for each in names} for names in (request.states_filter, request.types_filter))

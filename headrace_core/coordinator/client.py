@@ -1,7 +1,9 @@
 """Calls to whichever coordinator owns a shard."""
 
 import asyncio
+from collections.abc import Iterable
 from contextlib import closing, suppress
+from typing import Final
 
 from headrace_core.coordinator.kinds import Kind, shard_of
 from headrace_core.errors import ErrorCode, Refusal, Unavailable
@@ -10,8 +12,9 @@ from headrace_core.metadata.image import Delta, MetadataImage, Node, PartitionKe
 from headrace_core.metadata.view import MetadataView
 from headrace_core.rpc.transport import Link, Transport
 
-_PATIENCE_S = 5
-_RETRY_S = 0.02
+_PATIENCE_S: Final = 5.0
+_RETRY_S: Final = 0.02
+_DEADLINE_CHECK_S: Final = 0.5
 
 
 class ShardClient:
@@ -20,6 +23,7 @@ class ShardClient:
         self._view = view
         self._transport = transport
         self._tasks = tasks
+        self._loop = asyncio.get_running_loop()
         self._streams: dict[tuple[int, int], _Stream] = {}  # By node id and epoch.
         self._is_closed = False
         view.subscribe(self._follow_metadata)
@@ -45,12 +49,12 @@ class ShardClient:
         `wait_ms` is how long the machine itself may hold the call. Raises the machine's `Refusal`, or
         COORDINATOR_NOT_AVAILABLE with the outcome unknown.
         """
-        loop = asyncio.get_running_loop()
-        give_up_at = loop.time() + _PATIENCE_S
-        while loop.time() < give_up_at and not self._is_closed:
+        now = self._loop.time()
+        give_up_at = now + _PATIENCE_S
+        while now < give_up_at and not self._is_closed:
             if (owner := self._view.image.live_owner(shard)) is not None:
                 call = ShardCall(shard=shard[1], metadata_offset=self._view.image.offset, body=body)
-                reply = await self._stream_to(owner).call(call, _PATIENCE_S + wait_ms / 1000)
+                reply = await self._stream_to(owner).call(call, now + _PATIENCE_S + wait_ms / 1000)
                 if not reply.error_code:
                     return reply.body
                 if reply.error_code != ErrorCode.NOT_COORDINATOR:
@@ -58,6 +62,7 @@ class ShardClient:
             if not is_patient:
                 break
             await asyncio.sleep(_RETRY_S)
+            now = self._loop.time()
         raise Refusal(ErrorCode.COORDINATOR_NOT_AVAILABLE, f"No {self.kind.role} answers.")
 
     def _stream_to(self, node: Node) -> "_Stream":
@@ -73,32 +78,36 @@ class ShardClient:
                 self._streams.pop((node_id, epoch)).task.cancel()
 
 
+class _Waiting:
+    def __init__(self, answer: asyncio.Future[ShardReply], deadline: float) -> None:
+        self.answer: Final = answer
+        self.deadline: Final = deadline
+
+
 class _Stream:
     """All calls of one turn of the loop travel as one message. It is not used again once it has broken."""
 
     def __init__(self, kind: Kind, transport: Transport, node: Node, tasks: asyncio.TaskGroup) -> None:
-        self._loop = asyncio.get_running_loop()
+        self._loop: Final = asyncio.get_running_loop()
         self._link: Link[CoordinateRequest, CoordinateResponse] | None = None
         self._unsent: dict[int, ShardCall] = {}
-        self._answers: dict[int, asyncio.Future[ShardReply]] = {}
+        self._waiting: Final[dict[int, _Waiting]] = {}
         self._last_call_id = 0
-        self.task = tasks.create_task(self._converse(kind, transport, node.address))
+        self._is_watching = False
+        self.task: Final = tasks.create_task(self._converse(kind, transport, node.address))
         self.task.add_done_callback(self._fail_all)
 
-    async def call(self, call: ShardCall, timeout_s: float) -> ShardReply:
-        self._last_call_id = call.call_id = call_id = self._last_call_id + 1
+    def call(self, call: ShardCall, deadline: float) -> asyncio.Future[ShardReply]:
+        """A call that is cancelled before it leaves never does."""
+        self._last_call_id += 1
+        call.call_id = call_id = self._last_call_id
         answer: asyncio.Future[ShardReply] = self._loop.create_future()
-        self._answers[call_id] = answer
+        self._waiting[call_id] = _Waiting(answer, deadline)
         if not self._unsent:
             self._loop.call_soon(self._send)
         self._unsent[call_id] = call
-        overdue = self._loop.call_later(timeout_s, self._fail, call_id)
-        try:
-            return await answer
-        finally:
-            overdue.cancel()
-            del self._answers[call_id]
-            self._unsent.pop(call_id, None)
+        self._watch()
+        return answer
 
     async def _converse(self, kind: Kind, transport: Transport, address: str) -> None:
         with suppress(Unavailable, Refusal), closing(await transport.open(address, kind.method)) as link:
@@ -106,23 +115,36 @@ class _Stream:
             self._send()
             while True:
                 response, _ = await link.receive()
-                for reply in response.replies:
-                    self._settle(reply)
+                self._settle(response.replies)
 
     def _send(self) -> None:
         if self._link is not None and self._unsent and not self.task.done():
-            self._link.send(CoordinateRequest(calls=self._unsent.values()))
+            calls = [call for call_id, call in self._unsent.items() if not self._waiting[call_id].answer.done()]
+            self._link.send(CoordinateRequest(calls=calls))
             self._unsent = {}
 
-    def _settle(self, reply: ShardReply) -> None:
-        if (answer := self._answers.get(reply.call_id)) is not None and not answer.done():
-            answer.set_result(reply)
+    def _settle(self, replies: Iterable[ShardReply]) -> None:
+        for reply in replies:
+            if (waiting := self._waiting.pop(reply.call_id, None)) is not None and not waiting.answer.done():
+                waiting.answer.set_result(reply)
 
-    def _fail(self, call_id: int) -> None:
-        was_sent = self._unsent.pop(call_id, None) is None
-        code = ErrorCode.COORDINATOR_NOT_AVAILABLE if was_sent else ErrorCode.NOT_COORDINATOR
-        self._settle(ShardReply(call_id=call_id, error_code=code))
+    def _watch(self) -> None:
+        """One slow timer, where a timer for each call would be a good part of its cost."""
+        if not self._is_watching and self._waiting:
+            self._is_watching = True
+            self._loop.call_later(_DEADLINE_CHECK_S, self._fail_overdue)
+
+    def _fail_overdue(self) -> None:
+        now = self._loop.time()
+        self._fail([call_id for call_id, each in self._waiting.items() if each.deadline <= now or each.answer.done()])
+        self._is_watching = False
+        self._watch()
 
     def _fail_all(self, task: asyncio.Task[None]) -> None:
-        for call_id in self._answers:
-            self._fail(call_id)
+        self._fail(list(self._waiting))
+
+    def _fail(self, call_ids: list[int]) -> None:
+        for call_id in call_ids:
+            was_sent = self._unsent.pop(call_id, None) is None
+            code = ErrorCode.COORDINATOR_NOT_AVAILABLE if was_sent else ErrorCode.NOT_COORDINATOR
+            self._settle([ShardReply(call_id=call_id, error_code=code)])

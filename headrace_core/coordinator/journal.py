@@ -36,6 +36,7 @@ class Journal:
         self._view = view
         self._brokers = brokers
         self._sequence = 0
+        self._loop = asyncio.get_running_loop()
 
     async def write(self, records: Mapping[bytes, bytes | None], now_ms: int) -> int:
         """Returns the first offset, once they are committed. Only one write may be under way."""
@@ -44,15 +45,17 @@ class Journal:
         body = b"".join([encode_record(index, key, value) for index, (key, value) in enumerate(records.items())])
         batch = header.with_records(body, UNCOMPRESSED, len(records), now_ms, now_ms, False)
         self._sequence = (self._sequence + len(records)) & MAX_SEQUENCE
-        async with asyncio.timeout(_PATIENCE_S):
-            while True:
-                broker, leader_epoch = await self._find_leader()
-                broker.append(write := Write(self._shard, leader_epoch, batch))
+        give_up_at = self._loop.time() + _PATIENCE_S  # Every broker answers an append in time, so this needs no timer.
+        while self._loop.time() < give_up_at:
+            partition = self._view.image.partition(*self._shard)
+            if partition is not None and (broker := self._brokers.get(partition.leader)) is not None:
+                broker.append(write := Write(self._shard, partition.leader_epoch, batch))
                 if not isinstance(outcome := await write.outcome, Refusal):
                     return outcome
                 if outcome.code not in PASSING_REFUSALS and outcome.code != ErrorCode.REQUEST_TIMED_OUT:
                     raise outcome
-                await asyncio.sleep(_RETRY_S)
+            await asyncio.sleep(_RETRY_S)
+        raise TimeoutError
 
     async def read(self, end_offset: int) -> dict[bytes, bytes]:
         """The last value of each key."""

@@ -1,7 +1,6 @@
 """Between a coordinator's rules, which never wait, and the shard that performs their effects."""
 
 from collections.abc import Awaitable, Callable, Hashable, Mapping
-from dataclasses import dataclass
 from random import Random
 from typing import Protocol
 
@@ -17,12 +16,12 @@ TRUST_MS = 2000
 """A deposed owner may answer for this long after its successor has begun."""
 
 
-@dataclass(frozen=True, eq=False, slots=True)
 class Call:
-    id: int
-    metadata_offset: int
-    body: bytes
-    send: Callable[[ShardReply], None]
+    def __init__(self, call_id: int, metadata_offset: int, body: bytes, send: Callable[[ShardReply], None]) -> None:
+        self.id = call_id
+        self.metadata_offset = metadata_offset
+        self.body = body
+        self.send = send
 
 
 class Effects(Protocol):

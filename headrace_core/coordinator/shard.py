@@ -4,7 +4,6 @@ import asyncio
 import logging
 from collections import deque
 from collections.abc import Awaitable, Callable, Hashable
-from dataclasses import dataclass, field
 from random import Random
 
 from google.protobuf.message import Message
@@ -26,15 +25,15 @@ _PAUSE_BETWEEN_ATTEMPTS_S = 0.5
 log = logging.getLogger(__name__)
 
 
-@dataclass
 class _Round:
     """One batch, and what waits for it."""
 
-    records: dict[bytes, bytes | None] = field(default_factory=dict)
-    size: int = 0
-    is_sealed: bool = False
-    replies: list[tuple[Call, ShardReply]] = field(default_factory=list)
-    errands: list[tuple[Callable[[], Awaitable[None]], Callable[[], None]]] = field(default_factory=list)
+    def __init__(self) -> None:
+        self.records: dict[bytes, bytes | None] = {}
+        self.size = 0
+        self.is_sealed = False
+        self.replies: list[tuple[Call, ShardReply]] = []
+        self.errands: list[tuple[Callable[[], Awaitable[None]], Callable[[], None]]] = []
 
 
 class Shard:

@@ -60,6 +60,7 @@ class TransactionCall(_message.Message):
     TERMINATE_FIELD_NUMBER: _builtins.int
     DESCRIBE_FIELD_NUMBER: _builtins.int
     LIST_FIELD_NUMBER: _builtins.int
+    PEEK_FIELD_NUMBER: _builtins.int
     tenant: _builtins.str
     transactional_id: _builtins.str
     producer_id: _builtins.int
@@ -86,6 +87,10 @@ class TransactionCall(_message.Message):
     def list(self) -> Global___TransactionFilter:
         """Of the shard."""
 
+    @_builtins.property
+    def peek(self) -> _groups_pb2.Plain:
+        """Only asks for `number`. The answer may be out of date."""
+
     def __init__(
         self,
         *,
@@ -100,12 +105,13 @@ class TransactionCall(_message.Message):
         terminate: _groups_pb2.Plain | None = ...,
         describe: _groups_pb2.Plain | None = ...,
         list: Global___TransactionFilter | None = ...,
+        peek: _groups_pb2.Plain | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["add", b"add", "describe", b"describe", "end", b"end", "init", b"init", "list", b"list", "request", b"request", "terminate", b"terminate", "verify", b"verify"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["add", b"add", "describe", b"describe", "end", b"end", "init", b"init", "list", b"list", "peek", b"peek", "request", b"request", "terminate", b"terminate", "verify", b"verify"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["add", b"add", "describe", b"describe", "end", b"end", "init", b"init", "list", b"list", "producer_epoch", b"producer_epoch", "producer_id", b"producer_id", "request", b"request", "tenant", b"tenant", "terminate", b"terminate", "transactional_id", b"transactional_id", "verify", b"verify"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["add", b"add", "describe", b"describe", "end", b"end", "init", b"init", "list", b"list", "peek", b"peek", "producer_epoch", b"producer_epoch", "producer_id", b"producer_id", "request", b"request", "tenant", b"tenant", "terminate", b"terminate", "transactional_id", b"transactional_id", "verify", b"verify"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_request: _TypeAlias = _typing.Literal["init", "add", "verify", "end", "terminate", "describe", "list"]  # noqa: Y015
+    _WhichOneofReturnType_request: _TypeAlias = _typing.Literal["init", "add", "verify", "end", "terminate", "describe", "list", "peek"]  # noqa: Y015
     _WhichOneofArgType_request: _TypeAlias = _typing.Literal["request", b"request"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_request) -> _WhichOneofReturnType_request | None: ...
 
@@ -160,20 +166,26 @@ class EndTransaction(_message.Message):
 
     COMMITS_FIELD_NUMBER: _builtins.int
     BUMPS_EPOCH_FIELD_NUMBER: _builtins.int
+    NUMBER_FIELD_NUMBER: _builtins.int
     commits: _builtins.bool
     bumps_epoch: _builtins.bool
     """As in transaction version 2."""
+    number: _builtins.int
+    """If it is set and another transaction has begun since, the call is refused."""
     def __init__(
         self,
         *,
         commits: _builtins.bool = ...,
         bumps_epoch: _builtins.bool = ...,
+        number: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_number", b"_number", "number", b"number"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bumps_epoch", b"bumps_epoch", "commits", b"commits"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_number", b"_number", "bumps_epoch", b"bumps_epoch", "commits", b"commits", "number", b"number"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__number: _TypeAlias = _typing.Literal["number"]  # noqa: Y015
+    _WhichOneofArgType__number: _TypeAlias = _typing.Literal["_number", b"_number"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__number) -> _WhichOneofReturnType__number | None: ...
 
 Global___EndTransaction: _TypeAlias = EndTransaction  # noqa: Y015
 
@@ -231,7 +243,7 @@ class TransactionReply(_message.Message):
     producer_id: _builtins.int
     producer_epoch: _builtins.int
     number: _builtins.int
-    """Of the open transaction."""
+    """Of the latest transaction."""
     @_builtins.property
     def transactions(self) -> _containers.MessageMap[_builtins.str, Global___TransactionState]: ...
     def __init__(
