@@ -13,6 +13,7 @@ import org.apache.kafka.common.requests.RequestUtils;
 final class Connection implements AutoCloseable {
     private final Socket socket;
     private final DataInputStream input;
+    private RequestHeader header;
 
     Connection(String address) throws IOException {
         socket = new Socket(address.split(":")[0], Integer.parseInt(address.split(":")[1]));
@@ -20,11 +21,19 @@ final class Connection implements AutoCloseable {
         input = new DataInputStream(new BufferedInputStream(socket.getInputStream()));
     }
 
-    @SuppressWarnings("unchecked")
     <T extends ApiMessage> T call(ApiMessage request, int version) throws IOException {
-        var header = new RequestHeader(ApiKeys.forId(request.apiKey()), (short) version, "benchmark", 0);
+        send(request, version);
+        return receive();
+    }
+
+    void send(ApiMessage request, int version) throws IOException {
+        header = new RequestHeader(ApiKeys.forId(request.apiKey()), (short) version, "benchmark", 0);
         var body = RequestUtils.serialize(header.data(), header.headerVersion(), request, (short) version);
         socket.getOutputStream().write(ByteBuffer.allocate(4 + body.remaining()).putInt(body.remaining()).put(body).array());
+    }
+
+    @SuppressWarnings("unchecked")
+    <T extends ApiMessage> T receive() throws IOException {
         return (T) AbstractResponse.parseResponse(ByteBuffer.wrap(input.readNBytes(input.readInt())), header).data();
     }
 

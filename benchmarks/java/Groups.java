@@ -23,33 +23,39 @@ public final class Groups {
         JsonLines.serve(Map.of("commit", Groups::commit, "settle", Groups::settle));
     }
 
-    /** Each committer has a group and a connection of its own, and waits for one commit of one offset at a time. */
+    /**
+     * Each committer has a group and a connection of its own, and waits for one commit of one offset at a time. They take
+     * turns on one thread, since waking hundreds would take from the server much of the core that it runs on.
+     */
     private static Map<String, ?> commit(JsonNode request) throws Exception {
+        var connections = new ArrayList<Connection>();
+        var commits = new ArrayList<OffsetCommitRequestData>();
+        var offset = new OffsetCommitRequestData.OffsetCommitRequestPartition();
+        var topic = new OffsetCommitRequestData.OffsetCommitRequestTopic()
+                .setName(request.required("topic").asText()).setPartitions(List.of(offset));
         long start = System.nanoTime();
         long end = start + TimeUnit.SECONDS.toNanos(request.required("seconds").asInt());
-        var counts = new ArrayList<Future<Long>>();
-        while (counts.size() < request.required("members").asInt()) {
-            var offset = new OffsetCommitRequestData.OffsetCommitRequestPartition();
-            var topic = new OffsetCommitRequestData.OffsetCommitRequestTopic()
-                    .setName(request.required("topic").asText()).setPartitions(List.of(offset));
-            var commit = new OffsetCommitRequestData()
-                    .setGroupId(request.required("group").asText() + counts.size()).setTopics(List.of(topic));
-            counts.add(THREADS.submit(() -> {
-                try (var connection = new Connection(request.required("bootstrap").asText())) {
-                    while (System.nanoTime() - end < 0) {
-                        offset.setCommittedOffset(offset.committedOffset() + 1);
-                        OffsetCommitResponseData answer = connection.call(commit, 9);
-                        Errors.forCode(answer.topics().get(0).partitions().get(0).errorCode()).maybeThrow();
-                    }
-                }
-                return offset.committedOffset();
-            }));
+        try {
+            for (int index = 0; index < request.required("members").asInt(); index++) {
+                String group = request.required("group").asText() + index;
+                commits.add(new OffsetCommitRequestData().setGroupId(group).setTopics(List.of(topic)));
+                connections.add(new Connection(request.required("bootstrap").asText()));
+                connections.get(index).send(commits.get(index), 9);
+            }
+            long answered = 0;
+            for (; System.nanoTime() - end < 0; answered++) {
+                int index = (int) (answered % connections.size());
+                OffsetCommitResponseData answer = connections.get(index).receive();
+                Errors.forCode(answer.topics().get(0).partitions().get(0).errorCode()).maybeThrow();
+                offset.setCommittedOffset(answered);
+                connections.get(index).send(commits.get(index), 9);
+            }
+            return Map.of("figure", answered * 1e9 / (System.nanoTime() - start));
+        } finally {
+            for (var connection : connections) {
+                connection.close();
+            }
         }
-        long total = 0;
-        for (var count : counts) {
-            total += count.get();
-        }
-        return Map.of("figure", total * 1e9 / (System.nanoTime() - start));
     }
 
     /** The group has settled once every member holds an equal share, and no partition is held twice. */
