@@ -54,7 +54,7 @@ _BULK = Workload(
 )
 
 _TXN1 = Workload(
-    "txn1", Pattern.TRANSACTIONAL, Unit.TRANSACTIONS_PER_S, records=800, value_bytes=100, records_per_transaction=10
+    "txn1", Pattern.TRANSACTIONAL, Unit.TRANSACTIONS_PER_S, records=1000, value_bytes=100, records_per_transaction=10
 )
 
 PROBE = Workload("probe", Pattern.PACED, Unit.LATENCY_MS, records=0, value_bytes=100, records_per_s=500)
@@ -86,6 +86,6 @@ WORKLOADS = {
         ),
         Workload("librdkafka", Pattern.LIBRDKAFKA, Unit.RECORDS_PER_S, records=1_000_000, value_bytes=100),
         _TXN1,
-        replace(_TXN1, name="txn16", records=6400, producers=16),
+        replace(_TXN1, name="txn16", records=16_000, producers=16),
     )
 }
