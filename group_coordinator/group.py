@@ -88,7 +88,11 @@ class Group:
         subscribed = self.membership.subscribed_topics()
         if subscribed is not None and not (self.membership.is_empty and self.membership.emptied_ms > cutoff_ms):
             self.offsets.remove_where(
-                lambda each: each.committed_ms <= cutoff_ms and self._topic_name(each) not in subscribed
+                lambda each: (
+                    each.committed_ms <= cutoff_ms
+                    and self._topic_name(each) not in subscribed
+                    and not self.offsets.is_pending(each)
+                )
             )
 
     def erase(self) -> None:

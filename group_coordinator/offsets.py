@@ -58,6 +58,9 @@ class Offsets:
         for producer_id, number in list(self.pending):
             self.end_transaction(TransactionRef(producer_id=producer_id, number=number), commits=False)
 
+    def is_pending(self, offset: CommittedOffset) -> bool:
+        return any((offset.topic_id, offset.partition) in offsets for offsets in self.pending.values())
+
     def unstable(self) -> list[TopicShare]:
         """The partitions whose offset an open transaction may change."""
         keys = {key: None for offsets in self.pending.values() for key in offsets}
@@ -70,6 +73,10 @@ class Offsets:
         return [self.committed[key] for key in dict.fromkeys(wanted) if key in self.committed]
 
     def remove(self, key: PartitionKey) -> None:
+        for (producer_id, number), offsets in self.pending.items():
+            if offsets.pop(key, None) is not None:
+                transaction = TransactionRef(producer_id=producer_id, number=number)
+                self._context.store_encoded(_pending_key_of(transaction, key), None)
         if self.committed.pop(key, None) is not None:
             self._context.store_encoded(_key_of(*key), None)
 

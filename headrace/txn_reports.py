@@ -71,7 +71,7 @@ def _stability(found: ProducersResult, owners: Mapping[str, TransactionState]) -
         return *offsets, None, None, None
     holder = min(in_transaction, key=lambda each: each.open_offset)
     for name, state in owners.items():
-        if holder.id == (state.verdict.producer if state.HasField("verdict") else state.producer).id:
+        if holder.id == transactions.writer_of(state).id:
             return *offsets, name, holder.id, _open_for(state)
     return *offsets, "no known id", holder.id, None
 

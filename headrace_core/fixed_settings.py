@@ -176,7 +176,7 @@ class FixedSettings(DottedModel):
         3_600_000, description="Time between two looks for those."
     )
     transaction_overdue_ms: _Positive = Field(
-        60_000, description="A leader checks a transaction with its coordinator once it has been open this long."
+        60_000, description="A leader checks an open transaction with its coordinator once it is silent this long."
     )
     transaction_state_log_num_partitions: Annotated[int, Field(ge=1, le=1000)] = Field(
         12, description="Shards of the transaction coordinator. It counts when the first transactional id is used."

@@ -52,7 +52,7 @@ class Courier:
         marker = OffsetsMarker(transaction=transaction, commits=state.verdict.commits)
         call, groups = GroupCall(tenant=tenant, group_id=group_id, marker=marker), self._services.groups
         try:
-            await groups.call(groups.shard_of(tenant, group_id), call.SerializeToString())
+            await groups.call(groups.shard_of(tenant, group_id), call.SerializeToString(), is_patient=False)
         except Refusal:
             return False
         return True

@@ -145,9 +145,9 @@ class TransactionalId:
         return self.state.HasField("previous") and producer == self.state.previous
 
     def _require(self, producer: ProducerEpoch) -> TransactionState:
-        if producer.id != self.state.producer.id:
+        if producer.id != self.state.producer.id and not self._was(producer):
             raise Refusal(ErrorCode.INVALID_PRODUCER_ID_MAPPING, "The transactional id has another producer id.")
-        if producer.epoch != self.state.producer.epoch:
+        if producer != self.state.producer:
             raise _fenced()
         return self.state
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from headrace_core.coordinator.machine import Call, Effects
-from headrace_core.coordinator.transactions import partitions_of
+from headrace_core.coordinator.transactions import partitions_of, writer_of
 from headrace_core.errors import CannotStart, ErrorCode, Refusal
 from headrace_core.generated.transactions_pb2 import (
     Phase,
@@ -144,10 +144,7 @@ class Transactions:
         reply, wanted = TransactionReply(), set(request.list.producer_ids)
         for entry in self._entries.values():
             (tenant, name), state = entry.name, entry.id.state
-            is_wanted = state.producer.id in wanted or (
-                state.HasField("verdict") and state.verdict.producer.id in wanted
-            )
-            if tenant == request.tenant and (is_wanted or not wanted):
+            if tenant == request.tenant and (writer_of(state).id in wanted or not wanted):
                 reply.transactions[name].CopyFrom(state)
                 if not wanted:
                     reply.transactions[name].ClearField("participants")

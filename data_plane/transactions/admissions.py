@@ -1,7 +1,7 @@
 """Holds a transaction's first batch in each partition until the coordinator has vouched for it (KIP-890)."""
 
 import asyncio
-from itertools import takewhile
+from collections import deque
 
 from data_plane.leader.leadership import Leadership
 from data_plane.replicas import Replicas, not_leader
@@ -14,7 +14,8 @@ from headrace_core.generated.data_plane_pb2 import TransactionTag
 from headrace_core.generated.transactions_pb2 import TransactionCall
 from headrace_core.metadata.view import MetadataView
 
-_CHECK_TIMEOUT_S = 4  # Less than a gateway waits for any append.
+_MAX_HOLD_S = 4  # Less than a gateway waits for any append.
+_MAX_HELD = 10_000  # Of one producer.
 _LASTING = (ErrorCode.INVALID_PRODUCER_ID_MAPPING, ErrorCode.TRANSACTION_ABORTABLE)
 
 
@@ -22,6 +23,7 @@ class _Held:
     def __init__(self, append: Append, tag: TransactionTag, tenant: str) -> None:
         self.append = append
         self.tag = tag
+        self.deadline = asyncio.get_running_loop().time() + _MAX_HOLD_S
         self.claim = tenant, tag.transactional_id, append.batch.producer_epoch, tag.is_version_2
         """Batches of one producer that have the same can share a check."""
 
@@ -32,7 +34,7 @@ class Admissions:
     def __init__(self, replicas: Replicas, view: MetadataView) -> None:
         self._replicas = replicas
         self._view = view
-        self._held: dict[int, list[_Held]] = {}  # By producer id. Each list has a task, or is about to get one.
+        self._held: dict[int, deque[_Held]] = {}  # By producer id. Each has a task, or is about to get one.
         self._unattended: list[int] = []
         self._has_unattended = asyncio.Event()
 
@@ -42,9 +44,11 @@ class Admissions:
             append_marker(leadership, append, tag)
         elif batch.producer_id not in self._held and not rules.needs_check(leadership.replica.log.state, batch):
             leadership.append(append)
+        elif len(self._held.get(batch.producer_id, ())) >= _MAX_HELD:
+            append.fail(_for_producer(Refusal(ErrorCode.COORDINATOR_LOAD_IN_PROGRESS)))
         else:
             if batch.producer_id not in self._held:
-                self._held[batch.producer_id] = []
+                self._held[batch.producer_id] = deque()
                 self._unattended.append(batch.producer_id)
                 self._has_unattended.set()
             self._held[batch.producer_id].append(_Held(append, tag, self._view.image.topics[append.topic_id].tenant))
@@ -62,18 +66,17 @@ class Admissions:
     async def _attend(self, producer_id: int, coordinators: ShardClient) -> None:
         held = self._held[producer_id]
         while held:
-            together = list(takewhile(lambda each: each.claim == held[0].claim, held))
+            together = [held.popleft()]
+            _move_alike(held, together)
             try:
                 number = await self._check(together, coordinators)
             except Refusal as refusal:
-                together = [each for each in held if each.claim == held[0].claim]  # None may overtake the first.
+                _move_alike(held, together)  # Those that came meanwhile must not overtake the first.
                 for each in together:
                     each.append.fail(refusal)
             else:
                 for each in together:
                     self._release(each, number)
-            done = set(together)
-            held[:] = [each for each in held if each not in done]
         del self._held[producer_id]
 
     async def _check(self, together: list[_Held], coordinators: ShardClient) -> int:
@@ -91,7 +94,7 @@ class Admissions:
         partitions = dict.fromkeys((each.append.topic_id, each.append.partition) for each in together)
         (call.add if adds else call.verify).CopyFrom(transactions.participants_of(partitions))
         try:
-            async with asyncio.timeout(_CHECK_TIMEOUT_S):
+            async with asyncio.timeout_at(together[0].deadline):
                 return (await transactions.ask(coordinators, call)).number
         except TimeoutError:
             raise _for_producer(Refusal(ErrorCode.COORDINATOR_NOT_AVAILABLE)) from None
@@ -116,6 +119,11 @@ class Admissions:
             append.fail(refusal)
         else:
             leadership.append(append)
+
+
+def _move_alike(held: deque[_Held], together: list[_Held]) -> None:
+    while held and held[0].claim == together[0].claim:
+        together.append(held.popleft())
 
 
 def append_marker(leadership: Leadership, append: Append, tag: TransactionTag) -> None:

@@ -15,7 +15,7 @@ from data_plane.replicas import Replicas
 from data_plane.transactions.admissions import append_marker
 from headrace_core.broker.writes import Write
 from headrace_core.coordinator.client import ShardClient
-from headrace_core.coordinator.transactions import is_unfinished, list_transactions, partitions_of
+from headrace_core.coordinator.transactions import is_unfinished, list_transactions, partitions_of, writer_of
 from headrace_core.errors import Refusal
 from headrace_core.generated.data_plane_pb2 import TransactionTag
 from headrace_core.generated.transactions_pb2 import ProducerEpoch, TransactionState
@@ -86,8 +86,7 @@ class Overdue:
 def judge(producer: ProducerEpoch, partition: PartitionKey, known: list[TransactionState]) -> bool | None:
     """Whether a transaction that was open before the coordinators were asked is to commit. None leaves it to them."""
     for state in known:
-        is_its_own = producer == (state.verdict.producer if state.HasField("verdict") else state.producer)
-        if is_its_own and partition in partitions_of(state.participants):
+        if producer == writer_of(state) and partition in partitions_of(state.participants):
             return None if is_unfinished(state) else state.verdict.commits
     return False
 

@@ -30,13 +30,15 @@ def check_first_batch(log: LogState, batch: Batch, tag: TransactionTag, number: 
 
 def check_marker(log: LogState, marker: Batch, tag: TransactionTag) -> None:
     """With nothing open a repeated marker is harmless, and its sender may still be waiting for an answer."""
-    producer = log.producers.by_id.get(marker.producer_id)
+    producer, coordinator_epoch = log.producers.by_id.get(marker.producer_id), read_marker(marker)[1]
+    if tag.number == 0 and coordinator_epoch > (0 if producer is None else max(0, producer.coordinator_epoch)):
+        raise Refusal(ErrorCode.INVALID_REQUEST, "That coordinator epoch could lock the real coordinator out.")
     if producer is None:
         return
     is_open = marker.producer_id in log.transactions.open
     if marker.producer_epoch < producer.epoch or (is_open and is_late(producer, marker, tag)):
         raise Refusal(ErrorCode.INVALID_PRODUCER_EPOCH, "The marker is of an earlier transaction.")
-    if is_deposed(producer, read_marker(marker)[1]):
+    if is_deposed(producer, coordinator_epoch):
         raise Refusal(ErrorCode.TRANSACTION_COORDINATOR_FENCED, "A newer coordinator has written a marker.")
 
 

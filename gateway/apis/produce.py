@@ -38,6 +38,7 @@ _ABORTABLE_FROM_VERSION: Final = 11
 _TRANSACTION_VERSION_2_FROM_VERSION: Final = 12
 _MAX_BYTES_CHECKED_ON_THE_LOOP: Final = 4 * 1024 * 1024
 _MAX_EXPANDED_ON_THE_LOOP: Final = 2 * 1024 * 1024
+_MAX_TAG_CHARACTERS: Final = 4 * 1024 * 1024
 
 
 def produce(request: ProduceRequest, exchange: Exchange) -> Coroutine[Any, Any, None] | None:
@@ -160,19 +161,23 @@ class _Production:
             batch = check_framing(Slice.copy_of(b"") if records is None else records, config.max_message_bytes)
             if batch.codec == ZSTD and self._exchange.version < _ZSTD_FROM_VERSION:
                 raise Refusal(ErrorCode.UNSUPPORTED_COMPRESSION_TYPE, "zstd needs version 7 of Produce.")
-            if batch.is_transactional and not self._request.transactional_id:
-                raise Refusal(ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED, "The request has no transactional id.")
+            tag = self._transaction_tag() if batch.is_transactional else None
         except Refusal as refusal:
             self.refuse(result, refusal)
             return
         self._is_cheap = self._is_cheap and is_cheap_to_check(batch) and not needs_recompression(batch, config)
         write = _Write(self, self._request, topic, batch, config, result)
-        if batch.is_transactional:
-            is_version_2 = self._exchange.version >= _TRANSACTION_VERSION_2_FROM_VERSION
-            write.transaction = TransactionTag(
-                transactional_id=self._request.transactional_id or "", is_version_2=is_version_2
-            )
+        write.transaction = tag
         self._writes.append(write)
+
+    def _transaction_tag(self) -> TransactionTag:
+        name = self._request.transactional_id
+        if not name:
+            raise Refusal(ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED, "The request has no transactional id.")
+        if len(name) * len(self._writes) > _MAX_TAG_CHARACTERS:  # Each batch takes a copy to its leader.
+            raise Refusal(ErrorCode.INVALID_REQUEST, "The transactional id is too long for so many batches.")
+        is_version_2 = self._exchange.version >= _TRANSACTION_VERSION_2_FROM_VERSION
+        return TransactionTag(transactional_id=name, is_version_2=is_version_2)
 
 
 def _add_leader_hints(response: ProduceResponse, hints: LeaderHints) -> None:

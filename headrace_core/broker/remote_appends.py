@@ -74,7 +74,7 @@ class RemoteAppends:
         appends, self._unsent = self._unsent, []
         first = size = 0
         for index, append in enumerate(appends):
-            size += len(append.batch.data)
+            size += len(append.batch.data) + (0 if append.transaction is None else append.transaction.ByteSize())
             if size >= _MAX_MESSAGE_BYTES or index == len(appends) - 1:
                 self._send_message(link, appends[first : index + 1])
                 first, size = index + 1, 0

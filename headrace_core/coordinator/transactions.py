@@ -7,6 +7,7 @@ from headrace_core.generated.groups_pb2 import TopicShare
 from headrace_core.generated.transactions_pb2 import (
     Participants,
     Phase,
+    ProducerEpoch,
     TransactionCall,
     TransactionFilter,
     TransactionReply,
@@ -47,6 +48,11 @@ def partitions_of(participants: Participants) -> list[PartitionKey]:
 
 def is_unfinished(state: TransactionState) -> bool:
     return state.phase in (Phase.PHASE_ONGOING, Phase.PHASE_PREPARED)
+
+
+def writer_of(state: TransactionState) -> ProducerEpoch:
+    """As the batches of the latest transaction have it."""
+    return state.verdict.producer if state.HasField("verdict") else state.producer
 
 
 def state_name(state: TransactionState) -> str:

@@ -144,7 +144,7 @@ async def test_initialising_at_the_last_epoch_gives_a_new_producer_id(stage, mon
         await stage.open(producer, FIRST, with_offset=True)
     if cause == "timeout":
         await stage.await_state(producer, "CompleteAbort")
-        assert await producer.end(COMMIT) == "INVALID_PRODUCER_ID_MAPPING"
+        assert await producer.end(COMMIT) == "PRODUCER_FENCED"
 
     assert await producer.init() == "NONE"
 

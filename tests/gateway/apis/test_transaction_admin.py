@@ -1,5 +1,7 @@
 import time
 
+import pytest
+
 from benchmarks.testbed import wait_until
 from tests.batches import TIMESTAMP_MS
 from tests.transactions import (
@@ -176,3 +178,13 @@ def test_a_version_2_marker_needs_a_higher_epoch_and_may_be_repeated(partition, 
     assert (abort_at(0), last_stable_offset(partition)) == ("INVALID_PRODUCER_EPOCH", 0)
     assert abort_at(1) == abort_at(1) == "NONE"
     assert markers(partition)[0] == Marker(1, producer.id, 1, ABORT)
+
+
+@pytest.mark.parametrize("server", ["up"], indirect=True)
+def test_a_forced_abort_cannot_lock_the_coordinator_out(partition, producer):
+    producer.write(partition, b"a")
+
+    assert force_abort(partition, producer.id, producer.epoch, coordinator_epoch=1000) == "INVALID_REQUEST"
+
+    producer.finish(COMMIT)
+    assert committed_values(partition) == [b"a"]

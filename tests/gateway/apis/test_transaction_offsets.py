@@ -157,3 +157,14 @@ def test_a_consumer_group_fences_by_member_and_epoch(partition, producer, connec
     assert send(member_id="stranger") == "UNKNOWN_MEMBER_ID"
     assert stable_offsets(member, name, [0]) == [(-1, "NONE")]
     assert send() == send(member_id="", generation_id=-1) == "NONE"
+
+
+@on_one_shape
+def test_a_deleted_offset_does_not_come_back_with_its_transaction(partition, producer, connect, name):
+    group = connect(GroupWire)
+    assert group.commit(name, 1) == producer.write_offset(group, name, 2) == "NONE"
+
+    group.call("offset_delete", group_id=name, topics=[{"name": name, "partitions": [{"partition_index": 0}]}])
+    producer.finish(COMMIT)
+
+    assert group.offsets() == {}

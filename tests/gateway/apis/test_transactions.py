@@ -389,3 +389,16 @@ def test_list_offsets_hides_an_open_transaction_from_read_committed(partition, n
     assert (offsets(READ_UNCOMMITTED), offsets(READ_COMMITTED)) == ([2, 1], [1, -1])
     producer.finish(ABORT)
     assert offsets(READ_UNCOMMITTED) == offsets(READ_COMMITTED) == [3, 1]
+
+
+@pytest.mark.parametrize("server", ["separate"], indirect=True)
+def test_a_long_transactional_id_limits_the_batches_of_a_request(partition, new_producer):
+    producer = new_producer(VERSION_2, "x" * 30_000)
+    data = [{"name": partition.topic, "partition_data": [{"index": 0, "records": producer.batch(b"once")}] * 200}]
+
+    answer = partition.call("produce", transactional_id=producer.transactional_id, acks=-1, topic_data=data)
+
+    errors = list(map(error_of, answer.responses[0].partition_responses))
+    assert errors == ["NONE"] * 140 + ["INVALID_REQUEST"] * 60
+    producer.finish(COMMIT)
+    assert committed_values(partition) == [b"once"]
