@@ -22,6 +22,7 @@ class Member:
         self.target, self.assigned, self.revoking = map(
             partitions_of, (stored.target, stored.assigned, stored.revoking)
         )
+        self.last_owned: set[PartitionKey] | None = None  # As it has told this owner of the shard.
         self.expires_at_ms = 0
         self.must_revoke_by_ms = 0
 

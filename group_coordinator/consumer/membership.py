@@ -87,13 +87,14 @@ class ConsumerMembership:
         if is_full or heartbeat.ListFields() or before != (member.epoch, member.assigned, member.revoking):
             self._save(member)
             self._end_rebalance_if_settled()
+        member.last_owned = member.last_owned if owned is None else owned
+        # librdkafka repeats a heartbeat after a second without saying so, and the lost reply may have had the share.
+        may_be_news = epoch != member.epoch or before[1] != member.assigned or member.last_owned != member.assigned
         return messages.Assigned(
             member_id=member.id,
             member_epoch=member.epoch,
             heartbeat_interval_ms=self._context.settings.group_consumer_heartbeat_interval_ms,
-            share=share_of(member.assigned)
-            if is_full or epoch != member.epoch or before[1] != member.assigned
-            else None,
+            share=share_of(member.assigned) if is_full or may_be_news else None,
         )
 
     def leave(self, identity: Identity, reason: str) -> None:

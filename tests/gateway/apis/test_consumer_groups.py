@@ -90,3 +90,19 @@ def test_an_empty_group_changes_protocol_and_keeps_its_offsets(connect, topic):
     assert (consumer.join(topic), consumer.offsets()) == ("NONE", {(topic, 0): 5})
     consumer.beat(member_epoch=-1)
     assert (error_of(connect(ClassicMember).join()), consumer.offsets()) == ("NONE", {(topic, 0): 5})
+
+
+@pytest.mark.parametrize("server", ["up"], indirect=True)
+def test_an_assignment_is_repeated_until_it_is_acknowledged(connect, topic):
+    first, second = connect(ConsumerMember), connect(ConsumerMember)
+    first.join(topic)
+    reach(first, 4)
+    second.join(topic)
+    wait_until(lambda: first.beat() == "NONE" and len(first.partitions) == 2, "the first to be told")
+
+    first.assigned = []  # As if that reply had been lost.
+    assert (first.beat(), len(first.partitions)) == ("NONE", 2)
+
+    first.acknowledge()
+    first.assigned = []
+    assert (first.beat(), first.partitions) == ("NONE", [])
