@@ -1,4 +1,5 @@
 """The classic protocol, in which the group's leader assigns.
 
-`membership` has its states and transitions, and `roster` the members. `payloads` looks into what consumers send.
+`membership` has its states and transitions, `roster` the members, and `views` what others are told. `payloads` looks
+into what consumers send.
 """

@@ -1,6 +1,6 @@
 """A classic group's states: empty, preparing a rebalance (members join), completing it (the leader assigns), stable."""
 
-from group_coordinator.classic import payloads
+from group_coordinator.classic import payloads, views
 from group_coordinator.classic.roster import Member, Roster
 from group_coordinator.context import Context, label_of
 from group_coordinator.timeline import Timeline
@@ -15,12 +15,6 @@ _EMPTY = ClassicState.CLASSIC_STATE_EMPTY
 _PREPARING = ClassicState.CLASSIC_STATE_PREPARING_REBALANCE
 _COMPLETING = ClassicState.CLASSIC_STATE_COMPLETING_REBALANCE
 _STABLE = ClassicState.CLASSIC_STATE_STABLE
-_STATE_NAMES = {
-    _EMPTY: "Empty",
-    _PREPARING: "PreparingRebalance",
-    _COMPLETING: "CompletingRebalance",
-    _STABLE: "Stable",
-}
 
 
 class ClassicMembership:
@@ -133,14 +127,7 @@ class ClassicMembership:
 
     def subscribed_topics(self) -> set[str] | None:
         """None if that cannot be known."""
-        if (self._expected and not self._members) or (self._members and self._group.protocol_type != payloads.CONSUMER):
-            return None
-        topics: set[str] = set()
-        for protocol in (each for member in self._members for each in member.stored.protocols):
-            if (named := payloads.subscribed_topics(protocol.metadata)) is None:
-                return None
-            topics.update(named)
-        return topics
+        return None if self._expected and not self._members else views.subscribed_topics(self._group, self._members)
 
     def wake(self) -> None:
         has_passed = self._context.has_passed
@@ -154,19 +141,7 @@ class ClassicMembership:
         self._settle()
 
     def describe(self, with_members: bool) -> messages.GroupDescription:
-        group, is_stable = self._group, self._group.state == _STABLE
-        described = messages.GroupDescription(
-            kind="classic",
-            state=_STATE_NAMES[group.state],
-            protocol_type=group.protocol_type,
-            protocol_name=group.protocol_name if is_stable else "",
-            generation=group.generation,
-        )
-        for each in self._members if with_members else []:
-            member = described.members.add(identity=each.stored.identity)
-            if is_stable:
-                member.metadata, member.assignment = each.metadata(group.protocol_name), each.stored.assignment
-        return described
+        return views.describe(self._group, self._members if with_members else [])
 
     def erase(self) -> None:
         self._context.store(GroupKey(classic=True), None)
@@ -223,7 +198,7 @@ class ClassicMembership:
         elif state == _STABLE and member.id == self._group.leader_id:  # That is how it reports new partitions.
             self._await_rebalance(member, call, Trigger.TRIGGER_LEADER_REJOINED, request.join.reason)
         else:  # It has missed the answer.
-            self._answer(call, self._joined(member))
+            self._answer(call, views.joined(self._group, self._members, member))
 
     def _replace(self, known: Member, call: Call, request: GroupCall) -> None:
         """A static member has restarted (KIP-345). The others need not notice."""
@@ -234,7 +209,7 @@ class ClassicMembership:
         if group.state != _STABLE or self._members.vote() != group.protocol_name or self._wants_others(known, member):
             self._await_rebalance(member, call, Trigger.TRIGGER_SUBSCRIPTION_CHANGED, request.join.reason)
             return
-        joined = self._joined(member)
+        joined = views.joined(self._group, self._members, member)
         if was_leader and request.join.can_skip_assignment:
             joined.skip_assignment = True
         elif was_leader:  # An older client would assign anew, unless it takes another for the leader.
@@ -299,34 +274,15 @@ class ClassicMembership:
         self._enter(_COMPLETING)
         for member in present:
             if member.joining is not None:
-                self._answer(member.joining, self._joined(member))
+                self._answer(member.joining, views.joined(self._group, self._members, member))
             member.joining, member.owes_sync = None, True
             self._renew(member)
 
     def _enter(self, state: ClassicState.ValueType) -> None:
         self._group.state, self._has_changed = state, True
         if state in (_STABLE, _EMPTY):
-            topics, tenant = self._context.effects.image.topics_by_name, self._context.tenant
-            owners = {
-                partition: label_of(member.stored.identity)
-                for member in (self._members if self._group.protocol_type == payloads.CONSUMER else [])
-                for partition in payloads.assigned_partitions(member.stored.assignment) or []
-                if (topic := topics.get((tenant, partition[0]))) and 0 <= partition[1] < len(topic.partitions)
-            }
+            owners = views.owners(self._group, self._members, self._context)
             self._timeline.end(self._group.generation, len(self._members), owners)
-
-    def _joined(self, member: Member) -> messages.Joined:
-        group = self._group
-        joined = messages.Joined(
-            member_id=member.id,
-            generation=group.generation,
-            protocol_type=group.protocol_type,
-            protocol_name=group.protocol_name,
-            leader_id=group.leader_id,
-        )
-        for each in self._members if member.id == group.leader_id else []:
-            joined.members.add(identity=each.stored.identity, metadata=each.metadata(group.protocol_name))
-        return joined
 
     def _answer(self, call: Call, joined: messages.Joined) -> None:
         self._save()  # The reply then waits for it.
