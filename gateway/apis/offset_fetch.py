@@ -61,13 +61,24 @@ async def _fetch(
         if group.topics is None:
             lookup = await coordinators.look_up(exchange, (("", topic_id, 0) for topic_id in found))
     except Refusal as refusal:
-        return wire.OffsetFetchResponseGroup(group_id=group.group_id, error_code=refusal.code)
+        return _refused(group, refusal.code)
     response = wire.OffsetFetchResponseGroup(group_id=group.group_id)
     for each in _all_of(found, lookup) if group.topics is None else group.topics:
         topic = lookup.topic(each.name, each.topic_id)
         code = ErrorCode.UNKNOWN_TOPIC_ID if topic is None and each.topic_id != ZERO_UUID else ErrorCode.NONE
         response.topics.append(_topic(each, {} if topic is None else found[topic.id], code))
     return response
+
+
+def _refused(group: wire.OffsetFetchRequestGroup, code: ErrorCode) -> wire.OffsetFetchResponseGroup:
+    """librdkafka never reads a newly assigned partition unless this makes it ask again.
+
+    It does so after COORDINATOR_LOAD_IN_PROGRESS, and after STALE_MEMBER_EPOCH for the partitions that are listed.
+    """
+    if code == ErrorCode.COORDINATOR_NOT_AVAILABLE:
+        code = ErrorCode.COORDINATOR_LOAD_IN_PROGRESS
+    listed = [_topic(each, {}, code) for each in group.topics or []] if code == ErrorCode.STALE_MEMBER_EPOCH else []
+    return wire.OffsetFetchResponseGroup(group_id=group.group_id, error_code=code, topics=listed)
 
 
 def _without_repeats(topics: list[wire.OffsetFetchRequestTopics]) -> list[wire.OffsetFetchRequestTopics]:

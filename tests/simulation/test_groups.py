@@ -11,7 +11,7 @@ from headrace_core.generated.coordinator_pb2 import CoordinateRequest, ShardCall
 from headrace_core.generated.groups_pb2 import FetchOffsets, GroupCall, GroupReply, Plain, Trigger
 from tests.simulation.groups import ClassicMember, ConsumerMember, Group
 from tests.simulation.stage import scripted
-from tests.wire import error_of
+from tests.wire import error_of, request_of
 
 both_protocols = pytest.mark.parametrize("kind", [ClassicMember, ConsumerMember])
 
@@ -188,3 +188,20 @@ async def test_offsets_expire_a_retention_after_the_last_member_has_gone(stage, 
     assert await offsets() == 1
     await asyncio.sleep(4)
     assert (await offsets(), (await ask(stage, owner(stage), describe=Plain())).error_code) == (0, 69)
+
+
+@scripted(coordinators=1)
+async def test_a_refused_offset_fetch_is_one_that_librdkafka_repeats(stage):
+    async with group_of(stage, ConsumerMember, None) as group:
+        (member,) = group.members
+        wanted = {"group_id": "readers", "topics": [{"name": "orders", "partition_indexes": [2]}]}
+        _, stale = await member.call(
+            "offset_fetch", groups=[wanted | {"member_id": member.member_id, "member_epoch": 99}]
+        )
+    await stage.kill(owner(stage).id)
+
+    request = request_of("offset_fetch", groups=[wanted])
+    (away,) = await member.exchange(stage.cluster.any_gateway(), "offset_fetch", [request], timeout_s=10)
+
+    assert (error_of(stale.groups[0]), len(stale.groups[0].topics[0].partitions)) == ("STALE_MEMBER_EPOCH", 1)
+    assert error_of(away.groups[0]) == "COORDINATOR_LOAD_IN_PROGRESS"
