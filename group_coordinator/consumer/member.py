@@ -23,6 +23,7 @@ class Member:
             partitions_of, (stored.target, stored.assigned, stored.revoking)
         )
         self.last_owned: set[PartitionKey] | None = None  # As it has told this owner of the shard.
+        self.should_acknowledge_by_ms = 0
         self.expires_at_ms = 0
         self.must_revoke_by_ms = 0
 

@@ -18,6 +18,7 @@ from headrace_core.patterns import matcher
 
 JOINING = 0
 _LEAVING = -1
+_ACKNOWLEDGEMENT_WAIT_MS = 30_000  # A client never acknowledges a topic that was deleted before it learnt the name.
 _REST_MS_PER_MEMBER = 1  # Between two assignments, so that members who join a large group together share one.
 
 
@@ -80,6 +81,7 @@ class ConsumerMembership:
         before = member.epoch, member.assigned, member.revoking
         if member.update(heartbeat):
             self._raise_epoch(Trigger.TRIGGER_SUBSCRIPTION_CHANGED, member)
+        member.last_owned = member.last_owned if owned is None else owned
         self._renew(member)
         self._retarget()
         self._reconcile(member, owned)
@@ -87,7 +89,6 @@ class ConsumerMembership:
         if is_full or heartbeat.ListFields() or before != (member.epoch, member.assigned, member.revoking):
             self._save(member)
             self._end_rebalance_if_settled()
-        member.last_owned = member.last_owned if owned is None else owned
         # librdkafka repeats a heartbeat after a second without saying so, and the lost reply may have had the share.
         may_be_news = epoch != member.epoch or before[1] != member.assigned or member.last_owned != member.assigned
         return messages.Assigned(
@@ -250,6 +251,8 @@ class ConsumerMembership:
     def _reconcile(self, member: Member, owned: set[PartitionKey] | None) -> None:
         """A member first gives up what it must. Only then does it reach the new epoch, and get what has come free."""
         if not member.revoking and (unwanted := member.assigned - member.target):
+            if self._may_be_starting_on(unwanted, member):
+                return
             member.assigned, member.revoking = member.assigned - unwanted, unwanted
             member.must_revoke_by_ms = self._context.deadline_in(member.rebalance_timeout_ms)
             if member.epoch != JOINING:  # Whatever it says that it owns, it may just be starting on these.
@@ -266,6 +269,13 @@ class ConsumerMembership:
         if len(member.assigned) < len(member.target):
             member.assigned = member.assigned | (member.target - self._held)
             self._held |= member.assigned
+            member.should_acknowledge_by_ms = self._context.effects.clock_ms() + _ACKNOWLEDGEMENT_WAIT_MS
+
+    def _may_be_starting_on(self, partitions: set[PartitionKey], member: Member) -> bool:
+        """Until it has said that it owns them, a repeat of an earlier heartbeat would pass for giving them up."""
+        is_unacknowledged = member.last_owned is not None and not partitions <= member.last_owned
+        is_awaited = self._context.effects.clock_ms() < member.should_acknowledge_by_ms
+        return is_unacknowledged and is_awaited and member.epoch != JOINING
 
     def _is_settled(self) -> bool:
         epochs = self._group.epoch, AWAY

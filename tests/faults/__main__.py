@@ -32,13 +32,13 @@ def main():
         seed=options.seed,
         report=lambda line: print(time.strftime("%H:%M:%S"), line, flush=True),
     )
-    shutil.rmtree(directory)
     faults = result.faults
     print(f"No anomaly in {len(result.history.sends)} writes under {faults.total()} faults: {dict(faults)}.")
     for pipeline in result.pipelines:
         print(pipeline.summary())
     for role, counts in sorted(result.faults_by_role.items()):
         print(f"Faults of {role}: {dict(sorted(counts.items()))}.")
+    shutil.rmtree(directory)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+import time
 
 from confluent_kafka import Consumer, KafkaException
 
@@ -45,6 +46,8 @@ class Churn:
     def turn(self):
         """Replaces a member. The rebalance is still under way on return, for a fault to strike."""
         self._settle()
+        for anomaly in self._anomalies:  # Before the cleaner has removed the evidence.
+            raise anomaly
         self._remove_oldest()
         self._add()
 
@@ -90,7 +93,12 @@ class Churn:
         with self._lock:
             for each in partitions:
                 if self._owners.setdefault(each.partition, id(consumer)) != id(consumer):
-                    self._anomalies.append(Anomaly("two owners", f"of partition {each.partition}"))
+                    self._anomalies.append(
+                        Anomaly(
+                            "two owners",
+                            f"of partition {each.partition} in {self._config['group.id']} at {time.ctime()}",
+                        )
+                    )
         with contextlib.suppress(KafkaException):
             for each in consumer.committed(partitions, 1) if partitions else []:
                 if not each.error and each.offset < known.get(each.partition, each.offset):

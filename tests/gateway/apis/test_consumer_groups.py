@@ -106,3 +106,18 @@ def test_an_assignment_is_repeated_until_it_is_acknowledged(connect, topic):
     first.acknowledge()
     first.assigned = []
     assert (first.beat(), first.partitions) == ("NONE", [])
+
+
+@pytest.mark.parametrize("server", ["up"], indirect=True)
+def test_a_repeated_heartbeat_does_not_give_up_what_its_member_is_starting_on(connect, topic):
+    first, second = connect(ConsumerMember), connect(ConsumerMember)
+    first.join(topic)
+    second.join(topic)
+
+    for _ in range(2):
+        assert first.beat(topic_partitions=[]) == "NONE"
+    assert (len(first.partitions), second.acknowledge()) == (4, [])
+
+    reach(first, 2)
+    first.acknowledge()
+    reach(second, 2)
