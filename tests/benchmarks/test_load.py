@@ -69,7 +69,7 @@ def test_a_topic_with_more_committed_records_than_were_sent_fails_the_round(load
 
 
 def test_a_shortened_round_has_whole_transactions():
-    assert [WORKLOADS["txn1"].scaled(factor).records for factor in (0.001, 0.33)] == [10, 260]
+    assert [WORKLOADS["txn1"].scaled(factor).records for factor in (0.001, 0.264)] == [10, 260]
 
 
 def test_a_round_leaves_no_topic_and_no_files(cluster, load, server):

@@ -77,13 +77,16 @@ async def test_markers_and_records_without_a_key_stay_and_displace_nothing(disk)
     workbench = await open_workbench(disk)
     table = workbench.table()
     table.write([Record(b"user", b"\0\0\0\1"), Record(b"no key"), Record(None)])
-    table.write([Record(bytes(6), b"\0\0\0\1")], control=True, transactional=True)
-    table.write([Record(bytes(6), b"\0\0\0\1")], roll=True, control=True, transactional=True)
+    for sequence, key in enumerate([b"a", b"b"]):
+        table.write([Record(b"governed", key)], transactional=True, **sequenced(sequence))
+        table.write(
+            [Record(bytes(6), b"\0\0\0\1")], roll=key == b"b", control=True, transactional=True, **sequenced(-1)
+        )
     before = read_file(disk, FIRST_SEGMENT)
 
     await workbench.clean()
 
-    assert (table.log.clean_offset, read_file(disk, FIRST_SEGMENT)) == (5, before)
+    assert (table.log.clean_offset, read_file(disk, FIRST_SEGMENT)) == (7, before)
 
 
 @simulated

@@ -169,10 +169,10 @@ async def test_an_index_that_is_rebuilt_after_more_appends_keeps_their_entries(d
 @simulated
 async def test_a_checkpoint_of_a_newer_format_stops_the_start(disk):
     await (await fill_three_segments(disk)).close()
-    body = struct.pack(">H", 3) + b"anything"
+    body = struct.pack(">H", 4) + b"anything"
     replace_file(disk, CHECKPOINT, b"HRCP" + struct.pack(">I", crc32c(body)) + body)
 
-    with pytest.raises(CannotStart, match="checkpoint is in format 3"):
+    with pytest.raises(CannotStart, match="checkpoint is in format 4"):
         await open_store(disk)
 
 

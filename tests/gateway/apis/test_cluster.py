@@ -15,7 +15,8 @@ def test_every_api_is_advertised_in_kafkas_range(cluster, apache_kafka):
 
     assert ours.keys() >= {0, 1, 2, 3, 10, 18, 19, 20, 22, 23, 24, 25, 26, 27, 28, 60, 61, 65, 66}
     lacking_in_kio = {18: (0, 4), 28: (0, 5), 42: (0, 2)}  # Kafka has a later version of each.
-    assert ours == {key: theirs[key] for key in ours} | lacking_in_kio
+    only_for_brokers = {24: (0, 3)}  # No client sends the later versions.
+    assert ours == {key: theirs[key] for key in ours} | lacking_in_kio | only_for_brokers
 
 
 def test_an_api_versions_request_that_is_too_new_is_answered_in_version_0(wire):
