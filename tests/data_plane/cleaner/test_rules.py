@@ -15,6 +15,7 @@ from tests.data_plane.log.fixtures import (
     fetch,
     flip_bit,
     open_log,
+    sequenced,
     simulated,
     surviving_records,
     until,
