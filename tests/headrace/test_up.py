@@ -33,7 +33,7 @@ def test_separate_gives_each_role_its_processes(shared_clusters):
         *[(("txn-coordinator",), None)] * 2,
         *[(("gateway",), None)] * 2,
     ]
-    assert len({each.pid for each in processes}) == 10
+    assert len({each.pid for each in processes}) == 12
 
 
 def test_the_secret_is_private_and_on_no_command_line(shared_clusters):
