@@ -16,7 +16,7 @@ _AUTO_CREATION_TIMEOUT_MS = 3000
 _MAX_AUTO_CREATED_AT_ONCE = 100
 
 
-async def metadata(request: wire.MetadataRequest, exchange: Exchange) -> wire.MetadataResponse:
+async def metadata(request: wire.MetadataRequest, exchange: Exchange) -> wire.MetadataResponse | None:
     session = exchange.session
     lists_all = request.topics is None or (exchange.version == 0 and not request.topics)
     wanted = list(dict.fromkeys((_name_of(topic), topic.topic_id) for topic in request.topics or []))
@@ -36,6 +36,11 @@ async def metadata(request: wire.MetadataRequest, exchange: Exchange) -> wire.Me
     image = session.cluster.view.image
     listed = endpoints(image, session.listener_name)
     live = {each.broker.id for each in listed}
+    # A client that is told of no broker forgets every address, and librdkafka then never connects again.
+    listed = listed or endpoints(image, session.listener_name, include_fenced=True)
+    if not listed:
+        exchange.hang_up("there is no broker to name yet")
+        return None
     response = wire.MetadataResponse(
         brokers=[
             wire.MetadataResponseBroker(
