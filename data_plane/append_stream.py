@@ -84,6 +84,7 @@ class _StreamedAppend(Append):
         )
         if batch.is_transactional:
             self.transaction = described.transaction
+        self.traceparent = described.traceparent
         self._stream: Final = stream
         self._call_id: Final = described.call_id
 

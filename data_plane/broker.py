@@ -6,6 +6,7 @@ from typing import Final
 from data_plane.offsets import find_epoch_end, list_offset
 from data_plane.reading import read_partitions
 from data_plane.replicas import Replicas, not_leader
+from data_plane.traces import TracedAppend
 from data_plane.transactions.admissions import Admissions
 from data_plane.transactions.descriptions import describe_producers
 from data_plane.trims import trim_partitions
@@ -36,6 +37,8 @@ class LocalBroker:
         self._view: Final = view
 
     def append(self, append: Append) -> None:
+        if append.traceparent and (topic := self._view.image.topics.get(append.topic_id)) is not None:
+            append = TracedAppend(append, topic.name)
         leadership = self._replicas.leading(append.topic_id, append.partition, append.leader_epoch)
         if leadership is None:
             append.fail(not_leader())

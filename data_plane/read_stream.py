@@ -58,6 +58,7 @@ class ReadStream:
                 size=len(read.records),
                 stable_offset=read.stable_offset,
                 aborted=read.aborted,
+                traceparents=read.traceparents,
             )
             records.append(read.records)
         self._link.send(response, records)

@@ -93,6 +93,8 @@ def _read_warm(replica: Replica, read: Read, room: int, at_least_one: bool) -> b
         read.records = records
         if read.is_isolated:
             read.aborted = replica.log.state.transactions.aborted.overlapping(read.offset, records.end_offset)
+        if replica.traced is not None and replica.traced.end_offset > read.offset:
+            read.traceparents = replica.traced.within(read.offset, records.end_offset)
     return True
 
 
@@ -104,7 +106,13 @@ async def _read_cold(replica: Replica, read: Read, room: int, at_least_one: bool
         read.records = records
         aborted = replica.log.state.transactions.aborted
         if read.is_isolated and aborted.reaches(read.offset):
-            read.aborted = aborted.overlapping(read.offset, split_batches(Slice.copy_of(records))[-1].end_offset)
+            read.aborted = aborted.overlapping(read.offset, _end_of(records))
+        if replica.traced is not None and replica.traced.end_offset > read.offset:
+            read.traceparents = replica.traced.within(read.offset, _end_of(records))
+
+
+def _end_of(records: bytes) -> int:
+    return split_batches(Slice.copy_of(records))[-1].end_offset
 
 
 def _park(parked: asyncio.Future[None], replicas: list[Replica]) -> None:

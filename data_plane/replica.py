@@ -6,6 +6,7 @@ from functools import partial
 from typing import Final
 
 from data_plane.log import PartitionLog
+from data_plane.traces import RecentlyTraced, Traced
 from headrace_core.metadata.image import PartitionKey
 
 NOT_SERVING: Final = -1
@@ -31,6 +32,7 @@ class Replica:
         """Told whether a sync that `stored_offset` waited for has succeeded."""
         self.parked_reads: Final[dict[asyncio.Future[None], None]] = {}
         """Woken when the high watermark moves or the epoch ends. Whoever adds one removes it."""
+        self.traced: RecentlyTraced | None = None
         self._syncs_awaited = 0
         log.note_committed(high_watermark)
 
@@ -51,6 +53,11 @@ class Replica:
             self._await_sync(sync)
         elif self._syncs_awaited == 0:
             self.stored_offset = self.log.end_offset
+
+    def note_traced(self, batch: Traced) -> None:
+        if self.traced is None:
+            self.traced = RecentlyTraced()
+        self.traced.add(batch)
 
     def commit(self, offset: int) -> bool:
         """Returns whether the high watermark rose."""

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from data_plane.append_stream import AppendStream
 from data_plane.assignments import Assignments, Holdings
@@ -28,6 +29,7 @@ from headrace_core.rpc import methods
 from headrace_core.rpc.transport import Routes
 from headrace_core.services import Services
 from headrace_core.settings import Settings
+from headrace_core.telemetry import metrics
 
 
 class DataPlane:
@@ -108,6 +110,19 @@ class DataPlane:
             is_durable = all(replica.log.is_durable for replica in self.replicas.by_key.values())
             is_clean = is_durable and not self._assignments.has_jobs
             await self._holdings.watermarks.save(self.replicas, self._broker_epoch if is_clean else None)
+
+    def read_metrics(self) -> list[metrics.Reading]:
+        readings = [
+            metrics.REPLICAS(len(self.replicas.by_key)),
+            metrics.LEADERSHIPS(len(self.replicas.led)),
+            metrics.UNCLEANABLE(len(self.cleaner.uncleanable)),
+            metrics.CLEANED_BYTES(self.cleaner.counts.cleaned_bytes),
+            metrics.DISK_FAILED(int(self._holdings.shared.disk.has_failed)),
+        ]
+        with suppress(OSError):
+            total_bytes, free_bytes = self._disk.space(self._settings.directory)
+            readings += [metrics.DISK_SIZE(total_bytes), metrics.DISK_FREE(free_bytes)]
+        return readings
 
     def _note_new_settings(self, image: MetadataImage, delta: Delta) -> None:
         if topic_ids := delta.topics_with_new_settings(image):

@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from typing import Protocol
 
+from gateway import traces
 from gateway.exchange import Exchange
 from gateway.lookup import Lookup
 from headrace_core.errors import ErrorCode, Refusal, Unavailable
 from headrace_core.generated.controller_pb2 import LatestOffsetRequest, Outcome
-from headrace_core.rpc.methods import LATEST_OFFSET
+from headrace_core.rpc.methods import DESCRIBE_QUORUM, LATEST_OFFSET
 from headrace_core.rpc.transport import Request, Response, Unary
+from headrace_core.telemetry.spans import Subject
 
 DEFAULT_TIMEOUT_MS = 30_000  # For clients that send none.
 _PROPAGATION_TIMEOUT_MS = 5000
@@ -23,6 +25,13 @@ class Result(Protocol):
 
 async def ask(exchange: Exchange, method: Unary[Request, Response], request: Request, timeout_ms: int) -> Response:
     """Returns once this gateway's image shows what was decided."""
+    if method.path in (LATEST_OFFSET.path, DESCRIBE_QUORUM.path):  # They change nothing.
+        return await _ask(exchange, method, request, timeout_ms)
+    with traces.request(exchange, Subject.ADMIN, {}):
+        return await _ask(exchange, method, request, timeout_ms)
+
+
+async def _ask(exchange: Exchange, method: Unary[Request, Response], request: Request, timeout_ms: int) -> Response:
     cluster = exchange.session.cluster
     try:
         response = await cluster.controller.call(method, request, timeout_ms if timeout_ms > 0 else DEFAULT_TIMEOUT_MS)

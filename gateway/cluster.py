@@ -5,6 +5,7 @@ from typing import Final
 from gateway.broker_view import Endpoint, brokers_by_slot, coordinator_fronts, endpoints
 from gateway.fetch_sessions import FetchSessions
 from gateway.freshness import Freshness
+from gateway.tallies import Tallies
 from headrace_core.configs import Configs
 from headrace_core.environment import Environment
 from headrace_core.metadata.image import Delta, MetadataImage
@@ -30,6 +31,7 @@ class Cluster:
         self.fetch_sessions: Final = FetchSessions(
             settings.max_incremental_fetch_session_cache_slots, environment.random
         )
+        self.tallies: Final = Tallies()
         self.brokers_by_slot: dict[int, int] = {}
         self._endpoints: Final[dict[str, dict[int, Endpoint]]] = {}
         self._fronts: Final[dict[str, list[Endpoint]]] = {}
@@ -48,6 +50,8 @@ class Cluster:
         return self._fronts[listener_name]
 
     def _follow(self, image: MetadataImage, delta: Delta) -> None:
+        if delta.deleted_topics:
+            self.tallies.forget_deleted_topics(image)
         if delta.nodes:
             self._endpoints.clear()
             self._fronts.clear()

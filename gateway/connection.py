@@ -69,6 +69,8 @@ class ClientConnection:
         if self._handler is not None and handling is not None:
             self._handler.cancel()
             self._handler.add_done_callback(lambda _: handling.close())  # The task may not have started it.
+        for exchange in self._unanswered:
+            exchange.end_spans()
         self._connection.flush()
         self._connection.close()
         self._on_close(self)
@@ -156,6 +158,7 @@ class ClientConnection:
             self._unanswered.popleft()
             self._unanswered_bytes -= exchange.size
             self._connection.outbox.add(exchange.response)
+            exchange.end_spans()
             self._session.refused_partitions.note_sent(exchange.number, self._connection.inbox.frames_received)
             if exchange.reason_to_close is not None:
                 self.close(exchange.reason_to_close)

@@ -1,13 +1,16 @@
 """What a handler is given: the client's session, and the exchange through which it answers one request."""
 
+import time
 from collections.abc import Callable, Coroutine
 from typing import Any, Final
+
+from opentelemetry.trace import Span
 
 from gateway.broker_view import NO_BROKER
 from gateway.cluster import Cluster
 from gateway.protocol.generated.api_keys import ApiKey
 from gateway.protocol.header import RequestHeader
-from gateway.protocol.message import Response, encode_response
+from gateway.protocol.message import Response, write_response
 from gateway.protocol.reader import Reader
 from gateway.refused_partitions import RefusedPartitions
 from headrace_core.buffers import Chunk
@@ -46,7 +49,9 @@ class Exchange:
         self.size: Final = size
         self.response: list[Chunk] | None = None
         self.reason_to_close: str | None = None
+        self.opened_s: Final = time.monotonic()
         self._on_settled: Final = on_settled
+        self._spans: list[Span] | None = None
 
     def caller(self) -> Caller:
         session = self.session
@@ -58,16 +63,31 @@ class Exchange:
         )
 
     def answer(self, response: Response) -> None:
-        self.response = encode_response(self.header.correlation_id, response, self.version)
-        self._on_settled()
+        writer = write_response(self.header.correlation_id, response, self.version)
+        if writer.error_codes is not None:
+            for code in writer.error_codes:
+                self.session.cluster.tallies.note_error(self.header.api_key, code)
+        self._settle(writer.frame())
 
     def stay_silent(self) -> None:
-        self.response = []
-        self._on_settled()
+        self._settle([])
 
     def hang_up(self, reason: str) -> None:
         self.reason_to_close = reason
         self.stay_silent()
+
+    def end_once_sent(self, span: Span) -> None:
+        self._spans = [*(self._spans or []), span]
+
+    def end_spans(self) -> None:
+        """The response has left, or never will."""
+        while self._spans:
+            self._spans.pop().end()
+
+    def _settle(self, response: list[Chunk]) -> None:
+        self.response = response
+        self.session.cluster.tallies.note_request(self.header.api_key, time.monotonic() - self.opened_s)
+        self._on_settled()
 
 
 class Api:

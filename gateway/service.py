@@ -18,6 +18,7 @@ from headrace_core.net.inbox import Buffers
 from headrace_core.net.sockets import accept_forever, listen
 from headrace_core.services import Services
 from headrace_core.settings import Settings
+from headrace_core.telemetry import metrics
 
 _IDLE_CHECKS = 4
 _MAX_IDLE_CHECK_INTERVAL_S = 10**9
@@ -44,8 +45,7 @@ def bind_ports(settings: Settings, resources: ExitStack) -> list[Port]:
 class Gateway:
     def __init__(self, settings: Settings, environment: Environment, services: Services, buffers: Buffers) -> None:
         self._settings = settings
-        self._environment = environment
-        self._services = services
+        self._cluster = Cluster(settings, environment, services)
         self._buffers = buffers
         self._connections: dict[ClientConnection, None] = {}  # A set that keeps its order.
         self._max_connections = open_file_limit() // 2  # The logs and the journal must always get a descriptor.
@@ -53,11 +53,9 @@ class Gateway:
     async def run(self, ports: Sequence[Port]) -> None:
         """Runs until it is cancelled. The image must hold this process's registration."""
         async with asyncio.TaskGroup() as tasks:
-            cluster = Cluster(self._settings, self._environment, self._services)
-            tasks.create_task(cluster.freshness.run())
+            tasks.create_task(self._cluster.freshness.run())
             accepting = [
-                tasks.create_task(accept_forever(port.socket, partial(self._admit, cluster, tasks, port)))
-                for port in ports
+                tasks.create_task(accept_forever(port.socket, partial(self._admit, tasks, port))) for port in ports
             ]
             try:
                 await self._close_idle_connections()
@@ -68,12 +66,15 @@ class Gateway:
                 for connection in list(self._connections):
                     connection.close()
 
-    def _admit(self, cluster: Cluster, tasks: asyncio.TaskGroup, port: Port, peer: socket.socket, source: str) -> None:
+    def read_metrics(self) -> list[metrics.Reading]:
+        return [metrics.CONNECTIONS(len(self._connections)), *self._cluster.tallies.read(self._cluster.view.image)]
+
+    def _admit(self, tasks: asyncio.TaskGroup, port: Port, peer: socket.socket, source: str) -> None:
         if len(self._connections) >= self._max_connections:
             log.warning("Turned %s away: `ulimit -n` leaves room for %d connections.", source, self._max_connections)
             peer.close()
             return
-        session = Session(cluster, port.listener_name, port.slot, source)
+        session = Session(self._cluster, port.listener_name, port.slot, source)
         self._connections[ClientConnection(peer, session, self._buffers, tasks, self._connections.pop)] = None
 
     async def _close_idle_connections(self) -> None:

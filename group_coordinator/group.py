@@ -16,7 +16,7 @@ _MS_PER_MINUTE = 60_000
 
 class Group:
     def __init__(self, context: Context, records: Sequence[tuple[GroupKey, bytes]] = ()) -> None:
-        self.tenant = context.tenant
+        self.tenant, self.id = context.name
         self._context = context
         self.offsets = Offsets(context)
         self.timeline = Timeline(context)

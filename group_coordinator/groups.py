@@ -72,6 +72,9 @@ class Groups:
         if delta.deleted_topics:
             self._forget_deleted_topics()
 
+    def groups(self) -> list[Group]:
+        return list(self._groups.values())
+
     def _join(self, call: Call, request: GroupCall) -> None:
         join, settings = request.join, self._settings
         if (

@@ -5,8 +5,10 @@ from collections.abc import Mapping
 
 from group_coordinator.context import Context
 from headrace_core.generated.groups_pb2 import GroupKey, OwnedTopic, Owners, PartitionMove, Rebalance, Trigger
+from headrace_core.telemetry import spans
 
 _MAX_MOVES = 1000
+_MAX_TRACED_MOVES = 100
 _MAX_TEXT = 255
 
 Ownership = Mapping[tuple[str, int], str]
@@ -58,6 +60,8 @@ class Timeline:
             for key in moved[:_MAX_MOVES]
         )
         self._context.store(GroupKey(rebalance=rebalance.number), rebalance)
+        if spans.admits(spans.Subject.REBALANCE):
+            _trace(self._context.group_id, rebalance)
         shares = defaultdict(list)
         for (topic, index), member in self._owners.items():
             shares[member, topic].append(index)
@@ -72,3 +76,21 @@ class Timeline:
         for number in [number for number in self.rebalances if number <= last_number]:
             del self.rebalances[number]
             self._context.store(GroupKey(rebalance=number), None)
+
+
+def _trace(group_id: str, rebalance: Rebalance) -> None:
+    """Only once it has ended, since it may have begun under another coordinator."""
+    attributes: spans.Attributes = {
+        "messaging.system": "kafka",
+        "messaging.consumer.group.name": group_id[:_MAX_TEXT],
+        "headrace.rebalance.trigger": Trigger.Name(rebalance.trigger).removeprefix("TRIGGER_").lower(),
+        "headrace.rebalance.member": rebalance.member,
+        "headrace.rebalance.generation": rebalance.generation,
+        "headrace.rebalance.members": rebalance.member_count,
+        "headrace.rebalance.moves": rebalance.move_count,
+    }
+    span = spans.begin("rebalance", "", attributes, ago_s=rebalance.duration_ms / 1000)
+    for move in rebalance.moves[:_MAX_TRACED_MOVES]:
+        owners = {"headrace.rebalance.from": move.from_member, "headrace.rebalance.to": move.to_member}
+        span.add_event("partition moved", {**spans.of_partition(move.topic, move.partition), **owners})
+    span.end()

@@ -32,6 +32,7 @@ _CHOSEN_BY_UP = (
     "listeners",
     "internal.listener",
     "advertised.internal.listener",
+    "monitoring.listener",
     "controller.quorum.voters",
     "cluster.brokers",
 )
@@ -102,6 +103,7 @@ def _announce(directory: Path, layout: Layout, launches: Sequence[_Launch], pids
             "broker_id": launch.member.node_id if Role.DATA_PLANE in launch.member.roles else None,
             "pid": pid,
             "command": launch.command,
+            "monitoring": f"http://{layout.monitoring_address(launch.member)}",
         }
         for launch, pid in zip(launches, pids, strict=True)
     ]

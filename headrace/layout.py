@@ -44,6 +44,7 @@ class Layout(_Version):
     internal_ports: dict[str, int] = {}
     """The first port of each process, by its name."""
     client_ports: dict[str, int] = {}
+    monitoring_ports: dict[str, int] = {}
 
     @property
     def members(self) -> list[Member]:
@@ -67,7 +68,7 @@ class Layout(_Version):
 
     def ports_of(self, member: Member) -> list[int]:
         first = self.internal_ports[member.name]
-        return [*self._client_range(member), *range(first, first + _INTERNAL_PORTS)]
+        return [*self._client_range(member), *range(first, first + _INTERNAL_PORTS), self.monitoring_ports[member.name]]
 
     def settings_of(self, member: Member, directory: Path) -> dict[str, str]:
         voters = [f"{each.node_id}@{self._address(each)}" for each in self.members if Role.CONTROLLER in each.roles]
@@ -76,6 +77,7 @@ class Layout(_Version):
             "broker.rack": member.zone,
             "cluster.brokers": str(self.brokers),
             "internal.listener": self._address(member),
+            "monitoring.listener": self.monitoring_address(member),
             "controller.quorum.voters": ",".join(voters),
         }
         if member.has_directory:
@@ -95,9 +97,15 @@ class Layout(_Version):
             self.client_ports = {name: (client_port or first) + index * span for index, name in enumerate(gateways)}
         for index, member in enumerate(self.members):
             self.internal_ports.setdefault(member.name, first + len(gateways) * span + index * _INTERNAL_PORTS)
+        first = pick_ports(len(self.members))
+        for index, member in enumerate(self.members):
+            self.monitoring_ports.setdefault(member.name, first + index)
 
     def save(self, directory: Path) -> None:
         replace_file(LocalDisk(), directory / LAYOUT_FILE, self.model_dump_json(indent=2).encode() + b"\n")
+
+    def monitoring_address(self, member: Member) -> str:
+        return f"{HOST}:{self.monitoring_ports[member.name]}"
 
     def _address(self, member: Member) -> str:
         return f"{HOST}:{self.internal_ports[member.name]}"

@@ -9,8 +9,9 @@ from functools import partial
 from data_plane.service import DataPlane
 from gateway.service import Gateway, Port
 from group_coordinator.groups import Groups
+from group_coordinator.metrics import read_groups
 from headrace_core.controller_client import ControllerClient
-from headrace_core.coordinator.kinds import GROUPS, KINDS, Kind
+from headrace_core.coordinator.kinds import GROUPS, KINDS, TRANSACTIONS, Kind
 from headrace_core.coordinator.machine import Load
 from headrace_core.coordinator.runtime import Runtime
 from headrace_core.directory import DataDirectory
@@ -24,8 +25,10 @@ from headrace_core.roles import ROLES_WITH_A_DIRECTORY, Role
 from headrace_core.rpc.transport import Routes, Transport
 from headrace_core.services import Services
 from headrace_core.settings import Settings
+from headrace_core.telemetry.metrics import Reading
 from metadata_quorum.service import Controller
 from txn_coordinator.couriers import Courier
+from txn_coordinator.metrics import read_transactions
 from txn_coordinator.transactions import Transactions
 
 _QUIET_WAIT_S = 5
@@ -39,7 +42,7 @@ class Node:
     ) -> None:
         self.ready = asyncio.Event()
         self.view = MetadataView()
-        self._roles = roles
+        self.roles = roles
         self._settings = settings
         self._environment = environment
         self._voters = sorted(settings.voters.values(), key=lambda address: address != settings.address)
@@ -48,6 +51,9 @@ class Node:
         self._directory: DataDirectory | None = None
         self.controller: Controller | None = None
         self.data_plane: DataPlane | None = None
+        self._gateway: Gateway | None = None
+        self._services: Services | None = None
+        self._is_stopping = False
         self._coordinators = {kind: Runtime(kind, self.view, environment) for kind in KINDS if kind.role in roles}
         for coordinator in self._coordinators.values():
             coordinator.add_routes(routes)
@@ -73,19 +79,43 @@ class Node:
             with closing(
                 Services(self._settings.node_id, self.view, self._controller_client, local, tasks)
             ) as services:
-                if self._roles != {Role.CONTROLLER}:
+                self._services = services
+                if self.roles != {Role.CONTROLLER}:
                     await self._start_serving(services, tasks, ports, buffers)
                 self.ready.set()
                 await asyncio.Event().wait()
 
     async def hand_over(self) -> None:
         """Returns once others have taken over what they can. `run` must still be running."""
-        if self.ready.is_set() and self._roles != {Role.CONTROLLER}:
+        self._is_stopping = True
+        if self.ready.is_set() and self.roles != {Role.CONTROLLER}:
             await self._membership.hand_over()
 
     async def close(self) -> None:
         if self.data_plane is not None:
             await self.data_plane.close()
+
+    def why_unready(self) -> str | None:
+        """Records flow while the quorum is down, so only a process that is nothing but a controller depends on it."""
+        if self._is_stopping:
+            return "The process is stopping."
+        if not self.ready.is_set():
+            return "The process is starting, or waits for the quorum."
+        if self.controller is not None and self.roles == {Role.CONTROLLER}:
+            return None if self.controller.has_leader else "The quorum has no leader."
+        node = self.view.image.nodes.get(self._settings.node_id)
+        if node is None or node.fenced:
+            return "The controller has fenced this process."
+        return "The broker cannot write to its disk." if node.disk_failed else None
+
+    async def read_metrics(self) -> list[Reading]:
+        roles = self.controller, self.data_plane, self._gateway
+        readings = [reading for role in roles if role is not None for reading in role.read_metrics()]
+        if TRANSACTIONS in self._coordinators:
+            readings += read_transactions(self._coordinators[TRANSACTIONS].machines(), self._environment.now_ms())
+        if GROUPS in self._coordinators and self._services is not None:
+            readings += await read_groups(self._coordinators[GROUPS].machines(), self._services)
+        return readings
 
     async def _join_cluster(self) -> None:
         reminder = asyncio.get_running_loop().call_later(
@@ -113,10 +143,11 @@ class Node:
             load = self._machine_of(kind, services)
             tasks.create_task(coordinator.run(load, self._settings.node_id, epoch, services.brokers))
         await self._membership.become_live()
-        if self._roles & {Role.GATEWAY, Role.TXN_COORDINATOR}:
+        if self.roles & {Role.GATEWAY, Role.TXN_COORDINATOR}:
             tasks.create_task(services.producer_ids.run())
-        if Role.GATEWAY in self._roles:
-            tasks.create_task(Gateway(self._settings, self._environment, services, buffers).run(ports))
+        if Role.GATEWAY in self.roles:
+            self._gateway = Gateway(self._settings, self._environment, services, buffers)
+            tasks.create_task(self._gateway.run(ports))
 
     def _machine_of(self, kind: Kind, services: Services) -> Load:
         if kind is GROUPS:
@@ -129,8 +160,8 @@ class Node:
         return Registration(
             node_id=settings.node_id,
             incarnation=self._environment.random.randbytes(16),
-            roles=sorted(self._roles),
+            roles=sorted(self.roles),
             address=settings.address,
             rack=settings.broker_rack,
-            listeners=map(advertised, settings.client_listeners if Role.GATEWAY in self._roles else []),
+            listeners=map(advertised, settings.client_listeners if Role.GATEWAY in self.roles else []),
         )

@@ -14,9 +14,11 @@ from gateway.service import bind_ports
 from headrace import runtime
 from headrace.node import Node
 from headrace.sources import read_secret
+from headrace.vitals import Vitals
 from headrace_core.directory import locked
 from headrace_core.environment import Environment
 from headrace_core.errors import CannotStart
+from headrace_core.net.addresses import split_address
 from headrace_core.net.inbox import Buffers
 from headrace_core.net.sockets import listen
 from headrace_core.roles import ROLES_WITH_A_DIRECTORY, Role
@@ -29,6 +31,7 @@ from headrace_core.rpc.secret import ClusterSecret
 from headrace_core.rpc.transport import Routes
 from headrace_core.settings import Settings
 from headrace_core.tasks import race
+from headrace_core.telemetry.otlp import exporting
 
 _STRAGGLER_WAIT_S = 1
 
@@ -56,6 +59,7 @@ class _Process:
         self._secret = secret
         self._ports = bind_ports(settings, resources) if Role.GATEWAY in roles else []
         self._lane_port = resources.enter_context(listen(*lane_address(settings.internal_listener)))
+        self._monitoring_port = resources.enter_context(listen(*split_address(settings.monitoring_address)))
         self._routes = Routes()
         self._buffers = Buffers()
         self._lane = Lane(secret, self._buffers)
@@ -64,12 +68,16 @@ class _Process:
         stop = _stop_on_signal_or_bug()
         async with asyncio.TaskGroup() as calls, AsyncExitStack() as serving:
             node = Node(self._roles, self._settings, Environment(), self._transport(calls, serving), self._routes)
-            await serving.enter_async_context(
-                serving_grpc(self._settings.internal_listener, self._routes, self._secret)
-            )
+            settings, vitals = self._settings, Vitals(node, self._settings)
+            for context in (
+                exporting(vitals.identity, settings.tracing_max_traces_per_second, vitals.read),
+                serving_grpc(settings.internal_listener, self._routes, self._secret, lambda: not node.why_unready()),
+            ):
+                await serving.enter_async_context(context)
             await race(
                 node.run(self._ports, self._buffers),
                 self._lane.serve(self._lane_port, self._routes),
+                vitals.run(self._monitoring_port),
                 self._attend(node, on_ready, stop),
             )
         await node.close()  # Not after a bug: the logs are then left for recovery to check.

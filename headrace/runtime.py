@@ -9,6 +9,7 @@ from contextlib import suppress
 
 from headrace_core import native
 from headrace_core.settings import Settings
+from headrace_core.telemetry import logs
 
 _M_TRIM_THRESHOLD = -1
 _M_MMAP_THRESHOLD = -3
@@ -18,9 +19,7 @@ log = logging.getLogger(__name__)
 
 
 def prepare(settings: Settings) -> None:
-    logging.basicConfig(
-        level=settings.logging_level, format=f"%(asctime)s %(levelname)s node {settings.node_id}: %(message)s"
-    )
+    logs.configure(settings)
     if native.why_interpreted:
         log.warning("The hot modules run uncompiled and several times slower, because %s.", native.why_interpreted)
     if platform.libc_ver()[0] == "glibc":

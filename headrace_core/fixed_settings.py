@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field, SecretStr, model_validator
 
 from headrace_core.dotted import INT32_MAX, INT64_MAX, DottedModel
 from headrace_core.listeners import Listener, advertise, parse_listeners
-from headrace_core.net.addresses import WILDCARD_HOSTS, split_address
+from headrace_core.net.addresses import WILDCARD_HOSTS, join_address, split_address
 
 MAX_PARTITIONS_PER_REQUEST = 10_000
 _MIB = 1024 * 1024
@@ -36,8 +36,8 @@ def parse_voters(text: str) -> dict[int, str]:
 
 
 def _parse_internal_address(address: str) -> None:
-    if split_address(address)[1] == 65535:
-        raise ValueError("the record lane needs the next port")
+    if split_address(address)[1] > 65533:
+        raise ValueError("the record lane and monitoring need the next two ports")
 
 
 def _parse_directory(text: str) -> None:
@@ -78,6 +78,10 @@ class FixedSettings(DottedModel):
     advertised_internal_listener: _InternalAddress = Field(
         "", description="Where other processes reach `internal.listener`, if that differs."
     )
+    monitoring_listener: Annotated[str, _parsed_by(split_address)] = Field(
+        "",
+        description="Where `/healthz`, `/readyz` and `/metrics` are. By default, two ports after `internal.listener`.",
+    )
     controller_quorum_voters: Annotated[str, _parsed_by(parse_voters)] = Field(
         "", description="`ID@HOST:PORT` of 1, 3 or 5 controllers, with commas. By default, this process alone."
     )
@@ -91,6 +95,10 @@ class FixedSettings(DottedModel):
     broker_heartbeat_interval_ms: _Positive = Field(500, description="Time between a process's heartbeats.")
     broker_session_timeout_ms: _Positive = Field(3000, description="The controller fences a process this long silent.")
     logging_level: Literal["DEBUG", "INFO", "WARNING", "ERROR"] = Field("INFO", description="The least that is logged.")
+    logging_format: Literal["text", "json"] = Field("text", description="How a log line is written.")
+    tracing_max_traces_per_second: Annotated[float, Field(ge=0, le=1_000_000)] = Field(
+        5, description="How many traces of each kind clients can make a process record."
+    )
 
     auto_create_topics_enable: bool = Field(True, description="Create a topic when a client asks for its metadata.")
     delete_topic_enable: bool = Field(True, description="Allow topics to be deleted.")
@@ -207,6 +215,11 @@ class FixedSettings(DottedModel):
     def address(self) -> str:
         """Where other processes call this one."""
         return self.advertised_internal_listener or self.internal_listener
+
+    @property
+    def monitoring_address(self) -> str:
+        host, port = split_address(self.internal_listener)
+        return self.monitoring_listener or join_address(host, port + 2)
 
     @property
     def voters(self) -> dict[int, str]:

@@ -2,15 +2,20 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from opentelemetry.trace import INVALID_SPAN, Span
+
 from headrace_core.environment import Environment
 from headrace_core.errors import ErrorCode, Refusal
-from headrace_core.generated.metadata_pb2 import Caller, Cause, Envelope
+from headrace_core.generated.metadata_pb2 import Caller, Cause, Envelope, MetadataRecord
 from headrace_core.metadata.image import MetadataImage
+from headrace_core.telemetry import spans
 from metadata_quorum.log import MetadataLog
+from metadata_quorum.metrics import PartitionChanges
 from metadata_quorum.raft import NotLeader
 from metadata_quorum.rules.decision import Decision, Reply
 
@@ -33,12 +38,15 @@ class _Question:
     envelope: Envelope
     term: int
     answer: asyncio.Future[Any]
+    traceparent: str
+    asked_s: float
 
 
 class Decider:
     """Its own task commits, so a caller that is cancelled cannot leave a decision half made."""
 
     def __init__(self, log: MetadataLog, environment: Environment) -> None:
+        self.changes = PartitionChanges()
         self._log = log
         self._now_ms = environment.now_ms
         self._questions: asyncio.Queue[_Question] = asyncio.Queue(_MAX_WAITING)
@@ -56,7 +64,9 @@ class Decider:
             raise not_controller()
         answer: asyncio.Future[Reply] = asyncio.get_running_loop().create_future()
         envelope = Envelope(caller=caller, cause=cause, trigger_offset=trigger_offset)
-        await self._questions.put(_Question(rule, envelope, term, answer))
+        await self._questions.put(
+            _Question(rule, envelope, term, answer, spans.current_traceparent(), time.monotonic())
+        )
         return await answer
 
     async def run(self) -> None:
@@ -79,12 +89,37 @@ class Decider:
             raise not_controller()
         # Placing thousands of partitions takes long enough to cost the leadership. An image is safe in a thread.
         decision = await asyncio.get_running_loop().run_in_executor(None, question.rule, self._log.image)
-        question.envelope.time_ms = self._now_ms()
-        try:
-            await self._log.commit(question.term, question.envelope, decision.records)
-        except NotLeader:
-            raise not_controller() from None
-        if changed := sum(record.HasField("partition_changed") for record in decision.records):
-            cause = Cause.Name(question.envelope.cause).removeprefix("CAUSE_").replace("_", " ").lower()
-            _logger.info("Changed partitions (%d): %s, from %s.", changed, cause, question.envelope.caller.principal)
+        if decision.records:
+            with spans.within(_begin_span(question)) as span:
+                await self._commit(question, decision.records, span)
         return decision.reply
+
+    async def _commit(self, question: _Question, records: list[MetadataRecord], span: Span) -> None:
+        envelope, before = question.envelope, self._log.image
+        envelope.time_ms = self._now_ms()
+        if traceparent := spans.traceparent_of(span):
+            envelope.caller.trace_id = span.get_span_context().trace_id.to_bytes(16)
+        with spans.within(spans.begin_child("raft commit", traceparent, {"headrace.raft.term": question.term})):
+            try:
+                await self._log.commit(question.term, envelope, records)
+            except NotLeader:
+                raise not_controller() from None
+        span.set_attribute("headrace.metadata.offset", self._log.image.offset)
+        span.set_attribute("headrace.leaders_elected", self.changes.count(before, records, envelope.cause))
+        if changed := sum(record.HasField("partition_changed") for record in records):
+            _logger.info(
+                "Changed partitions (%d): %s, from %s.", changed, _cause_of(envelope), envelope.caller.principal
+            )
+
+
+def _begin_span(question: _Question) -> Span:
+    """Whether a client's request is traced is for its gateway to say."""
+    principal = question.envelope.caller.principal
+    if principal.startswith("User:") and not question.traceparent:
+        return INVALID_SPAN
+    name, ago_s = f"decide: {_cause_of(question.envelope)}", time.monotonic() - question.asked_s
+    return spans.begin(name, question.traceparent, {"headrace.principal": principal}, ago_s=ago_s)
+
+
+def _cause_of(envelope: Envelope) -> str:
+    return Cause.Name(envelope.cause).removeprefix("CAUSE_").replace("_", " ").lower()

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from contextlib import suppress
 from functools import partial
 
@@ -15,9 +16,12 @@ from headrace_core.rpc import methods
 from headrace_core.rpc.transport import Link, Routes, Transport
 from headrace_core.settings import Settings
 from headrace_core.tasks import race
+from headrace_core.telemetry import spans
+from headrace_core.telemetry.metrics import Reading
 from metadata_quorum.decider import Decider, node_caller, not_controller
 from metadata_quorum.elector import Elector
 from metadata_quorum.log import MetadataLog
+from metadata_quorum.metrics import read_quorum
 from metadata_quorum.peers import Peers
 from metadata_quorum.requests import Requests
 from metadata_quorum.rules.nodes import decide_take_over
@@ -52,8 +56,15 @@ class Controller:
         routes.add_streaming(methods.SESSION, self._session)
         self._requests.add_routes(routes, self._require_leadership)
 
+    @property
+    def has_leader(self) -> bool:
+        return self._log.raft.leader_id is not None
+
     async def until_in_quorum(self) -> None:
-        await self._log.until(lambda: self._log.raft.leader_id is not None)
+        await self._log.until(lambda: self.has_leader)
+
+    def read_metrics(self) -> list[Reading]:
+        return [*read_quorum(self._log.raft, self._settings.voters, self._log.image), *self._decider.changes.read()]
 
     async def run(self) -> None:
         """Runs until it is cancelled."""
@@ -62,21 +73,32 @@ class Controller:
             tasks.create_task(self._peers.run())
             tasks.create_task(self._decider.run())
             while True:
-                await self._log.until(lambda: self._log.raft.leading_term is not None)
-                await self._serve_term()
+                await self._serve_term(await self._until_leading())
 
-    async def _serve_term(self) -> None:
+    async def _until_leading(self) -> float:
+        """Returns for how many seconds this voter had known no other leader."""
+        raft, own_id = self._log.raft, self._settings.node_id
+        while True:
+            await self._log.until(lambda: raft.leader_id in (None, own_id))
+            since_s = time.monotonic()
+            await self._log.until(lambda: raft.leading_term is not None or raft.leader_id not in (None, own_id))
+            if raft.leading_term is not None:
+                return time.monotonic() - since_s
+
+    async def _serve_term(self, election_s: float) -> None:
         term = self._log.raft.leading_term
         log.info("Leading the quorum in term %d.", term)
         with suppress(Refusal):  # The leader's own decisions are refused only when its term has ended.
-            await race(self._lead(), self._log.until(lambda: self._log.raft.leading_term != term))
+            await race(self._lead(election_s), self._log.until(lambda: self._log.raft.leading_term != term))
         self._sessions = None
         log.info("No longer leading the quorum.")
 
-    async def _lead(self) -> None:
+    async def _lead(self, election_s: float) -> None:
         configs = Configs(self._settings)
         rule = partial(decide_take_over, configs=configs, random_id=self._random.randbytes(16))
-        await self._decider.decide(rule, node_caller(self._settings.node_id), Cause.CAUSE_CONTROLLER_ELECTED)
+        attributes = {"headrace.raft.term": self._log.raft.leading_term or 0}
+        with spans.within(spans.begin("quorum election", "", attributes, ago_s=election_s)):
+            await self._decider.decide(rule, node_caller(self._settings.node_id), Cause.CAUSE_CONTROLLER_ELECTED)
         self._sessions = Sessions(self._log, self._decider, self._transport, self._settings)
         await race(self._sessions.watch(), self._elector.run(), self._place_shards())
 

@@ -12,6 +12,7 @@ from headrace_core.generated.transactions_pb2 import TransactionState
 from headrace_core.metadata.image import PartitionKey
 from headrace_core.records.markers import build_marker
 from headrace_core.services import Services
+from headrace_core.telemetry.spans import current_traceparent
 
 _FIRST_RETRY_S = 0.02
 _LONGEST_RETRY_S = 0.5
@@ -44,7 +45,9 @@ class Courier:
         epoch = verdict.producer.epoch + verdict.bumps_epoch
         marker = build_marker(verdict.producer.id, epoch, verdict.commits, coordinator_epoch, self._now_ms())
         tag = TransactionTag(is_version_2=verdict.bumps_epoch, number=state.number)
-        broker.append(write := Write(key, partition.leader_epoch, marker, tag))
+        write = Write(key, partition.leader_epoch, marker, tag)
+        write.traceparent = current_traceparent()
+        broker.append(write)
         return write
 
     async def _mark_group(self, tenant: str, group_id: str, state: TransactionState) -> bool:

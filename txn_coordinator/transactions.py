@@ -96,6 +96,9 @@ class Transactions:
     def note_metadata(self, delta: Delta) -> None:
         """A deleted topic needs no marker, which its courier sees for itself."""
 
+    def states(self) -> list[TransactionState]:
+        return [entry.id.state for entry in self._entries.values()]
+
     def _serve(self, entry: _Entry, call: Call, request: TransactionCall) -> None:
         outcome: TransactionReply | Refusal
         try:

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import re
 import signal
 import subprocess
@@ -28,6 +29,7 @@ class ServerProcess:
     broker_id: int | None
     pid: int
     command: tuple[str, ...]
+    monitoring: str
 
     def setting(self, key: str) -> str:
         return next(word.removeprefix(f"{key}=") for word in self.command if word.startswith(f"{key}="))
@@ -46,6 +48,7 @@ class Headrace:
         separate: bool = False,
         settings: Mapping[str, object] | None = None,
         open_files: int | None = None,
+        variables: Mapping[str, str] | None = None,
     ) -> None:
         self.directory = directory.absolute()
         self.brokers = brokers
@@ -53,6 +56,7 @@ class Headrace:
         self.settings = dict(settings or {})
         self.bootstrap = ""
         self._open_files = open_files
+        self._variables = os.environ | dict(variables or {})
         self._log_file = Path(f"{self.directory}.log")
         self._output_file = Path(f"{self.directory}.out")
         self._listed: dict[str, ServerProcess] = {}
@@ -84,7 +88,7 @@ class Headrace:
 
     def leading_controller(self) -> ServerProcess:
         """The process that took the lead last."""
-        terms = re.findall(r"node (\d+): Leading the quorum in term (\d+)", self.log_text())
+        terms = re.findall(r"node\D+(\d+)\D+Leading the quorum in term (\d+)", self.log_text())
         node_id, _ = max(terms, key=lambda pair: int(pair[1]))
         return next(process for process in self.processes if process.setting("node.id") == node_id)
 
@@ -176,7 +180,7 @@ class Headrace:
         if self._open_files is not None:
             command = ["sh", "-c", 'ulimit -n "$0" && exec "$@"', str(self._open_files), *command]
         with self._output_file.open("ab") as output, self._log_file.open("ab") as log:
-            child = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=log)
+            child = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=log, env=self._variables)
         self._children.append(child)
         self._handles[child.pid] = psutil.Process(child.pid)
         return child
@@ -191,7 +195,12 @@ class Headrace:
         self.bootstrap = cluster["bootstrap"]
         self._listed = {
             entry["name"]: ServerProcess(
-                entry["name"], tuple(entry["roles"]), entry["broker_id"], entry["pid"], tuple(entry["command"])
+                entry["name"],
+                tuple(entry["roles"]),
+                entry["broker_id"],
+                entry["pid"],
+                tuple(entry["command"]),
+                entry["monitoring"],
             )
             for entry in cluster["processes"]
         }

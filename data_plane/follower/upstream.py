@@ -2,23 +2,27 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import closing
 from functools import partial
 from typing import Final
 
+from opentelemetry.trace import Span
+
 from data_plane.disk_health import DiskHealth
 from data_plane.log import Damage
 from data_plane.replica import Replica
+from data_plane.traces import Traced
 from headrace_core.buffers import Slice
 from headrace_core.errors import Refusal, Unavailable
-from headrace_core.generated.data_plane_pb2 import Bounds, Rejection, ReplicateRequest, ReplicateResponse
+from headrace_core.generated.data_plane_pb2 import Bounds, Rejection, ReplicateRequest, ReplicateResponse, TracedBatch
 from headrace_core.generated.log_pb2 import LogOrigin
 from headrace_core.metadata.image import PartitionKey
 from headrace_core.metadata.view import MetadataView
 from headrace_core.rpc.methods import REPLICATE
 from headrace_core.rpc.transport import Link, Transport
 from headrace_core.tasks import race
+from headrace_core.telemetry import spans
 
 _WINDOW_BYTES: Final = 8 * 1024 * 1024
 _RECONNECT_PAUSE_S: Final = 0.1
@@ -135,7 +139,10 @@ class Upstream:
                 for bounds in response.bounds:
                     self._note_bounds(bounds)
                 continue
+            copying = self._begin_spans(response.traced) if len(response.traced) > 0 else None
             progress = self._store(deliveries, records)
+            while copying:
+                copying.pop().end()
             if len(records) > 0:
                 link.send(ReplicateRequest(credit_bytes=len(records), progress=progress))
 
@@ -147,6 +154,15 @@ class Upstream:
                 self._new.update(self._resting)
                 self._resting.clear()
                 self._send_changes()
+
+    def _begin_spans(self, batches: Iterable[TracedBatch]) -> list[Span]:
+        begun = []
+        for batch in batches:
+            if batch.traceparent and (subscription := self._by_handle.get(batch.handle)) is not None:
+                attributes = {"messaging.kafka.offset": batch.base_offset}
+                begun.append(spans.begin("store copy", batch.traceparent, attributes, is_request=True))
+                subscription.replica.note_traced(Traced(batch.base_offset, batch.end_offset, batch.traceparent))
+        return begun
 
     def _store(self, deliveries: list[int], records: Slice) -> list[int]:
         """Returns the progress to report."""

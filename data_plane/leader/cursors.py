@@ -8,6 +8,7 @@ from typing import Final
 from data_plane.leader.isr import UNKNOWN, Follower
 from data_plane.leader.leadership import Leadership, Subscriber
 from data_plane.leader.throttle import Booking
+from data_plane.traces import MAX_TRACED_BATCHES, FollowerWait, Traced
 
 _WATERMARK_DELAY_S: Final = 0.005
 
@@ -66,6 +67,7 @@ class Cursor(Subscriber):
         self.booking: Booking | None = None
         self.bounds = 0, 0, 0
         """The start, clean and settled offsets that the follower has been told, or is about to be."""
+        self.waits: Final[list[FollowerWait]] = []
         self._agenda: Final = agenda
         self._told_watermark = 0
         self._is_being_served = False
@@ -75,6 +77,16 @@ class Cursor(Subscriber):
         if not self._is_being_served and self.next_offset < self.leadership.replica.log.end_offset:
             self._is_being_served = True
             self._agenda.add_batches(self)
+
+    def note_traced(self, batch: Traced) -> None:
+        follower = self.follower
+        if follower.holds_back and follower.stored_offset < batch.end_offset and len(self.waits) < MAX_TRACED_BATCHES:
+            self.waits.append(FollowerWait(batch, follower.broker_id))
+
+    def note_progress(self, stored_offset: int) -> None:
+        while len(self.waits) > 0 and self.waits[0].batch.end_offset <= stored_offset:
+            self.waits.pop(0).span.end()
+        self.leadership.note_progress(self.follower, stored_offset)
 
     def note_commit(self) -> None:
         if not self._has_watermark_queued and self._watermark() > self._told_watermark:
@@ -91,6 +103,8 @@ class Cursor(Subscriber):
     def end(self) -> None:
         self.is_open = False
         self.follower.broker_epoch = UNKNOWN
+        while self.waits:
+            self.waits.pop().abandon()
 
     def advance(self, next_offset: int) -> int:
         """Notes a delivery, and returns the high watermark to send with it."""

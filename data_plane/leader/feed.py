@@ -135,7 +135,7 @@ class _Feed:
         for index in range(0, len(pairs), 2):
             cursor = self._cursors.get(pairs[index])
             if cursor is not None and cursor.is_open:
-                cursor.leadership.note_progress(cursor.follower, pairs[index + 1])
+                cursor.note_progress(pairs[index + 1])
 
 
 def find_divergence(log: PartitionLog, last_epoch: int, end_offset: int) -> EpochEnd | None:

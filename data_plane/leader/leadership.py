@@ -8,6 +8,7 @@ from data_plane.disk_health import DiskHealth
 from data_plane.leader.isr import Follower, InSyncReplicas
 from data_plane.leader.unanswered import Unanswered
 from data_plane.replica import Replica, wake
+from data_plane.traces import Traced
 from headrace_core.broker.interface import ALL_REPLICAS, Append
 from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.metadata.image import Partition
@@ -19,6 +20,9 @@ class Subscriber:
 
     @abstractmethod
     def note_batches(self) -> None: ...
+
+    @abstractmethod
+    def note_traced(self, batch: Traced) -> None: ...
 
     @abstractmethod
     def note_commit(self) -> None: ...
@@ -92,6 +96,8 @@ class Leadership:
             append.fail(refusal)
             return
         replica.note_write()
+        if append.traceparent:
+            self._note_traced(Traced(appended.base_offset, appended.end_offset, append.traceparent))
         for subscriber in self.subscribers:
             subscriber.note_batches()
         self._advance()
@@ -150,6 +156,11 @@ class Leadership:
             partition = self.isr.partition
             message = f"Of the {partition.min_isr} replicas that must be in sync, only {list(partition.isr)} are."
             raise Refusal(ErrorCode.NOT_ENOUGH_REPLICAS, message)
+
+    def _note_traced(self, batch: Traced) -> None:
+        self.replica.note_traced(batch)
+        for subscriber in self.subscribers:
+            subscriber.note_traced(batch)
 
     def _advance(self) -> None:
         replica = self.replica

@@ -9,8 +9,9 @@ from data_plane.leader.throttle import Throttle
 from data_plane.log import WouldBlock
 from headrace_core.buffers import Chunk
 from headrace_core.errors import Refusal
-from headrace_core.generated.data_plane_pb2 import ReplicateRequest, ReplicateResponse
+from headrace_core.generated.data_plane_pb2 import ReplicateRequest, ReplicateResponse, TracedBatch
 from headrace_core.rpc.transport import Link
+from headrace_core.telemetry.spans import traceparent_of
 
 _MAX_DELIVERY_BYTES: Final = 1024 * 1024
 _FULL_MESSAGE_BYTES: Final = 512 * 1024
@@ -28,6 +29,7 @@ class Sender:
         # The next message.
         self._deliveries: list[int] = []
         self._records: list[Chunk] = []
+        self._traced: list[TracedBatch] = []
         self._message_bytes = 0
         self.agenda: Final = Agenda(self._send_batches, self._send, self._send_bounds)
 
@@ -114,6 +116,12 @@ class Sender:
         self._records.append(batches)
         self._message_bytes += size
         self._credit_bytes -= size
+        for wait in cursor.waits:
+            if not wait.is_sent and wait.batch.end_offset <= end_offset:
+                wait.is_sent = True
+                traced = TracedBatch(handle=cursor.handle, traceparent=traceparent_of(wait.span))
+                traced.base_offset, traced.end_offset = wait.batch.base_offset, wait.batch.end_offset
+                self._traced.append(traced)
 
     def _send_bounds(self) -> None:
         response = ReplicateResponse()
@@ -133,7 +141,11 @@ class Sender:
                     self._deliveries += [cursor.handle, watermark, 0, 0]
             self.agenda.with_watermarks = []
         if self._deliveries:
-            self._link.send(ReplicateResponse(deliveries=self._deliveries), self._records)
+            response = ReplicateResponse(deliveries=self._deliveries)
+            if self._traced:
+                response.traced.extend(self._traced)
+                self._traced = []
+            self._link.send(response, self._records)
             self._deliveries, self._records, self._message_bytes = [], [], 0
 
 

@@ -20,6 +20,7 @@ from gateway.protocol.generated.fetch import (
     NodeEndpoint,
     PartitionData,
 )
+from gateway.traces import link_fetch
 from headrace_core.broker.interface import Read
 from headrace_core.errors import ErrorCode, Refusal, Unavailable
 from headrace_core.metadata.image import Topic
@@ -66,6 +67,7 @@ async def fetch(request: FetchRequest, exchange: Exchange) -> FetchResponse:
             for read in served:
                 read.error_code = ErrorCode.NOT_LEADER_OR_FOLLOWER
     response = _respond(request, session, positions, reads)
+    _account_for(served, exchange)
     for read in reads:
         if read.error_code != 0:
             _add_leader_hints(response, LeaderHints(exchange.session))
@@ -94,6 +96,17 @@ def _plan(positions: list[Position], lookup: Lookup, version: int, rack: str) ->
             else:
                 reads.append(_Redirect(topic.id, index, partition.leader_epoch, position.offset, follower_id))
     return reads
+
+
+def _account_for(reads: list[Read], exchange: Exchange) -> None:
+    traceparents: list[str] = []
+    for read in reads:
+        if (size := len(read.records)) > 0:
+            exchange.session.cluster.tallies.of_topic(read.topic_id).fetched_bytes += size
+            if read.traceparents is not None:
+                traceparents += read.traceparents
+    if traceparents:
+        link_fetch(exchange, traceparents)
 
 
 def _has_redirects(reads: list[Read]) -> bool:

@@ -18,6 +18,8 @@ from gateway.protocol.generated.produce import (
     ProduceResponse,
     TopicProduceResponse,
 )
+from gateway.tallies import Traffic
+from gateway.traces import ProducedBatch
 from headrace_core.broker.interface import Append
 from headrace_core.buffers import Slice
 from headrace_core.errors import ErrorCode, Refusal
@@ -31,6 +33,7 @@ from headrace_core.records.validation import (
     needs_recompression,
     recompress,
 )
+from headrace_core.telemetry import spans
 from headrace_core.topic_config import TopicConfig
 
 _ZSTD_FROM_VERSION: Final = 7
@@ -121,6 +124,8 @@ class _Production:
         writes, self._writes = self._writes, []
         self._unsettled = len(writes) + 1
         for write in writes:
+            if write.producers_trace:
+                write.continue_trace(self._exchange)
             if write.refusal is None:
                 write.refusal = refused.find((write.topic_id, write.partition), self._exchange.number)
             if write.refusal is not None:
@@ -166,7 +171,7 @@ class _Production:
             self.refuse(result, refusal)
             return
         self._is_cheap = self._is_cheap and is_cheap_to_check(batch) and not needs_recompression(batch, config)
-        write = _Write(self, self._request, topic, batch, config, result)
+        write = _Write(self, self._request, topic, batch, config, result, self._cluster.tallies.of_topic(topic.id))
         write.transaction = tag
         self._writes.append(write)
 
@@ -200,6 +205,7 @@ class _Write(Append):
         batch: Batch,
         config: TopicConfig,
         result: PartitionProduceResponse,
+        traffic: Traffic,
     ) -> None:
         leader_epoch = topic.partitions[result.index].leader_epoch
         super().__init__(topic.id, result.index, leader_epoch, batch, request.acks, request.timeout_ms)
@@ -207,23 +213,39 @@ class _Write(Append):
         self.refusal: Refusal | None = None
         self._production: Final = production
         self._result: Final = result
+        self._traffic: Final = traffic
+        self._topic_name: Final = topic.name
+        self.producers_trace = ""
+        self._traced: ProducedBatch | None = None
 
     def check(self, now_ms: int, max_expanded_bytes: int) -> None:
         try:
             check_records(self.batch, self._config, now_ms, max_expanded_bytes)
+            self.producers_trace = self.batch.traceparent
             if needs_recompression(self.batch, self._config):
                 self.batch = recompress(self.batch, self._config, max_expanded_bytes)
             self.refusal = None
         except Refusal as refusal:
             self.refusal = refusal
 
+    def continue_trace(self, exchange: Exchange) -> None:
+        if spans.admits(spans.Subject.PRODUCE) and spans.is_valid(self.producers_trace):
+            self._traced = ProducedBatch(exchange, self._topic_name, self.partition, self.batch, self.producers_trace)
+            self.traceparent = self._traced.traceparent
+
     def succeed(self, base_offset: int, append_time_ms: int, log_start_offset: int) -> None:
+        if self._traced is not None:
+            self._traced.succeed(base_offset)
+        self._traffic.produced_bytes += len(self.batch.data)
+        self._traffic.produced_records += self.batch.record_count
         self._result.base_offset = base_offset
         self._result.log_append_time_ms = append_time_ms
         self._result.log_start_offset = log_start_offset
         self._production.settle_one()
 
     def fail(self, refusal: Refusal) -> None:
+        if self._traced is not None:
+            self._traced.fail(refusal.code)
         self._production.refuse(self._result, self._production.note_failure((self.topic_id, self.partition), refusal))
         self._production.settle_one()
 

@@ -6,7 +6,6 @@ from typing import Any, ClassVar, Final
 from mypy_extensions import mypyc_attr
 
 from gateway.protocol.writer import Writer
-from headrace_core.buffers import Chunk
 
 ZERO_UUID: Final = bytes(16)
 
@@ -39,11 +38,11 @@ class Response(Struct):
         """Leaves out the fields that `version` lacks. None is written as empty where `version` has no null."""
 
 
-def encode_response(correlation_id: int, response: Response, version: int) -> list[Chunk]:
-    """The whole frame: size, header and body."""
+def write_response(correlation_id: int, response: Response, version: int) -> Writer:
+    """Its header and its body."""
     writer = Writer()
     writer.int32(correlation_id)
     if response.header_is_flexible(version):
         writer.unsigned_varint(0)
     response.write(writer, version)
-    return writer.frame()
+    return writer

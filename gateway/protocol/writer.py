@@ -25,6 +25,8 @@ class Writer:
         self._records: Final[list[Chunk]] = []
         self._cuts: Final[list[int]] = []
         self._record_bytes: i64 = 0
+        self.error_codes: set[int] | None = None
+        """Those that have been written, if any."""
 
     def frame(self) -> list[Chunk]:
         """What has been written, after its size. No chunk is empty, and records are the objects that were given."""
@@ -56,6 +58,13 @@ class Writer:
         at = self._reserve(2)
         self._buffer[at] = value >> 8
         self._buffer[at + 1] = value & 0xFF
+
+    def error_code(self, value: i64) -> None:
+        self.int16(value)
+        if value != 0:
+            if self.error_codes is None:
+                self.error_codes = set()
+            self.error_codes.add(int(value))
 
     def int16(self, value: i64) -> None:
         if value < -0x8000 or value > 0x7FFF:

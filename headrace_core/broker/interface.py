@@ -50,6 +50,7 @@ class Append:
         self.acks: Final = acks
         self.timeout_ms: Final = timeout_ms
         self.transaction: TransactionTag | None = None
+        self.traceparent = ""
 
     @abstractmethod
     def succeed(self, base_offset: int, append_time_ms: int, log_start_offset: int) -> None: ...
@@ -75,6 +76,7 @@ class Read:
         self.aborted: list[int] | None = None
         self.log_start_offset = -1
         self.records: Chunk = b""
+        self.traceparents: list[str] | None = None
 
 
 class Broker(Protocol):

@@ -87,7 +87,7 @@ class RemoteAppends:
             self._next_call_id += 1
             self._sent[self._next_call_id] = append
             self._deadlines[self._next_call_id] = now + (max(append.timeout_ms, 0) + ANSWER_GRACE_MS) / 1000
-            request.batches.add(
+            described = request.batches.add(
                 call_id=self._next_call_id,
                 topic_id=append.topic_id,
                 partition=append.partition,
@@ -97,6 +97,8 @@ class RemoteAppends:
                 timeout_ms=append.timeout_ms,
                 transaction=append.transaction,
             )
+            if append.traceparent:
+                described.traceparent = append.traceparent
             records.append(append.batch.data.view)
         link.send(request, records)
 

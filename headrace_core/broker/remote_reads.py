@@ -116,6 +116,7 @@ def _fill_in(reads: list[Read], response: ReadResponse, records: Slice) -> None:
         size = result.size
         if size > 0:
             read.records = records.view[position : position + size]
+            read.traceparents = result.traceparents[:] or None
             position += size
             if read.is_isolated:
                 read.aborted = result.aborted[:]

@@ -11,6 +11,7 @@ from headrace_core.generated.coordinator_pb2 import CoordinateRequest, Coordinat
 from headrace_core.metadata.image import Delta, MetadataImage, Node, PartitionKey
 from headrace_core.metadata.view import MetadataView
 from headrace_core.rpc.transport import Link, Transport
+from headrace_core.telemetry.spans import current_traceparent
 
 _PATIENCE_S: Final = 5.0
 _RETRY_S: Final = 0.02
@@ -54,6 +55,8 @@ class ShardClient:
         while now < give_up_at and not self._is_closed:
             if (owner := self._view.image.live_owner(shard)) is not None:
                 call = ShardCall(shard=shard[1], metadata_offset=self._view.image.offset, body=body)
+                if traceparent := current_traceparent():
+                    call.traceparent = traceparent
                 reply = await self._stream_to(owner).call(call, now + _PATIENCE_S + wait_ms / 1000)
                 if not reply.error_code:
                     return reply.body

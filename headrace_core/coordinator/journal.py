@@ -38,7 +38,7 @@ class Journal:
         self._sequence = 0
         self._loop = asyncio.get_running_loop()
 
-    async def write(self, records: Mapping[bytes, bytes | None], now_ms: int) -> int:
+    async def write(self, records: Mapping[bytes, bytes | None], now_ms: int, traceparent: str = "") -> int:
         """Returns the first offset, once they are committed. Only one write may be under way."""
         header = Batch.header(len(records))
         header.set_producer(*self._producer, self._sequence)
@@ -49,7 +49,9 @@ class Journal:
         while self._loop.time() < give_up_at:
             partition = self._view.image.partition(*self._shard)
             if partition is not None and (broker := self._brokers.get(partition.leader)) is not None:
-                broker.append(write := Write(self._shard, partition.leader_epoch, batch))
+                write = Write(self._shard, partition.leader_epoch, batch)
+                write.traceparent = traceparent
+                broker.append(write)
                 if not isinstance(outcome := await write.outcome, Refusal):
                     return outcome
                 if outcome.code not in PASSING_REFUSALS and outcome.code != ErrorCode.REQUEST_TIMED_OUT:

@@ -22,6 +22,7 @@ class Call:
         self.metadata_offset = metadata_offset
         self.body = body
         self.send = send
+        self.traceparent = ""
 
 
 class Effects(Protocol):

@@ -7,7 +7,7 @@ from functools import partial
 from headrace_core.broker.interface import Broker
 from headrace_core.coordinator.journal import Journal
 from headrace_core.coordinator.kinds import Kind
-from headrace_core.coordinator.machine import Call, Load
+from headrace_core.coordinator.machine import Call, Load, Machine
 from headrace_core.coordinator.shard import Shard, refuse
 from headrace_core.environment import Environment
 from headrace_core.errors import ErrorCode
@@ -15,6 +15,7 @@ from headrace_core.generated.coordinator_pb2 import CoordinateRequest, Coordinat
 from headrace_core.metadata.image import Delta, MetadataImage, Topic
 from headrace_core.metadata.view import MetadataView
 from headrace_core.rpc.transport import Link, Routes
+from headrace_core.telemetry import spans
 
 
 class Runtime:
@@ -26,6 +27,10 @@ class Runtime:
 
     def add_routes(self, routes: Routes) -> None:
         routes.add_streaming(self._kind.method, self._serve)
+
+    def machines(self) -> list[Machine]:
+        """Those that are loaded."""
+        return [shard.machine for shard, _ in self._shards.values() if shard.machine is not None]
 
     async def run(self, load: Load, node_id: int, node_epoch: int, brokers: Mapping[int, Broker]) -> None:
         """Runs until it is cancelled."""
@@ -71,6 +76,8 @@ class Runtime:
             request, _ = await link.receive()
             for each in request.calls:
                 call = Call(each.call_id, each.metadata_offset, each.body, replies.add)
+                if traceparent := each.traceparent:
+                    _trace(call, f"{self._kind.role} call", traceparent, each.shard)
                 if each.shard in self._shards:
                     self._shards[each.shard][0].submit(call)
                 else:
@@ -93,6 +100,19 @@ class _Replies:
     def _send(self) -> None:
         self._link.send(CoordinateResponse(replies=self._waiting))
         self._waiting = []
+
+
+def _trace(call: Call, name: str, parent: str, shard: int) -> None:
+    """The span lasts until the reply leaves."""
+    span, send = spans.begin(name, parent, {"headrace.shard": shard}, is_request=True), call.send
+
+    def end_and_send(reply: ShardReply) -> None:
+        if reply.error_code:
+            spans.fail(span, ErrorCode(reply.error_code))
+        span.end()
+        send(reply)
+
+    call.traceparent, call.send = spans.traceparent_of(span), end_and_send
 
 
 def _close(shard: Shard, task: asyncio.Task[None]) -> None:

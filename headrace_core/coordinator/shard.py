@@ -15,6 +15,7 @@ from headrace_core.errors import CannotStart, ErrorCode, Refusal
 from headrace_core.generated.coordinator_pb2 import ShardReply
 from headrace_core.metadata.image import Delta, MetadataImage
 from headrace_core.metadata.view import MetadataView
+from headrace_core.telemetry import spans
 
 _FULL_BATCH_BYTES = 1 << 20
 _MAX_BATCH_BYTES = 10 << 20
@@ -33,7 +34,8 @@ class _Round:
         self.size = 0
         self.is_sealed = False
         self.replies: list[tuple[Call, ShardReply]] = []
-        self.errands: list[tuple[Callable[[], Awaitable[None]], Callable[[], None]]] = []
+        self.errands: list[tuple[Callable[[], Awaitable[None]], Callable[[], None], str]] = []
+        self.traceparent = ""  # Of a call that waits for it.
 
 
 class Shard:
@@ -58,9 +60,10 @@ class Shard:
         self._tasks = tasks
         self._errands: dict[asyncio.Task[None], None] = {}  # A set that keeps its order.
         self._loop = asyncio.get_running_loop()
-        self._machine: Machine | None = None
+        self.machine: Machine | None = None
         self._is_closed = False
         self._confirmed_ms = -TRUST_MS - 1  # When the last write that succeeded began.
+        self._traceparent = ""  # Of the call that the machine is handling.
         self._early: list[Call] = []  # Those that came while it was loading.
         self._unanswered: dict[Call, None] = {}
         self._rounds: deque[_Round] = deque()
@@ -87,21 +90,23 @@ class Shard:
     def submit(self, call: Call) -> None:
         if self._is_closed or len(self._rounds) > _MAX_BATCHES:
             refuse(call, ErrorCode.NOT_COORDINATOR)
-        elif self._machine is None:
+        elif self.machine is None:
             self._early.append(call)
         else:
             self._unanswered[call] = None
             if self.clock_ms() - self._confirmed_ms > TRUST_MS:
                 self.confirm_ownership()
+            self._traceparent = call.traceparent
             try:
-                self._machine.handle(call)
+                self.machine.handle(call)
             except Refusal as refusal:
                 self.reply(call, refusal)
+            self._traceparent = ""
             self._seal_if_full()
 
     def note_metadata(self, delta: Delta) -> None:
-        if self._machine is not None:
-            self._machine.note_metadata(delta)
+        if self.machine is not None:
+            self.machine.note_metadata(delta)
             self._seal_if_full()
 
     # The methods from here to `wake_at` are the machine's `Effects`.
@@ -141,14 +146,16 @@ class Shard:
         else:
             reply = ShardReply(call_id=call.id, body=outcome.SerializeToString())
         if self._rounds:
-            self._rounds[-1].replies.append((call, reply))
+            latest = self._rounds[-1]
+            latest.replies.append((call, reply))
+            latest.traceparent = latest.traceparent or call.traceparent
         else:
             self._release(call, reply)
 
     def send_errand(self, errand: Callable[[], Awaitable[None]], then: Callable[[], None]) -> None:
         if not self._rounds:
             self.confirm_ownership()
-        self._rounds[-1].errands.append((errand, then))
+        self._rounds[-1].errands.append((errand, then, self._traceparent))
 
     def wake_at(self, clock_ms: int, key: Hashable) -> None:
         if (timer := self._timers.get(key)) is not None:
@@ -158,7 +165,7 @@ class Shard:
         self._timers[key] = clock_ms, self._loop.call_at((clock_ms + 1) / 1000, self._wake, key)
 
     async def _serve(self, journal: Journal) -> None:
-        self._machine = self._load(self, await journal.read(await journal.write(FENCE, self.now_ms())))
+        self.machine = self._load(self, await journal.read(await journal.write(FENCE, self.now_ms())))
         early, self._early = self._early, []
         for call in early:
             self.submit(call)
@@ -167,18 +174,21 @@ class Shard:
             self._has_rounds.clear()
             while self._rounds:
                 self._rounds[0].is_sealed, began_ms = True, self.clock_ms()
-                await journal.write(self._rounds[0].records, self.now_ms())
+                await journal.write(self._rounds[0].records, self.now_ms(), self._rounds[0].traceparent)
                 self._confirmed_ms = began_ms
                 committed = self._rounds.popleft()
                 for call, reply in committed.replies:
                     self._release(call, reply)
-                for errand, then in committed.errands:
-                    task = self._tasks.create_task(self._run_errand(errand, then))
+                for errand, then, traceparent in committed.errands:
+                    task = self._tasks.create_task(self._run_errand(errand, then, traceparent))
                     task.add_done_callback(self._errands.pop)
                     self._errands[task] = None
 
-    async def _run_errand(self, errand: Callable[[], Awaitable[None]], then: Callable[[], None]) -> None:
-        await errand()
+    async def _run_errand(
+        self, errand: Callable[[], Awaitable[None]], then: Callable[[], None], traceparent: str
+    ) -> None:
+        with spans.within(spans.begin_child("follow-up", traceparent, {})):
+            await errand()
         then()
         self._seal_if_full()
 
@@ -188,8 +198,8 @@ class Shard:
 
     def _wake(self, key: Hashable) -> None:
         del self._timers[key]
-        if self._machine is not None:
-            self._machine.wake(key)
+        if self.machine is not None:
+            self.machine.wake(key)
             self._seal_if_full()
 
     def _seal_if_full(self) -> None:
@@ -205,7 +215,7 @@ class Shard:
             refuse(call, ErrorCode.NOT_COORDINATOR)
         for call in self._unanswered:
             refuse(call, ErrorCode.COORDINATOR_NOT_AVAILABLE)
-        self._machine, self._early, self._unanswered, self._timers = None, [], {}, {}
+        self.machine, self._early, self._unanswered, self._timers = None, [], {}, {}
         self._rounds = deque()
 
 

@@ -66,11 +66,14 @@ class ShardCall(_message.Message):
     SHARD_FIELD_NUMBER: _builtins.int
     METADATA_OFFSET_FIELD_NUMBER: _builtins.int
     BODY_FIELD_NUMBER: _builtins.int
+    TRACEPARENT_FIELD_NUMBER: _builtins.int
     call_id: _builtins.int
     shard: _builtins.int
     metadata_offset: _builtins.int
     """Of the caller's image."""
     body: _builtins.bytes
+    traceparent: _builtins.str
+    """Of the caller's span, if it is traced."""
     def __init__(
         self,
         *,
@@ -78,10 +81,11 @@ class ShardCall(_message.Message):
         shard: _builtins.int = ...,
         metadata_offset: _builtins.int = ...,
         body: _builtins.bytes = ...,
+        traceparent: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "call_id", b"call_id", "metadata_offset", b"metadata_offset", "shard", b"shard"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "call_id", b"call_id", "metadata_offset", b"metadata_offset", "shard", b"shard", "traceparent", b"traceparent"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

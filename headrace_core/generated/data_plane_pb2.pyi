@@ -84,6 +84,7 @@ class BatchToAppend(_message.Message):
     ACKS_FIELD_NUMBER: _builtins.int
     TIMEOUT_MS_FIELD_NUMBER: _builtins.int
     TRANSACTION_FIELD_NUMBER: _builtins.int
+    TRACEPARENT_FIELD_NUMBER: _builtins.int
     call_id: _builtins.int
     topic_id: _builtins.bytes
     partition: _builtins.int
@@ -92,6 +93,8 @@ class BatchToAppend(_message.Message):
     acks: _builtins.int
     """As in Kafka: -1 waits for every in-sync replica."""
     timeout_ms: _builtins.int
+    traceparent: _builtins.str
+    """Of the caller's span, if the batch is traced."""
     @_builtins.property
     def transaction(self) -> Global___TransactionTag:
         """Set if, and only if, the batch is transactional."""
@@ -107,10 +110,11 @@ class BatchToAppend(_message.Message):
         acks: _builtins.int = ...,
         timeout_ms: _builtins.int = ...,
         transaction: Global___TransactionTag | None = ...,
+        traceparent: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["transaction", b"transaction"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["acks", b"acks", "call_id", b"call_id", "leader_epoch", b"leader_epoch", "partition", b"partition", "size", b"size", "timeout_ms", b"timeout_ms", "topic_id", b"topic_id", "transaction", b"transaction"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["acks", b"acks", "call_id", b"call_id", "leader_epoch", b"leader_epoch", "partition", b"partition", "size", b"size", "timeout_ms", b"timeout_ms", "topic_id", b"topic_id", "traceparent", b"traceparent", "transaction", b"transaction"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -322,6 +326,7 @@ class ReadResult(_message.Message):
     SIZE_FIELD_NUMBER: _builtins.int
     STABLE_OFFSET_FIELD_NUMBER: _builtins.int
     ABORTED_FIELD_NUMBER: _builtins.int
+    TRACEPARENTS_FIELD_NUMBER: _builtins.int
     error_code: _builtins.int
     high_watermark: _builtins.int
     log_start_offset: _builtins.int
@@ -330,6 +335,10 @@ class ReadResult(_message.Message):
     @_builtins.property
     def aborted(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """For an isolated read: pairs of an aborted transaction's producer id and first offset, in the order of the latter."""
+
+    @_builtins.property
+    def traceparents(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Of the traced batches among them."""
 
     def __init__(
         self,
@@ -340,10 +349,11 @@ class ReadResult(_message.Message):
         size: _builtins.int = ...,
         stable_offset: _builtins.int = ...,
         aborted: _abc.Iterable[_builtins.int] | None = ...,
+        traceparents: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["aborted", b"aborted", "error_code", b"error_code", "high_watermark", b"high_watermark", "log_start_offset", b"log_start_offset", "size", b"size", "stable_offset", b"stable_offset"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["aborted", b"aborted", "error_code", b"error_code", "high_watermark", b"high_watermark", "log_start_offset", b"log_start_offset", "size", b"size", "stable_offset", b"stable_offset", "traceparents", b"traceparents"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -900,6 +910,7 @@ class ReplicateResponse(_message.Message):
     REJECTIONS_FIELD_NUMBER: _builtins.int
     BOUNDS_FIELD_NUMBER: _builtins.int
     RECORDS_FIELD_NUMBER: _builtins.int
+    TRACED_FIELD_NUMBER: _builtins.int
     records: _builtins.bytes
     @_builtins.property
     def deliveries(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
@@ -913,6 +924,10 @@ class ReplicateResponse(_message.Message):
 
     @_builtins.property
     def bounds(self) -> _containers.RepeatedCompositeFieldContainer[Global___Bounds]: ...
+    @_builtins.property
+    def traced(self) -> _containers.RepeatedCompositeFieldContainer[Global___TracedBatch]:
+        """Those among the deliveries."""
+
     def __init__(
         self,
         *,
@@ -920,14 +935,44 @@ class ReplicateResponse(_message.Message):
         rejections: _abc.Iterable[Global___Rejection] | None = ...,
         bounds: _abc.Iterable[Global___Bounds] | None = ...,
         records: _builtins.bytes = ...,
+        traced: _abc.Iterable[Global___TracedBatch] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bounds", b"bounds", "deliveries", b"deliveries", "records", b"records", "rejections", b"rejections"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bounds", b"bounds", "deliveries", b"deliveries", "records", b"records", "rejections", b"rejections", "traced", b"traced"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ReplicateResponse: _TypeAlias = ReplicateResponse  # noqa: Y015
+
+@_typing.final
+class TracedBatch(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    HANDLE_FIELD_NUMBER: _builtins.int
+    BASE_OFFSET_FIELD_NUMBER: _builtins.int
+    END_OFFSET_FIELD_NUMBER: _builtins.int
+    TRACEPARENT_FIELD_NUMBER: _builtins.int
+    handle: _builtins.int
+    base_offset: _builtins.int
+    end_offset: _builtins.int
+    traceparent: _builtins.str
+    """Of the leader's wait for this follower."""
+    def __init__(
+        self,
+        *,
+        handle: _builtins.int = ...,
+        base_offset: _builtins.int = ...,
+        end_offset: _builtins.int = ...,
+        traceparent: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["base_offset", b"base_offset", "end_offset", b"end_offset", "handle", b"handle", "traceparent", b"traceparent"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TracedBatch: _TypeAlias = TracedBatch  # noqa: Y015
 
 @_typing.final
 class Bounds(_message.Message):

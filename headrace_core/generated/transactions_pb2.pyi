@@ -196,7 +196,7 @@ class TransactionFilter(_message.Message):
     PRODUCER_IDS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def producer_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """If there are any, only the transactional ids that have one of them, and with their participants."""
+        """If there are any, only the ids whose latest transaction has one of them, and with their participants."""
 
     def __init__(
         self,

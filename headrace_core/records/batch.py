@@ -52,6 +52,8 @@ class Batch:
         self.data: Final = data
         self._buffer: Final = data.buffer
         self._start: Final[i64] = data.start
+        self.traceparent = ""
+        """The first sampled one in a record's headers, as `check_layout` found it. It may be malformed."""
 
     @staticmethod
     def filler(base_offset: int, end_offset: int, leader_epoch: int) -> "Batch":

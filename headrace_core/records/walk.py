@@ -22,6 +22,9 @@ _BEYOND_ANY_DELTA: Final = 0x7000_0000_0000_0000
 _MAX_TIMESTAMP_DELTA: Final = 1 << 61
 _MAX_STORED_EXPANSION: Final = 1 << 31  # A stored batch has passed the limit that held when it was produced.
 _NULL: Final = 1  # -1 as a varint.
+_TRACEPARENT_START: Final = b"\x16traceparent\x6e"  # A header's key, between its length and that of its value.
+_TRACEPARENT_START_BYTES: Final = 13
+_TRACEPARENT_HEADER_BYTES: Final = 68
 
 
 def check_layout(batch: Batch, max_expanded_bytes: int, max_record_bytes: int, needs_keys: bool) -> tuple[int, int]:
@@ -32,11 +35,14 @@ def check_layout(batch: Batch, max_expanded_bytes: int, max_record_bytes: int, n
     records = expand(batch, max_expanded_bytes)
     base_timestamp = batch.base_timestamp
     try:
-        least, greatest = _walk(
+        least, greatest, traced_at = _walk(
             records, batch.record_count, NO_TIMESTAMP - base_timestamp, max_record_bytes, needs_keys
         )
     except IndexError:
         raise _malformed("a record is cut short") from None
+    if traced_at > 0:
+        value = records.buffer[traced_at + _TRACEPARENT_START_BYTES : traced_at + _TRACEPARENT_HEADER_BYTES]
+        batch.traceparent = value.decode("latin-1")
     if least > greatest:
         return NO_TIMESTAMP, NO_TIMESTAMP
     return base_timestamp + int(least), base_timestamp + int(greatest)
@@ -128,7 +134,7 @@ class Selection:
 
 def _walk(
     records: Slice, count: i64, no_timestamp_delta: i64, max_record_bytes: i64, needs_keys: bool
-) -> tuple[i64, i64]:
+) -> tuple[i64, i64, i64]:
     # The position only rises, so one comparison at a record's end catches any field that ran past it. Until then the
     # walk may read bytes beyond the slice, or raise IndexError beyond the buffer.
     buffer = records.buffer
@@ -137,6 +143,7 @@ def _walk(
     least: i64 = _BEYOND_ANY_DELTA
     greatest: i64 = -_BEYOND_ANY_DELTA
     index: i64 = 0
+    traced_at: i64 = 0
     while position < stop:
         length, position = _varint(buffer, position, _INT32_SHIFT)
         record_stop = position + length
@@ -157,8 +164,13 @@ def _walk(
         else:
             headers, position = _varint(buffer, position, _INT32_SHIFT)
         while headers > 0 and position < stop:
+            header_start = position
             position = _skip_field(buffer, position, 0)
             position = _skip_field(buffer, position, -1)
+            # The last digit of a traceparent is odd if it is sampled.
+            may_be_sampled = position - header_start == _TRACEPARENT_HEADER_BYTES and buffer[position - 1] & 1 == 1
+            if may_be_sampled and traced_at == 0 and buffer.startswith(_TRACEPARENT_START, header_start):
+                traced_at = header_start
             headers -= 1
         if position != record_stop or position > stop or headers != 0:
             raise _malformed(f"the fields of record {index} do not add up to its length")
@@ -172,7 +184,7 @@ def _walk(
         index += 1
     if index != count:
         raise _malformed(f"it declares {count} records and holds {index}")
-    return least, greatest
+    return least, greatest, traced_at
 
 
 def _skip_field(buffer: bytearray, position: i64, min_length: i64) -> i64:

@@ -10,9 +10,10 @@ from grpc import aio
 from headrace_core.errors import ErrorCode, Refusal, Unavailable
 from headrace_core.net.addresses import split_address
 from headrace_core.net.sockets import connect
-from headrace_core.rpc.grpc_link import COMMON_OPTIONS, ERROR_CODE_KEY, TOKEN_KEY, GrpcLink
+from headrace_core.rpc.grpc_link import COMMON_OPTIONS, ERROR_CODE_KEY, TOKEN_KEY, TRACEPARENT_KEY, GrpcLink
 from headrace_core.rpc.secret import ClusterSecret, WrongSecret
 from headrace_core.rpc.transport import Link, Request, Response, Streaming, Unary
+from headrace_core.telemetry.spans import current_traceparent
 
 _PROBE_TIMEOUT_S = 0.2
 _CHANNEL_OPTIONS = [
@@ -37,8 +38,10 @@ class GrpcTransport:
         stub: Any = self._channel(address).unary_unary(
             method.path, method.request.SerializeToString, method.response.FromString
         )
+        traceparent = current_traceparent()
+        metadata = (*self._metadata, (TRACEPARENT_KEY, traceparent)) if traceparent else self._metadata
         try:
-            response: Response = await stub(request, timeout=timeout_ms / 1000, metadata=self._metadata)
+            response: Response = await stub(request, timeout=timeout_ms / 1000, metadata=metadata)
         except aio.AioRpcError as error:
             raise _translate(error, address) from None
         return response

@@ -10,6 +10,7 @@ from headrace_core.rpc.mailbox import Mailbox
 from headrace_core.rpc.transport import MAX_MESSAGE_BYTES
 
 TOKEN_KEY = "headrace-token"
+TRACEPARENT_KEY = "traceparent"
 ERROR_CODE_KEY = "headrace-error-code"
 
 COMMON_OPTIONS = [

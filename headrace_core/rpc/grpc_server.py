@@ -11,20 +11,26 @@ from grpc import aio
 from headrace_core.errors import Refusal, Unavailable
 from headrace_core.net.addresses import split_address
 from headrace_core.net.sockets import listen
-from headrace_core.rpc.grpc_link import COMMON_OPTIONS, ERROR_CODE_KEY, TOKEN_KEY, GrpcLink
+from headrace_core.rpc.grpc_link import COMMON_OPTIONS, ERROR_CODE_KEY, TOKEN_KEY, TRACEPARENT_KEY, GrpcLink
+from headrace_core.rpc.health import add_health_and_reflection
 from headrace_core.rpc.secret import ClusterSecret
 from headrace_core.rpc.transport import Link, Routes, Streaming, Unary
 from headrace_core.tasks import race
+from headrace_core.telemetry import spans
 
 _Context = aio.ServicerContext[Any, Any]
 
 
 @asynccontextmanager
-async def serving_grpc(address: str, routes: Routes, secret: ClusterSecret) -> AsyncIterator[None]:
+async def serving_grpc(
+    address: str, routes: Routes, secret: ClusterSecret, is_ready: Callable[[], bool] = lambda: True
+) -> AsyncIterator[None]:
     """Serves for the length of the block, including routes that are added meanwhile."""
     listen(*split_address(address)).close()  # gRPC would not say why it cannot bind.
     # With `so_reuseport`, gRPC shares a port that another process holds.
-    server = aio.server(handlers=[_Dispatcher(routes, secret)], options=[*COMMON_OPTIONS, ("grpc.so_reuseport", 0)])
+    server = aio.server(options=[*COMMON_OPTIONS, ("grpc.so_reuseport", 0)])
+    add_health_and_reflection(server, routes, is_ready)
+    server.add_generic_rpc_handlers([_Dispatcher(routes, secret)])  # Last, since it turns strangers away.
     server.add_insecure_port(address)
     await server.start()
     try:
@@ -39,12 +45,12 @@ class _Dispatcher(grpc.GenericRpcHandler):
         self._secret = secret
 
     def service(self, handler_call_details: grpc.HandlerCallDetails) -> Any:
-        token = dict(handler_call_details.invocation_metadata).get(TOKEN_KEY, "")
-        if not self._secret.admits(str(token)):
+        metadata = dict(handler_call_details.invocation_metadata)
+        if not self._secret.admits(str(metadata.get(TOKEN_KEY, ""))):
             return grpc.stream_stream_rpc_method_handler(_turn_away)  # It fits any call, and reads no message.
         for unary, handle in self._routes.unary.items():
             if unary.path == handler_call_details.method:
-                return _unary_handler(unary, handle)
+                return _unary_handler(unary, handle, str(metadata.get(TRACEPARENT_KEY, "")))
         for streaming, serve in self._routes.streaming.items():
             if streaming.path == handler_call_details.method:
                 return _streaming_handler(streaming, serve)
@@ -55,9 +61,14 @@ async def _turn_away(requests: object, context: _Context) -> None:
     await context.abort(grpc.StatusCode.UNAUTHENTICATED, "the cluster secret is wrong")
 
 
-def _unary_handler(method: Unary[Any, Any], handle: Callable[[Any], Awaitable[Any]]) -> Any:
+def _unary_handler(method: Unary[Any, Any], handle: Callable[[Any], Awaitable[Any]], traceparent: str) -> Any:
+    async def handle_in_span(request: Any) -> Any:
+        name = method.path.removeprefix("/")
+        with spans.within(spans.begin(name, traceparent, {"rpc.system": "grpc"}, is_request=True)):
+            return await handle(request)
+
     async def serve(request: Any, context: _Context) -> Any:
-        return await _with_status(handle(request), context)
+        return await _with_status(handle_in_span(request) if traceparent else handle(request), context)
 
     return grpc.unary_unary_rpc_method_handler(serve, method.request.FromString, method.response.SerializeToString)
 

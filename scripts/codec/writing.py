@@ -56,7 +56,7 @@ def _value(field: Field, layout: Layout) -> list[str]:
         lines = [*(["writer.int8(1)"] if layout.nullable else []), _element(value, layout.kind)]
         null = "writer.int8(-1)"
     else:
-        return [_element(value, layout.kind)]
+        return [_element(value, "error_code" if field.name.endswith("error_code") else layout.kind)]
     return [f"if {value} is None:", f"    {null}", "else:", *indent(lines)] if layout.nullable else lines
 
 

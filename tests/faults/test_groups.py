@@ -42,6 +42,7 @@ def test_members_carry_on_after_a_time_without_any_broker(tmp_path):
                 wait_until(lambda: wire.describe("orders").partitions[0].leader_id == -1, "the fence")
                 assert list(wire.addresses()) == [1]
             cluster.restart("data-plane-1")
+            cluster.wait_until_healthy()
 
             team.flows()
         finally:

@@ -24,12 +24,12 @@ def joining(host, tmp_path):
     """The arguments of a process that joins `host`."""
 
     def arguments(roles, **overrides):
-        port = pick_ports(10)
+        port = pick_ports(11)
         settings = {
             "node.id": 7,
             "log.dirs": tmp_path,
             "internal.listener": f"127.0.0.1:{port}",
-            "listeners": f"PLAINTEXT://127.0.0.1:{port + 2}",
+            "listeners": f"PLAINTEXT://127.0.0.1:{port + 3}",
             "controller.quorum.voters": host.processes[0].setting("controller.quorum.voters"),
             "cluster.secret.file": host.directory / "secret",
         } | {key.replace("_", "."): value for key, value in overrides.items()}
@@ -72,9 +72,9 @@ def test_a_process_says_what_it_lacks(joining):
 
 
 def test_five_voters_outlive_any_two(tmp_path):
-    first = pick_ports(13)
-    addresses = {number: f"127.0.0.1:{first + 2 * number}" for number in range(5)}
-    shared = ["--set=cluster.secret=shared", f"--set=listeners=PLAINTEXT://127.0.0.1:{first + 10}-{first + 12}"]
+    first = pick_ports(18)
+    addresses = {number: f"127.0.0.1:{first + 3 * number}" for number in range(5)}
+    shared = ["--set=cluster.secret=shared", f"--set=listeners=PLAINTEXT://127.0.0.1:{first + 15}-{first + 17}"]
     shared.append("--set=controller.quorum.voters=" + ",".join(f"{key}@{value}" for key, value in addresses.items()))
     with ExitStack() as stack:
         voters = []
@@ -92,5 +92,5 @@ def test_five_voters_outlive_any_two(tmp_path):
         for voter in voters[3:]:
             voter.kill()
 
-        with Wire(f"127.0.0.1:{first + 10}") as wire:
+        with Wire(f"127.0.0.1:{first + 15}") as wire:
             assert error_of(wire.create("orders")) == "NONE"

@@ -65,6 +65,6 @@ class AddOffsetsToTxnResponse(Response):
     def write(self, writer: Writer, version: int) -> None:
         flexible = version >= FLEXIBLE_FROM
         writer.int32(self.throttle_time_ms)
-        writer.int16(self.error_code)
+        writer.error_code(self.error_code)
         if flexible:
             writer.unsigned_varint(0)

@@ -138,7 +138,7 @@ class AddPartitionsToTxnPartitionResult(Struct):
     def write(self, writer: Writer, version: int) -> None:
         flexible = version >= FLEXIBLE_FROM
         writer.int32(self.partition_index)
-        writer.int16(self.partition_error_code)
+        writer.error_code(self.partition_error_code)
         if flexible:
             writer.unsigned_varint(0)
 
@@ -224,7 +224,7 @@ class AddPartitionsToTxnResponse(Response):
             for results_by_topic_v3_and_below_item in self.results_by_topic_v3_and_below:
                 results_by_topic_v3_and_below_item.write(writer, version)
         if version >= 4:
-            writer.int16(self.error_code)
+            writer.error_code(self.error_code)
             writer.length(len(self.results_by_transaction), flexible)
             for results_by_transaction_item in self.results_by_transaction:
                 results_by_transaction_item.write(writer, version)

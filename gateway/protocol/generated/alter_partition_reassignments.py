@@ -113,7 +113,7 @@ class ReassignablePartitionResponse(Struct):
     def write(self, writer: Writer, version: int) -> None:
         flexible = version >= FLEXIBLE_FROM
         writer.int32(self.partition_index)
-        writer.int16(self.error_code)
+        writer.error_code(self.error_code)
         writer.string(self.error_message, flexible)
         if flexible:
             writer.unsigned_varint(0)
@@ -175,7 +175,7 @@ class AlterPartitionReassignmentsResponse(Response):
         writer.int32(self.throttle_time_ms)
         if version >= 1:
             writer.boolean(self.allow_replication_factor_change)
-        writer.int16(self.error_code)
+        writer.error_code(self.error_code)
         writer.string(self.error_message, flexible)
         writer.length(len(self.responses), flexible)
         for responses_item in self.responses:

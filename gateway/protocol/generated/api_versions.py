@@ -148,7 +148,7 @@ class ApiVersionsResponse(Response):
 
     def write(self, writer: Writer, version: int) -> None:
         flexible = version >= FLEXIBLE_FROM
-        writer.int16(self.error_code)
+        writer.error_code(self.error_code)
         writer.length(len(self.api_keys), flexible)
         for api_keys_item in self.api_keys:
             api_keys_item.write(writer, version)

@@ -188,7 +188,7 @@ class DescribedGroup(Struct):
 
     def write(self, writer: Writer, version: int) -> None:
         flexible = version >= FLEXIBLE_FROM
-        writer.int16(self.error_code)
+        writer.error_code(self.error_code)
         writer.string(self.error_message, flexible)
         writer.string(self.group_id, flexible)
         writer.string(self.group_state, flexible)

@@ -184,7 +184,7 @@ class ConsumerGroupHeartbeatResponse(Response):
     def write(self, writer: Writer, version: int) -> None:
         flexible = version >= FLEXIBLE_FROM
         writer.int32(self.throttle_time_ms)
-        writer.int16(self.error_code)
+        writer.error_code(self.error_code)
         writer.string(self.error_message, flexible)
         writer.string(self.member_id, flexible)
         writer.int32(self.member_epoch)

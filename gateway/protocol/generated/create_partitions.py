@@ -113,7 +113,7 @@ class CreatePartitionsTopicResult(Struct):
     def write(self, writer: Writer, version: int) -> None:
         flexible = version >= FLEXIBLE_FROM
         writer.string(self.name, flexible)
-        writer.int16(self.error_code)
+        writer.error_code(self.error_code)
         writer.string(self.error_message, flexible)
         if flexible:
             writer.unsigned_varint(0)

@@ -198,7 +198,7 @@ class CreatableTopicResult(Struct):
         writer.string(self.name, flexible)
         if version >= 7:
             writer.uuid(self.topic_id)
-        writer.int16(self.error_code)
+        writer.error_code(self.error_code)
         writer.string(self.error_message, flexible)
         if version >= 5:
             writer.int32(self.num_partitions)
@@ -214,7 +214,7 @@ class CreatableTopicResult(Struct):
             writer.unsigned_varint(1 if has_topic_config_error_code else 0)
             if has_topic_config_error_code:
                 start = writer.begin_tagged_field(0)
-                writer.int16(self.topic_config_error_code)
+                writer.error_code(self.topic_config_error_code)
                 writer.end_tagged_field(start)
 
 

@@ -53,7 +53,7 @@ class DeletableGroupResult(Struct):
     def write(self, writer: Writer, version: int) -> None:
         flexible = version >= FLEXIBLE_FROM
         writer.string(self.group_id, flexible)
-        writer.int16(self.error_code)
+        writer.error_code(self.error_code)
         if flexible:
             writer.unsigned_varint(0)
 

@@ -96,7 +96,7 @@ class DeletableTopicResult(Struct):
         if version >= 6:
             writer.string(self.name, flexible)
             writer.uuid(self.topic_id)
-        writer.int16(self.error_code)
+        writer.error_code(self.error_code)
         if version >= 5:
             writer.string(self.error_message, flexible)
         if flexible:

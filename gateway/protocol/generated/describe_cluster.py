@@ -118,7 +118,7 @@ class DescribeClusterResponse(Response):
     def write(self, writer: Writer, version: int) -> None:
         flexible = version >= FLEXIBLE_FROM
         writer.int32(self.throttle_time_ms)
-        writer.int16(self.error_code)
+        writer.error_code(self.error_code)
         writer.string(self.error_message, flexible)
         if version >= 1:
             writer.int8(self.endpoint_type)

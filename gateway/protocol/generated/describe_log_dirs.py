@@ -144,7 +144,7 @@ class DescribeLogDirsResult(Struct):
 
     def write(self, writer: Writer, version: int) -> None:
         flexible = version >= FLEXIBLE_FROM
-        writer.int16(self.error_code)
+        writer.error_code(self.error_code)
         writer.string(self.log_dir, flexible)
         writer.length(len(self.topics), flexible)
         for topics_item in self.topics:
@@ -180,7 +180,7 @@ class DescribeLogDirsResponse(Response):
         flexible = version >= FLEXIBLE_FROM
         writer.int32(self.throttle_time_ms)
         if version >= 3:
-            writer.int16(self.error_code)
+            writer.error_code(self.error_code)
         writer.length(len(self.results), flexible)
         for results_item in self.results:
             results_item.write(writer, version)

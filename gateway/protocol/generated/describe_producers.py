@@ -122,7 +122,7 @@ class PartitionResponse(Struct):
     def write(self, writer: Writer, version: int) -> None:
         flexible = version >= FLEXIBLE_FROM
         writer.int32(self.partition_index)
-        writer.int16(self.error_code)
+        writer.error_code(self.error_code)
         writer.string(self.error_message, flexible)
         writer.length(len(self.active_producers), flexible)
         for active_producers_item in self.active_producers:

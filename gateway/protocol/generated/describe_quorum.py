@@ -159,7 +159,7 @@ class ResponsePartitionData(Struct):
     def write(self, writer: Writer, version: int) -> None:
         flexible = version >= FLEXIBLE_FROM
         writer.int32(self.partition_index)
-        writer.int16(self.error_code)
+        writer.error_code(self.error_code)
         if version >= 2:
             writer.string(self.error_message, flexible)
         writer.int32(self.leader_id)
@@ -267,7 +267,7 @@ class DescribeQuorumResponse(Response):
 
     def write(self, writer: Writer, version: int) -> None:
         flexible = version >= FLEXIBLE_FROM
-        writer.int16(self.error_code)
+        writer.error_code(self.error_code)
         if version >= 2:
             writer.string(self.error_message, flexible)
         writer.length(len(self.topics), flexible)

@@ -129,7 +129,7 @@ class DescribeTopicPartitionsResponsePartition(Struct):
 
     def write(self, writer: Writer, version: int) -> None:
         flexible = version >= FLEXIBLE_FROM
-        writer.int16(self.error_code)
+        writer.error_code(self.error_code)
         writer.int32(self.partition_index)
         writer.int32(self.leader_id)
         writer.int32(self.leader_epoch)
@@ -188,7 +188,7 @@ class DescribeTopicPartitionsResponseTopic(Struct):
 
     def write(self, writer: Writer, version: int) -> None:
         flexible = version >= FLEXIBLE_FROM
-        writer.int16(self.error_code)
+        writer.error_code(self.error_code)
         writer.string(self.name, flexible)
         writer.uuid(self.topic_id)
         writer.boolean(self.is_internal)

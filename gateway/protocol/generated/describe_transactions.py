@@ -96,7 +96,7 @@ class TransactionState(Struct):
 
     def write(self, writer: Writer, version: int) -> None:
         flexible = version >= FLEXIBLE_FROM
-        writer.int16(self.error_code)
+        writer.error_code(self.error_code)
         writer.string(self.transactional_id, flexible)
         writer.string(self.transaction_state, flexible)
         writer.int32(self.transaction_timeout_ms)

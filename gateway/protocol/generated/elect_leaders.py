@@ -88,7 +88,7 @@ class PartitionResult(Struct):
     def write(self, writer: Writer, version: int) -> None:
         flexible = version >= FLEXIBLE_FROM
         writer.int32(self.partition_id)
-        writer.int16(self.error_code)
+        writer.error_code(self.error_code)
         writer.string(self.error_message, flexible)
         if flexible:
             writer.unsigned_varint(0)
@@ -139,7 +139,7 @@ class ElectLeadersResponse(Response):
         flexible = version >= FLEXIBLE_FROM
         writer.int32(self.throttle_time_ms)
         if version >= 1:
-            writer.int16(self.error_code)
+            writer.error_code(self.error_code)
         writer.length(len(self.replica_election_results), flexible)
         for replica_election_results_item in self.replica_election_results:
             replica_election_results_item.write(writer, version)

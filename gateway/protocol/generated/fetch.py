@@ -359,7 +359,7 @@ class PartitionData(Struct):
     def write(self, writer: Writer, version: int) -> None:
         flexible = version >= FLEXIBLE_FROM
         writer.int32(self.partition_index)
-        writer.int16(self.error_code)
+        writer.error_code(self.error_code)
         writer.int64(self.high_watermark)
         writer.int64(self.last_stable_offset)
         if version >= 5:
@@ -479,7 +479,7 @@ class FetchResponse(Response):
         flexible = version >= FLEXIBLE_FROM
         writer.int32(self.throttle_time_ms)
         if version >= 7:
-            writer.int16(self.error_code)
+            writer.error_code(self.error_code)
             writer.int32(self.session_id)
         writer.length(len(self.responses), flexible)
         for responses_item in self.responses:

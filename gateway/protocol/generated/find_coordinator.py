@@ -72,7 +72,7 @@ class Coordinator(Struct):
         writer.int32(self.node_id)
         writer.string(self.host, flexible)
         writer.int32(self.port)
-        writer.int16(self.error_code)
+        writer.error_code(self.error_code)
         writer.string(self.error_message, flexible)
         if flexible:
             writer.unsigned_varint(0)
@@ -117,7 +117,7 @@ class FindCoordinatorResponse(Response):
         if version >= 1:
             writer.int32(self.throttle_time_ms)
         if version <= 3:
-            writer.int16(self.error_code)
+            writer.error_code(self.error_code)
         if version >= 4:
             writer.length(len(self.coordinators), flexible)
             for coordinators_item in self.coordinators:

@@ -66,6 +66,6 @@ class HeartbeatResponse(Response):
         flexible = version >= FLEXIBLE_FROM
         if version >= 1:
             writer.int32(self.throttle_time_ms)
-        writer.int16(self.error_code)
+        writer.error_code(self.error_code)
         if flexible:
             writer.unsigned_varint(0)

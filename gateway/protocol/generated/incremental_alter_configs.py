@@ -115,7 +115,7 @@ class AlterConfigsResourceResponse(Struct):
 
     def write(self, writer: Writer, version: int) -> None:
         flexible = version >= FLEXIBLE_FROM
-        writer.int16(self.error_code)
+        writer.error_code(self.error_code)
         writer.string(self.error_message, flexible)
         writer.int8(self.resource_type)
         writer.string(self.resource_name, flexible)

@@ -93,7 +93,7 @@ class InitProducerIdResponse(Response):
     def write(self, writer: Writer, version: int) -> None:
         flexible = version >= FLEXIBLE_FROM
         writer.int32(self.throttle_time_ms)
-        writer.int16(self.error_code)
+        writer.error_code(self.error_code)
         writer.int64(self.producer_id)
         writer.int16(self.producer_epoch)
         if version >= 6:

@@ -161,7 +161,7 @@ class JoinGroupResponse(Response):
         flexible = version >= FLEXIBLE_FROM
         if version >= 2:
             writer.int32(self.throttle_time_ms)
-        writer.int16(self.error_code)
+        writer.error_code(self.error_code)
         writer.int32(self.generation_id)
         if version >= 7:
             writer.string(self.protocol_type, flexible)

@@ -92,7 +92,7 @@ class MemberResponse(Struct):
         flexible = version >= FLEXIBLE_FROM
         writer.string(self.member_id, flexible)
         writer.string(self.group_instance_id, flexible)
-        writer.int16(self.error_code)
+        writer.error_code(self.error_code)
         if flexible:
             writer.unsigned_varint(0)
 
@@ -119,7 +119,7 @@ class LeaveGroupResponse(Response):
         flexible = version >= FLEXIBLE_FROM
         if version >= 1:
             writer.int32(self.throttle_time_ms)
-        writer.int16(self.error_code)
+        writer.error_code(self.error_code)
         if version >= 3:
             writer.length(len(self.members), flexible)
             for members_item in self.members:

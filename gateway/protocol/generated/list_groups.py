@@ -95,7 +95,7 @@ class ListGroupsResponse(Response):
         flexible = version >= FLEXIBLE_FROM
         if version >= 1:
             writer.int32(self.throttle_time_ms)
-        writer.int16(self.error_code)
+        writer.error_code(self.error_code)
         writer.length(len(self.groups), flexible)
         for groups_item in self.groups:
             groups_item.write(writer, version)

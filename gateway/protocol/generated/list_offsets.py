@@ -121,7 +121,7 @@ class ListOffsetsPartitionResponse(Struct):
     def write(self, writer: Writer, version: int) -> None:
         flexible = version >= FLEXIBLE_FROM
         writer.int32(self.partition_index)
-        writer.int16(self.error_code)
+        writer.error_code(self.error_code)
         writer.int64(self.timestamp)
         writer.int64(self.offset)
         if version >= 4:

@@ -146,7 +146,7 @@ class ListPartitionReassignmentsResponse(Response):
     def write(self, writer: Writer, version: int) -> None:
         flexible = version >= FLEXIBLE_FROM
         writer.int32(self.throttle_time_ms)
-        writer.int16(self.error_code)
+        writer.error_code(self.error_code)
         writer.string(self.error_message, flexible)
         writer.length(len(self.topics), flexible)
         for topics_item in self.topics:

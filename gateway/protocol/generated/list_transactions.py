@@ -103,7 +103,7 @@ class ListTransactionsResponse(Response):
     def write(self, writer: Writer, version: int) -> None:
         flexible = version >= FLEXIBLE_FROM
         writer.int32(self.throttle_time_ms)
-        writer.int16(self.error_code)
+        writer.error_code(self.error_code)
         writer.length(len(self.unknown_state_filters), flexible)
         for unknown_state_filters_item in self.unknown_state_filters:
             writer.string(unknown_state_filters_item, flexible)

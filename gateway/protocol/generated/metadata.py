@@ -143,7 +143,7 @@ class MetadataResponsePartition(Struct):
 
     def write(self, writer: Writer, version: int) -> None:
         flexible = version >= FLEXIBLE_FROM
-        writer.int16(self.error_code)
+        writer.error_code(self.error_code)
         writer.int32(self.partition_index)
         writer.int32(self.leader_id)
         if version >= 7:
@@ -192,7 +192,7 @@ class MetadataResponseTopic(Struct):
 
     def write(self, writer: Writer, version: int) -> None:
         flexible = version >= FLEXIBLE_FROM
-        writer.int16(self.error_code)
+        writer.error_code(self.error_code)
         if version <= 11:
             writer.string(self.name or "", flexible)
         if version >= 12:
@@ -261,6 +261,6 @@ class MetadataResponse(Response):
         if 8 <= version <= 10:
             writer.int32(self.cluster_authorized_operations)
         if version >= 13:
-            writer.int16(self.error_code)
+            writer.error_code(self.error_code)
         if flexible:
             writer.unsigned_varint(0)

@@ -105,7 +105,7 @@ class OffsetDeleteResponsePartition(Struct):
     def write(self, writer: Writer, version: int) -> None:
         flexible = version >= FLEXIBLE_FROM
         writer.int32(self.partition_index)
-        writer.int16(self.error_code)
+        writer.error_code(self.error_code)
         if flexible:
             writer.unsigned_varint(0)
 
@@ -153,7 +153,7 @@ class OffsetDeleteResponse(Response):
 
     def write(self, writer: Writer, version: int) -> None:
         flexible = version >= FLEXIBLE_FROM
-        writer.int16(self.error_code)
+        writer.error_code(self.error_code)
         writer.int32(self.throttle_time_ms)
         writer.length(len(self.topics), flexible)
         for topics_item in self.topics:

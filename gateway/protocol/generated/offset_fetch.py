@@ -176,7 +176,7 @@ class OffsetFetchResponsePartition(Struct):
         if version >= 5:
             writer.int32(self.committed_leader_epoch)
         writer.string(self.metadata, flexible)
-        writer.int16(self.error_code)
+        writer.error_code(self.error_code)
         if flexible:
             writer.unsigned_varint(0)
 
@@ -235,7 +235,7 @@ class OffsetFetchResponsePartitions(Struct):
         writer.int64(self.committed_offset)
         writer.int32(self.committed_leader_epoch)
         writer.string(self.metadata, flexible)
-        writer.int16(self.error_code)
+        writer.error_code(self.error_code)
         if flexible:
             writer.unsigned_varint(0)
 
@@ -289,7 +289,7 @@ class OffsetFetchResponseGroup(Struct):
         writer.length(len(self.topics), flexible)
         for topics_item in self.topics:
             topics_item.write(writer, version)
-        writer.int16(self.error_code)
+        writer.error_code(self.error_code)
         if flexible:
             writer.unsigned_varint(0)
 
@@ -327,6 +327,6 @@ class OffsetFetchResponse(Response):
             for groups_item in self.groups:
                 groups_item.write(writer, version)
         if 2 <= version <= 7:
-            writer.int16(self.error_code)
+            writer.error_code(self.error_code)
         if flexible:
             writer.unsigned_varint(0)

@@ -112,7 +112,7 @@ class EpochEndOffset(Struct):
 
     def write(self, writer: Writer, version: int) -> None:
         flexible = version >= FLEXIBLE_FROM
-        writer.int16(self.error_code)
+        writer.error_code(self.error_code)
         writer.int32(self.partition)
         writer.int32(self.leader_epoch)
         writer.int64(self.end_offset)

@@ -179,7 +179,7 @@ class PartitionProduceResponse(Struct):
     def write(self, writer: Writer, version: int) -> None:
         flexible = version >= FLEXIBLE_FROM
         writer.int32(self.index)
-        writer.int16(self.error_code)
+        writer.error_code(self.error_code)
         writer.int64(self.base_offset)
         writer.int64(self.log_append_time_ms)
         if version >= 5:

@@ -122,7 +122,7 @@ class SyncGroupResponse(Response):
         flexible = version >= FLEXIBLE_FROM
         if version >= 1:
             writer.int32(self.throttle_time_ms)
-        writer.int16(self.error_code)
+        writer.error_code(self.error_code)
         if version >= 5:
             writer.string(self.protocol_type, flexible)
             writer.string(self.protocol_name, flexible)

@@ -15,7 +15,7 @@ from kio.serial import entity_reader, entity_writer
 from kio.static.constants import EntityType
 
 from gateway.protocol.header import read_request_header
-from gateway.protocol.message import Struct, encode_response
+from gateway.protocol.message import Struct, write_response
 from gateway.protocol.reader import Reader
 from headrace_core.buffers import Slice, join_chunks
 from scripts.generate_codec import APIS
@@ -216,6 +216,6 @@ def check_request(api, version, request):
 
 
 def check_response(api, version, response):
-    chunks = encode_response(-5, to_ours(api, response), version)
+    chunks = write_response(-5, to_ours(api, response), version).frame()
 
     assert kio_response(type(response), chunks) == (-5, response)

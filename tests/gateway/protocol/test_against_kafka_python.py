@@ -3,7 +3,7 @@ from kafka.protocol import consumer, producer
 from kafka.protocol import metadata as cluster
 
 from gateway.protocol.generated import api_versions, fetch, metadata
-from gateway.protocol.message import encode_response
+from gateway.protocol.message import write_response
 from headrace_core.buffers import join_chunks
 from tests.gateway.protocol.oracle import read_request
 
@@ -16,7 +16,7 @@ def read(api, request):
 
 
 def decode(their_class, response, version):
-    frame = join_chunks(encode_response(11, response, version))
+    frame = join_chunks(write_response(11, response, version).frame())
     return their_class.decode(frame, version=version, header=True, framed=True)
 
 

@@ -3,7 +3,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from kio.schema.index import schema_name_map
 
-from gateway.protocol.message import encode_response
+from gateway.protocol.message import write_response
 from scripts.generate_codec import APIS
 from tests.gateway.protocol.oracle import (
     API_VERSIONS,
@@ -47,7 +47,7 @@ def test_a_response_built_for_the_newest_version_is_valid_in_every_version(api):
     response = to_ours(api, full_message(response_schema(api, codec(api).VERSIONS[-1])))
 
     for version in codec(api).VERSIONS:
-        correlation_id, _ = kio_response(response_schema(api, version), encode_response(3, response, version))
+        correlation_id, _ = kio_response(response_schema(api, version), write_response(3, response, version).frame())
         assert correlation_id == 3
 
 

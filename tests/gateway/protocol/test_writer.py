@@ -1,7 +1,7 @@
 import pytest
 
 from gateway.protocol.generated import api_versions, create_topics, fetch, metadata, produce
-from gateway.protocol.message import encode_response
+from gateway.protocol.message import write_response
 from gateway.protocol.writer import Writer
 from headrace_core.buffers import FileRange, join_chunks
 from headrace_core.disk import LocalDisk
@@ -14,7 +14,7 @@ def fetch_response(*records):
 
 
 def seen_by_kio(api, response, version):
-    return kio_response(response_schema(api, version), encode_response(1, response, version))[1]
+    return kio_response(response_schema(api, version), write_response(1, response, version).frame())[1]
 
 
 @pytest.mark.parametrize("version", [4, 18])
@@ -22,7 +22,7 @@ def test_records_pass_by_reference_with_one_buffer_between_them(version, tmp_pat
     (tmp_path / "segment").write_bytes(b"..on disk..")
     records = [FileRange(LocalDisk().open(tmp_path / "segment"), 2, 7), memoryview(b"viewed"), b"held" * 100]
 
-    chunks = encode_response(1, fetch_response(*records), version)
+    chunks = write_response(1, fetch_response(*records), version).frame()
 
     assert [id(chunk) for chunk in chunks[1::2]] == [id(each) for each in records]
     assert all(len(chunk) > 0 for chunk in chunks)
@@ -33,7 +33,7 @@ def test_records_pass_by_reference_with_one_buffer_between_them(version, tmp_pat
 def test_a_response_without_record_bytes_is_one_chunk():
     response = fetch_response(*[b"", None] * 500)
 
-    assert len(encode_response(1, response, 18)) == 1
+    assert len(write_response(1, response, 18).frame()) == 1
     assert [each.records for each in seen_by_kio("fetch", response, 18).responses[0].partitions] == [b"", None] * 500
 
 
@@ -41,7 +41,7 @@ def test_a_frame_too_large_for_its_size_prefix_is_not_built(tmp_path):
     gibibyte = FileRange(LocalDisk().open(tmp_path / "segment", create=True), 0, 2**30)
 
     with pytest.raises(OverflowError, match="size prefix"):
-        encode_response(1, fetch_response(gibibyte, gibibyte), 18)
+        write_response(1, fetch_response(gibibyte, gibibyte), 18).frame()
 
 
 @pytest.mark.parametrize("version", [4, 7])
@@ -99,6 +99,6 @@ def test_a_tagged_field_may_outgrow_a_one_byte_size():
 
 
 def test_the_api_versions_header_has_no_tagged_fields_and_defaults_take_no_tags():
-    frame = join_chunks(encode_response(7, api_versions.ApiVersionsResponse(error_code=35), 4))
+    frame = join_chunks(write_response(7, api_versions.ApiVersionsResponse(error_code=35), 4).frame())
 
     assert frame == bytes.fromhex("0000000c 00000007 0023 01 00000000 00")

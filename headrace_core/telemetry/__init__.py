@@ -1,0 +1,1 @@
+"""Spans, metrics and logs. Services use `spans`, `metrics` and `distribution`; only a process loads the SDK."""
