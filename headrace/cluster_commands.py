@@ -1,4 +1,4 @@
-"""`headrace cluster`: its arguments. `cluster_reports` and `cluster_changes` do the work."""
+"""`headrace cluster`: its arguments. `cluster_reports`, `cluster_changes` and `cluster_versions` do the work."""
 
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 _INT32_MAX = 2**31 - 1
 
-app = typer.Typer(help="Inspect a cluster, and move its replicas and leaders.", no_args_is_help=True)
+app = typer.Typer(help="Inspect a cluster, move its replicas and leaders, and upgrade it.", no_args_is_help=True)
 
 Partitions = Annotated[
     list[int] | None, typer.Option("--partition", min=0, max=_INT32_MAX, help="Only this one. Repeatable.")
@@ -115,6 +115,29 @@ def elect(
     run_as_operator(
         partial(cluster_changes.elect, selection=selection, unclean=unclean), directory, config, assignments
     )
+
+
+@app.command()
+def version(directory: Directory = None, config: ConfigFile = None, assignments: Assignments = None) -> None:
+    """Show the cluster version, and the versions that each process supports."""
+    from headrace.cluster_versions import print_versions
+
+    run_as_operator(print_versions, directory, config, assignments)
+
+
+@app.command()
+def finalize(
+    version: Annotated[
+        int | None, typer.Argument(min=1, max=_INT32_MAX, help="The cluster version.", show_default="the newest")
+    ] = None,
+    directory: Directory = None,
+    config: ConfigFile = None,
+    assignments: Assignments = None,
+) -> None:
+    """Raise the cluster version once every process has been upgraded. There is no way back."""
+    from headrace import cluster_versions
+
+    run_as_operator(partial(cluster_versions.finalize, version=version), directory, config, assignments)
 
 
 def run_as_operator(

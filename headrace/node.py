@@ -19,6 +19,7 @@ from headrace_core.environment import Environment
 from headrace_core.generated.metadata_pb2 import Registration
 from headrace_core.membership import Membership
 from headrace_core.metadata.snapshots import advertised
+from headrace_core.metadata.versions import encode_range
 from headrace_core.metadata.view import MetadataView
 from headrace_core.net.inbox import Buffers
 from headrace_core.roles import ROLES_WITH_A_DIRECTORY, Role
@@ -41,7 +42,7 @@ class Node:
         self, roles: Set[Role], settings: Settings, environment: Environment, transport: Transport, routes: Routes
     ) -> None:
         self.ready = asyncio.Event()
-        self.view = MetadataView()
+        self.view = MetadataView(settings.cluster_versions)
         self.roles = roles
         self._settings = settings
         self._environment = environment
@@ -164,4 +165,5 @@ class Node:
             address=settings.address,
             rack=settings.broker_rack,
             listeners=map(advertised, settings.client_listeners if Role.GATEWAY in self.roles else []),
+            versions=encode_range(settings.cluster_versions),
         )

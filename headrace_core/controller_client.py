@@ -1,13 +1,17 @@
 """Calls to whichever controller leads the quorum."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from headrace_core.errors import ErrorCode, Refusal, Unavailable
+from headrace_core.generated.controller_pb2 import DescribeVersionsRequest
+from headrace_core.metadata.versions import decode_range
+from headrace_core.rpc.methods import DESCRIBE_VERSIONS
 from headrace_core.rpc.transport import Request, Response, Transport, Unary
 
 PAUSE_BETWEEN_ROUNDS_S = 0.05
 _ATTEMPT_TIMEOUT_MS = 2000
+_SURVEY_TIMEOUT_MS = 1000  # A leader asks its voters within one attempt of its own caller.
 
 
 class ControllerClient:
@@ -59,3 +63,16 @@ class ControllerClient:
                 self.prefer(address)
                 return response
         raise Unavailable("the quorum has no leader within reach")
+
+
+async def ask_for_versions(transport: Transport, voters: Mapping[int, str]) -> dict[int, range | None]:
+    """What each voter supports. None if it is down, or of the first release, which does not know the call."""
+
+    async def ask(address: str) -> range | None:
+        try:
+            response = await transport.call(address, DESCRIBE_VERSIONS, DescribeVersionsRequest(), _SURVEY_TIMEOUT_MS)
+        except Unavailable:
+            return None
+        return decode_range(response.supported)
+
+    return dict(zip(voters, await asyncio.gather(*map(ask, voters.values())), strict=True))

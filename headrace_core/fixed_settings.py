@@ -8,6 +8,7 @@ from pydantic import AfterValidator, Field, SecretStr, model_validator
 
 from headrace_core.dotted import INT32_MAX, INT64_MAX, DottedModel
 from headrace_core.listeners import Listener, advertise, parse_listeners
+from headrace_core.metadata.versions import SUPPORTED
 from headrace_core.net.addresses import WILDCARD_HOSTS, join_address, split_address
 
 MAX_PARTITIONS_PER_REQUEST = 10_000
@@ -88,6 +89,10 @@ class FixedSettings(DottedModel):
     cluster_brokers: _Positive = Field(
         default_factory=_count_voters,
         description="How many brokers the cluster is meant to have. By default, as many as there are voters.",
+    )
+    cluster_version_max: Annotated[int, Field(ge=SUPPORTED[0], le=SUPPORTED[-1])] = Field(
+        SUPPORTED[-1],
+        description="The newest [cluster version](upgrades.md) that the process supports. A new cluster starts there.",
     )
     cluster_secret: SecretStr = Field(SecretStr(""), description="What the processes of a cluster prove to each other.")
     cluster_secret_file: str = Field("", description="A file that holds `cluster.secret`.")
@@ -220,6 +225,11 @@ class FixedSettings(DottedModel):
     def monitoring_address(self) -> str:
         host, port = split_address(self.internal_listener)
         return self.monitoring_listener or join_address(host, port + 2)
+
+    @property
+    def cluster_versions(self) -> range:
+        """Those that this process supports."""
+        return range(SUPPORTED[0], self.cluster_version_max + 1)
 
     @property
     def voters(self) -> dict[int, str]:

@@ -3,7 +3,8 @@
 import asyncio
 import logging
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from headrace_core.environment import Environment
@@ -11,6 +12,7 @@ from headrace_core.generated.metadata_pb2 import Envelope, MetadataRecord, Seale
 from headrace_core.generated.raft_pb2 import RaftMessage
 from headrace_core.metadata.entries import apply_entry, seal, unseal
 from headrace_core.metadata.snapshots import group_by_size, snapshot_parts
+from headrace_core.settings import Settings
 from metadata_quorum.checkpoint import load_checkpoint, save_checkpoint
 from metadata_quorum.raft import RaftNode
 
@@ -24,20 +26,20 @@ log = logging.getLogger(__name__)
 class MetadataLog:
     def __init__(
         self,
-        voter_id: int,
-        voter_ids: Sequence[int],
+        settings: Settings,
         directory: Path,
         environment: Environment,
         send: Callable[[int, RaftMessage], None],
     ) -> None:
         self._disk = environment.disk
         self._checkpoint_path = directory / "checkpoint"
-        self.image, self.raft_index = load_checkpoint(self._disk, self._checkpoint_path)
+        self._versions = settings.cluster_versions
+        self.image, self.raft_index = load_checkpoint(self._disk, self._checkpoint_path, self._versions[-1])
         self._bytes_since_checkpoint = 0
         self._changed = asyncio.Event()
         self.raft = RaftNode(
-            voter_id=voter_id,
-            voter_ids=voter_ids,
+            voter_id=settings.node_id,
+            voter_ids=list(settings.voters),
             directory=directory,
             environment=environment,
             applied_index=self.raft_index,
@@ -81,7 +83,7 @@ class MetadataLog:
         return bisect_left(range(self.raft_index + 1), offset, lo=1, key=offset_at)
 
     def _apply(self, raft_index: int, command: bytes) -> None:
-        self.image, _ = apply_entry(self.image, SealedEntry.FromString(command))
+        self.image, _ = apply_entry(self.image, SealedEntry.FromString(command), self._versions)
         self.raft_index = raft_index
         self._bytes_since_checkpoint += len(command) + _ENTRY_OVERHEAD_BYTES
         self._changed.set()
@@ -92,8 +94,8 @@ class MetadataLog:
         for part in snapshot_parts(image, _ENTRY_BYTES):
             snapshot.MergeFrom(part)
             await asyncio.sleep(0)
-        loop = asyncio.get_running_loop()
+        save = partial(save_checkpoint, self._disk, self._checkpoint_path, self._versions[-1], snapshot, raft_index)
         try:
-            await loop.run_in_executor(None, save_checkpoint, self._disk, self._checkpoint_path, snapshot, raft_index)
+            await asyncio.get_running_loop().run_in_executor(None, save)
         except OSError as error:  # The previous one still holds.
             log.error("Cannot save %s: %s.", self._checkpoint_path, error.strerror)

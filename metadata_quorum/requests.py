@@ -4,10 +4,12 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 from headrace_core.configs import Configs
+from headrace_core.controller_client import ask_for_versions
 from headrace_core.generated import controller_pb2 as calls
 from headrace_core.generated.metadata_pb2 import Cause
+from headrace_core.metadata.versions import check_call, encode_range
 from headrace_core.rpc import methods
-from headrace_core.rpc.transport import Request, Response, Routes, Unary
+from headrace_core.rpc.transport import Request, Response, Routes, Transport, Unary
 from headrace_core.settings import Settings
 from metadata_quorum.decider import Decider, node_caller
 from metadata_quorum.elector import Elector
@@ -17,13 +19,17 @@ from metadata_quorum.rules.isr import decide_alter_isr, decide_drop_damaged
 from metadata_quorum.rules.producer_ids import decide_allocate
 from metadata_quorum.rules.reassignments import decide_drain, decide_reassign
 from metadata_quorum.rules.topics import decide_add_partitions, decide_create, decide_delete
+from metadata_quorum.rules.versions import decide_finalize
 
 
 class Requests:
-    def __init__(self, log: MetadataLog, decider: Decider, elector: Elector, settings: Settings) -> None:
+    def __init__(
+        self, log: MetadataLog, decider: Decider, elector: Elector, transport: Transport, settings: Settings
+    ) -> None:
         self._log = log
         self._decide = decider.decide
         self._elector = elector
+        self._transport = transport
         self._settings = settings
         self._configs = Configs(settings)
 
@@ -31,6 +37,7 @@ class Requests:
         def add(method: Unary[Request, Response], handle: Callable[[Request], Awaitable[Response]]) -> None:
             async def handle_as_leader(request: Request) -> Response:
                 require_leadership()
+                check_call(method, self._log.image.cluster_version)
                 return await handle(request)
 
             routes.add_unary(method, handle_as_leader)
@@ -47,6 +54,8 @@ class Requests:
         add(methods.REASSIGN, self._reassign)
         add(methods.DRAIN, self._drain)
         add(methods.DESCRIBE_QUORUM, self._describe_quorum)
+        add(methods.FINALIZE_VERSION, self._finalize_version)
+        routes.add_unary(methods.DESCRIBE_VERSIONS, self._describe_versions)
 
     async def _latest_offset(self, request: calls.LatestOffsetRequest) -> calls.LatestOffsetResponse:
         return calls.LatestOffsetResponse(metadata_offset=self._log.image.offset)
@@ -121,3 +130,12 @@ class Requests:
             last_index, silent_s = raft.progress_of(voter_id)
             response.voters.add(id=voter_id, address=address, last_index=last_index, silent_ms=round(silent_s * 1000))
         return response
+
+    async def _describe_versions(self, request: calls.DescribeVersionsRequest) -> calls.DescribeVersionsResponse:
+        return calls.DescribeVersionsResponse(supported=encode_range(self._settings.cluster_versions))
+
+    async def _finalize_version(self, request: calls.FinalizeVersionRequest) -> calls.FinalizeVersionResponse:
+        voters = await ask_for_versions(self._transport, self._settings.voters)
+        rule = partial(decide_finalize, version=request.version, voters=voters)
+        await self._decide(rule, request.caller, Cause.CAUSE_UPGRADE)
+        return calls.FinalizeVersionResponse(metadata_offset=self._log.image.offset)

@@ -41,12 +41,10 @@ class Controller:
         self._transport = transport
         peers = {voter_id: address for voter_id, address in settings.voters.items() if voter_id != settings.node_id}
         self._peers = Peers(peers, transport, directory)
-        self._log = MetadataLog(
-            settings.node_id, list(settings.voters), directory.metadata, environment, self._peers.send
-        )
+        self._log = MetadataLog(settings, directory.metadata, environment, self._peers.send)
         self._decider = Decider(self._log, environment)
         self._elector = Elector(self._log, self._decider, transport, settings)
-        self._requests = Requests(self._log, self._decider, self._elector, settings)
+        self._requests = Requests(self._log, self._decider, self._elector, transport, settings)
         self._sessions: Sessions | None = None
         """Present from the moment that this voter has taken over as leader."""
 

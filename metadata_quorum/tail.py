@@ -1,10 +1,13 @@
 """Streams the committed log to a service, from a snapshot if it is far behind."""
 
 import asyncio
+from contextlib import suppress
 
 from headrace_core.errors import ErrorCode, Refusal, Unavailable
 from headrace_core.generated.controller_pb2 import TailRequest, TailResponse
+from headrace_core.generated.metadata_pb2 import SealedEntry
 from headrace_core.metadata.snapshots import snapshot_parts
+from headrace_core.metadata.versions import decode_range
 from headrace_core.metadata.view import TAIL_KEEPALIVE_S
 from headrace_core.rpc.transport import Link
 from headrace_core.tasks import race
@@ -17,11 +20,11 @@ _MAX_ENTRIES_BEHIND = 1000
 async def serve_tail(link: Link[TailResponse, TailRequest], log: MetadataLog) -> None:
     """A voter that knows no leader sends no keepalive, so that its readers move to one that does."""
     request, _ = await link.receive()
-    try:
+    with suppress(TimeoutError):
         async with asyncio.timeout(TAIL_KEEPALIVE_S):
             await log.until(lambda: log.image.offset >= max(request.next_offset - 1, 0))
-    except TimeoutError:
-        raise Unavailable("this voter has less of the log than its caller") from None
+    if not log.image.cluster_id:
+        raise Unavailable("this voter has no log yet")
     if request.cluster_id not in ("", log.image.cluster_id):
         raise Refusal(ErrorCode.INCONSISTENT_CLUSTER_ID, f"This is cluster {log.image.cluster_id}.")
     # The caller says nothing more, so `receive` lasts as long as it stays.
@@ -29,6 +32,12 @@ async def serve_tail(link: Link[TailResponse, TailRequest], log: MetadataLog) ->
 
 
 async def _send_from(link: Link[TailResponse, TailRequest], log: MetadataLog, request: TailRequest) -> None:
+    if log.image.cluster_version > decode_range(request.versions)[-1]:
+        # Every release stops at such an entry and says why. The first would misread a snapshot, and retry a refusal.
+        link.send(TailResponse(entries=[SealedEntry(format_version=log.image.cluster_version)]))
+        await asyncio.Event().wait()
+    if log.image.offset < request.next_offset - 1:
+        raise Unavailable("this voter has less of the log than its caller")
     far_behind = request.next_offset == 0 or log.image.offset - request.next_offset > _MAX_ENTRIES_BEHIND
     if far_behind and not request.whole_history:
         raft_index = log.raft_index + 1

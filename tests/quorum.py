@@ -6,6 +6,7 @@ from contextlib import closing
 from headrace_core.controller_client import ControllerClient
 from headrace_core.generated.controller_pb2 import LatestOffsetRequest, TailRequest
 from headrace_core.metadata.entries import unseal
+from headrace_core.metadata.versions import SUPPORTED, encode_range
 from headrace_core.rpc.grpc_client import GrpcTransport
 from headrace_core.rpc.methods import LATEST_OFFSET, TAIL
 from headrace_core.rpc.secret import ClusterSecret
@@ -27,7 +28,7 @@ async def _read_history(cluster):
         latest = await controller.call(LATEST_OFFSET, LatestOffsetRequest(), 30_000)
         entries = []
         with closing(await transport.open(controller.voters[0], TAIL)) as link:
-            link.send(TailRequest(whole_history=True))
+            link.send(TailRequest(whole_history=True, versions=encode_range(SUPPORTED)))
             while len(entries) <= latest.metadata_offset:
                 entries += (await link.receive())[0].entries
         await transport.close()

@@ -75,21 +75,27 @@ class TailRequest(_message.Message):
     CLUSTER_ID_FIELD_NUMBER: _builtins.int
     NEXT_OFFSET_FIELD_NUMBER: _builtins.int
     WHOLE_HISTORY_FIELD_NUMBER: _builtins.int
+    VERSIONS_FIELD_NUMBER: _builtins.int
     cluster_id: _builtins.str
     """Empty if the caller does not know it yet."""
     next_offset: _builtins.int
     whole_history: _builtins.bool
     """Send every entry, never a snapshot in place of many."""
+    @_builtins.property
+    def versions(self) -> _metadata_pb2.VersionRange:
+        """If the cluster's is not among them, the caller gets only an empty entry of that format version."""
+
     def __init__(
         self,
         *,
         cluster_id: _builtins.str = ...,
         next_offset: _builtins.int = ...,
         whole_history: _builtins.bool = ...,
+        versions: _metadata_pb2.VersionRange | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["versions", b"versions"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cluster_id", b"cluster_id", "next_offset", b"next_offset", "whole_history", b"whole_history"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cluster_id", b"cluster_id", "next_offset", b"next_offset", "versions", b"versions", "whole_history", b"whole_history"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1153,3 +1159,82 @@ class Voter(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Voter: _TypeAlias = Voter  # noqa: Y015
+
+@_typing.final
+class DescribeVersionsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DescribeVersionsRequest: _TypeAlias = DescribeVersionsRequest  # noqa: Y015
+
+@_typing.final
+class DescribeVersionsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SUPPORTED_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def supported(self) -> _metadata_pb2.VersionRange:
+        """Of the voter that answers."""
+
+    def __init__(
+        self,
+        *,
+        supported: _metadata_pb2.VersionRange | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["supported", b"supported"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["supported", b"supported"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DescribeVersionsResponse: _TypeAlias = DescribeVersionsResponse  # noqa: Y015
+
+@_typing.final
+class FinalizeVersionRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CALLER_FIELD_NUMBER: _builtins.int
+    VERSION_FIELD_NUMBER: _builtins.int
+    version: _builtins.int
+    @_builtins.property
+    def caller(self) -> _metadata_pb2.Caller: ...
+    def __init__(
+        self,
+        *,
+        caller: _metadata_pb2.Caller | None = ...,
+        version: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["caller", b"caller"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["caller", b"caller", "version", b"version"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FinalizeVersionRequest: _TypeAlias = FinalizeVersionRequest  # noqa: Y015
+
+@_typing.final
+class FinalizeVersionResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    METADATA_OFFSET_FIELD_NUMBER: _builtins.int
+    metadata_offset: _builtins.int
+    def __init__(
+        self,
+        *,
+        metadata_offset: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["metadata_offset", b"metadata_offset"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FinalizeVersionResponse: _TypeAlias = FinalizeVersionResponse  # noqa: Y015

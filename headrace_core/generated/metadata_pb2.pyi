@@ -51,6 +51,7 @@ class _CauseEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Cause.ValueType
     CAUSE_DRAIN: _Cause.ValueType  # 18
     CAUSE_SHARD_PLACEMENT: _Cause.ValueType  # 19
     """A shard's coordinator was gone, or had more than its share."""
+    CAUSE_UPGRADE: _Cause.ValueType  # 20
 
 class Cause(_Cause, metaclass=_CauseEnumTypeWrapper): ...
 
@@ -80,6 +81,7 @@ CAUSE_REASSIGNMENT: Cause.ValueType  # 17
 CAUSE_DRAIN: Cause.ValueType  # 18
 CAUSE_SHARD_PLACEMENT: Cause.ValueType  # 19
 """A shard's coordinator was gone, or had more than its share."""
+CAUSE_UPGRADE: Cause.ValueType  # 20
 Global___Cause: _TypeAlias = Cause  # noqa: Y015
 
 @_typing.final
@@ -93,6 +95,7 @@ class SealedEntry(_message.Message):
     FORMAT_VERSION_FIELD_NUMBER: _builtins.int
     CONTENT_FIELD_NUMBER: _builtins.int
     format_version: _builtins.int
+    """The cluster version once this entry is applied. A reader that does not support it must stop here."""
     content: _builtins.bytes
     """A `MetadataEntry`."""
     def __init__(
@@ -211,6 +214,8 @@ Global___Caller: _TypeAlias = Caller  # noqa: Y015
 
 @_typing.final
 class MetadataRecord(_message.Message):
+    """A new kind of record needs a cluster version: see `headrace_core/metadata/versions.py`."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     CLUSTER_FORMED_FIELD_NUMBER: _builtins.int
@@ -227,6 +232,7 @@ class MetadataRecord(_message.Message):
     TOPIC_CONFIGURED_FIELD_NUMBER: _builtins.int
     BROKER_CONFIGURED_FIELD_NUMBER: _builtins.int
     SHARD_ASSIGNED_FIELD_NUMBER: _builtins.int
+    VERSION_FINALIZED_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def cluster_formed(self) -> Global___ClusterFormed: ...
     @_builtins.property
@@ -255,6 +261,8 @@ class MetadataRecord(_message.Message):
     def broker_configured(self) -> Global___BrokerConfigured: ...
     @_builtins.property
     def shard_assigned(self) -> Global___ShardAssigned: ...
+    @_builtins.property
+    def version_finalized(self) -> Global___VersionFinalized: ...
     def __init__(
         self,
         *,
@@ -272,12 +280,13 @@ class MetadataRecord(_message.Message):
         topic_configured: Global___TopicConfigured | None = ...,
         broker_configured: Global___BrokerConfigured | None = ...,
         shard_assigned: Global___ShardAssigned | None = ...,
+        version_finalized: Global___VersionFinalized | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["broker_configured", b"broker_configured", "change", b"change", "cluster_formed", b"cluster_formed", "node_condition_changed", b"node_condition_changed", "node_fenced", b"node_fenced", "node_forgotten", b"node_forgotten", "node_registered", b"node_registered", "node_unfenced", b"node_unfenced", "partition_changed", b"partition_changed", "partitions_added", b"partitions_added", "producer_ids_allocated", b"producer_ids_allocated", "shard_assigned", b"shard_assigned", "topic_configured", b"topic_configured", "topic_created", b"topic_created", "topic_deleted", b"topic_deleted"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["broker_configured", b"broker_configured", "change", b"change", "cluster_formed", b"cluster_formed", "node_condition_changed", b"node_condition_changed", "node_fenced", b"node_fenced", "node_forgotten", b"node_forgotten", "node_registered", b"node_registered", "node_unfenced", b"node_unfenced", "partition_changed", b"partition_changed", "partitions_added", b"partitions_added", "producer_ids_allocated", b"producer_ids_allocated", "shard_assigned", b"shard_assigned", "topic_configured", b"topic_configured", "topic_created", b"topic_created", "topic_deleted", b"topic_deleted", "version_finalized", b"version_finalized"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["broker_configured", b"broker_configured", "change", b"change", "cluster_formed", b"cluster_formed", "node_condition_changed", b"node_condition_changed", "node_fenced", b"node_fenced", "node_forgotten", b"node_forgotten", "node_registered", b"node_registered", "node_unfenced", b"node_unfenced", "partition_changed", b"partition_changed", "partitions_added", b"partitions_added", "producer_ids_allocated", b"producer_ids_allocated", "shard_assigned", b"shard_assigned", "topic_configured", b"topic_configured", "topic_created", b"topic_created", "topic_deleted", b"topic_deleted"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["broker_configured", b"broker_configured", "change", b"change", "cluster_formed", b"cluster_formed", "node_condition_changed", b"node_condition_changed", "node_fenced", b"node_fenced", "node_forgotten", b"node_forgotten", "node_registered", b"node_registered", "node_unfenced", b"node_unfenced", "partition_changed", b"partition_changed", "partitions_added", b"partitions_added", "producer_ids_allocated", b"producer_ids_allocated", "shard_assigned", b"shard_assigned", "topic_configured", b"topic_configured", "topic_created", b"topic_created", "topic_deleted", b"topic_deleted", "version_finalized", b"version_finalized"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_change: _TypeAlias = _typing.Literal["cluster_formed", "node_registered", "node_fenced", "node_unfenced", "topic_created", "topic_deleted", "partition_changed", "producer_ids_allocated", "node_condition_changed", "node_forgotten", "partitions_added", "topic_configured", "broker_configured", "shard_assigned"]  # noqa: Y015
+    _WhichOneofReturnType_change: _TypeAlias = _typing.Literal["cluster_formed", "node_registered", "node_fenced", "node_unfenced", "topic_created", "topic_deleted", "partition_changed", "producer_ids_allocated", "node_condition_changed", "node_forgotten", "partitions_added", "topic_configured", "broker_configured", "shard_assigned", "version_finalized"]  # noqa: Y015
     _WhichOneofArgType_change: _TypeAlias = _typing.Literal["change", b"change"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_change) -> _WhichOneofReturnType_change | None: ...
 
@@ -303,6 +312,51 @@ class ClusterFormed(_message.Message):
 Global___ClusterFormed: _TypeAlias = ClusterFormed  # noqa: Y015
 
 @_typing.final
+class VersionFinalized(_message.Message):
+    """A log without this record is at version 1."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VERSION_FIELD_NUMBER: _builtins.int
+    version: _builtins.int
+    def __init__(
+        self,
+        *,
+        version: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["version", b"version"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___VersionFinalized: _TypeAlias = VersionFinalized  # noqa: Y015
+
+@_typing.final
+class VersionRange(_message.Message):
+    """The cluster versions that a process supports. An empty one means version 1 alone."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    OLDEST_FIELD_NUMBER: _builtins.int
+    NEWEST_FIELD_NUMBER: _builtins.int
+    oldest: _builtins.int
+    newest: _builtins.int
+    def __init__(
+        self,
+        *,
+        oldest: _builtins.int = ...,
+        newest: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["newest", b"newest", "oldest", b"oldest"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___VersionRange: _TypeAlias = VersionRange  # noqa: Y015
+
+@_typing.final
 class Registration(_message.Message):
     """What a process says about itself. With the role `data-plane`, its node id is a Kafka broker id."""
 
@@ -315,6 +369,7 @@ class Registration(_message.Message):
     RACK_FIELD_NUMBER: _builtins.int
     LISTENERS_FIELD_NUMBER: _builtins.int
     CLEAN_STOP_EPOCH_FIELD_NUMBER: _builtins.int
+    VERSIONS_FIELD_NUMBER: _builtins.int
     node_id: _builtins.int
     incarnation: _builtins.bytes
     """Random, and new at each start of the process."""
@@ -328,6 +383,8 @@ class Registration(_message.Message):
     def roles(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
     def listeners(self) -> _containers.RepeatedCompositeFieldContainer[Global___AdvertisedListener]: ...
+    @_builtins.property
+    def versions(self) -> Global___VersionRange: ...
     def __init__(
         self,
         *,
@@ -338,10 +395,11 @@ class Registration(_message.Message):
         rack: _builtins.str = ...,
         listeners: _abc.Iterable[Global___AdvertisedListener] | None = ...,
         clean_stop_epoch: _builtins.int | None = ...,
+        versions: Global___VersionRange | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_clean_stop_epoch", b"_clean_stop_epoch", "clean_stop_epoch", b"clean_stop_epoch"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_clean_stop_epoch", b"_clean_stop_epoch", "clean_stop_epoch", b"clean_stop_epoch", "versions", b"versions"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_clean_stop_epoch", b"_clean_stop_epoch", "address", b"address", "clean_stop_epoch", b"clean_stop_epoch", "incarnation", b"incarnation", "listeners", b"listeners", "node_id", b"node_id", "rack", b"rack", "roles", b"roles"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_clean_stop_epoch", b"_clean_stop_epoch", "address", b"address", "clean_stop_epoch", b"clean_stop_epoch", "incarnation", b"incarnation", "listeners", b"listeners", "node_id", b"node_id", "rack", b"rack", "roles", b"roles", "versions", b"versions"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__clean_stop_epoch: _TypeAlias = _typing.Literal["clean_stop_epoch"]  # noqa: Y015
     _WhichOneofArgType__clean_stop_epoch: _TypeAlias = _typing.Literal["_clean_stop_epoch", b"_clean_stop_epoch"]  # noqa: Y015

@@ -8,6 +8,7 @@ from headrace_core.errors import BrokenInvariant, invariant
 from headrace_core.generated import metadata_pb2 as records
 from headrace_core.listeners import Listener
 from headrace_core.metadata.image import Delta, MetadataImage, Node, Partition, ShardOwner, Topic
+from headrace_core.metadata.versions import decode_range, version_of_record
 
 _REMEMBERED_DELETIONS = 1000
 _SHARED_STATES = 1024  # Partitions on the same brokers change together, so even thousands have few distinct states.
@@ -74,11 +75,15 @@ class _Draft:
         self._deleted_names = image.deleted_names
         self._broker_overrides = image.broker_overrides
         self._shard_owners = image.shard_owners
+        self._cluster_version = image.cluster_version
         # A topic's partitions are copied once, however many of them change.
         self._edited_partitions: dict[bytes, list[Partition]] = {}
 
     def apply(self, record: records.MetadataRecord) -> None:
-        match record.WhichOneof("change"):
+        match kind := record.WhichOneof("change"):
+            case "version_finalized":
+                invariant(record.version_finalized.version > self._cluster_version, "the cluster version only rises")
+                self._cluster_version = record.version_finalized.version
             case "cluster_formed":
                 invariant(not self._cluster_id, "a cluster is formed once")
                 self._cluster_id = record.cluster_formed.cluster_id
@@ -111,6 +116,7 @@ class _Draft:
                 self._next_producer_id = record.producer_ids_allocated.next_id
             case _:
                 raise BrokenInvariant("the metadata log holds only records that this version knows")
+        invariant(version_of_record(kind) <= self._cluster_version, "a record waits for its cluster version")
 
     def finish(self, offset: int, entry_hash: bytes) -> MetadataImage:
         for topic_id, partitions in self._edited_partitions.items():
@@ -126,6 +132,7 @@ class _Draft:
             self._deleted_names,
             self._broker_overrides,
             self._shard_owners,
+            self._cluster_version,
         )
 
     def _register_node(self, record: records.NodeRegistered) -> None:
@@ -143,6 +150,7 @@ class _Draft:
                 slot=record.slot,
                 fenced=True,
                 draining=given.node_id in self._nodes and self._nodes[given.node_id].draining,
+                versions=decode_range(given.versions),
             )
         )
 

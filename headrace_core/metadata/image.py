@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from rpds import HashTrieMap
 
 from headrace_core.listeners import Listener
+from headrace_core.metadata.versions import FIRST
 from headrace_core.roles import Role
 
 DEFAULT_TENANT = "default"
@@ -36,6 +37,8 @@ class Node:
     stopping: bool = False
     disk_failed: bool = False
     draining: bool = False
+    versions: range = range(FIRST, FIRST + 1)
+    """The cluster versions that it supports."""
 
     @property
     def is_broker(self) -> bool:
@@ -117,6 +120,7 @@ class MetadataImage:
     broker_overrides: Mapping[int, Overrides] = field(default_factory=dict)
     """By broker id, or `ALL_BROKERS`."""
     shard_owners: Mapping[PartitionKey, ShardOwner] = field(default_factory=dict)
+    cluster_version: int = FIRST
 
     def live_brokers(self) -> list[Node]:
         """In the order of their ids."""

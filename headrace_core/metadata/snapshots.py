@@ -6,6 +6,7 @@ from headrace_core.generated import metadata_pb2 as records
 from headrace_core.listeners import Listener
 from headrace_core.metadata.changes import apply_records, partition_state
 from headrace_core.metadata.image import MetadataImage, Node, PartitionKey, ShardOwner, Topic
+from headrace_core.metadata.versions import FIRST, encode_range
 
 
 def restore(snapshot: records.Snapshot) -> MetadataImage:
@@ -32,6 +33,10 @@ def group_by_size(changes: Iterable[records.MetadataRecord], max_bytes: int) -> 
         group_bytes += size
     if group:
         yield group
+
+
+def version_finalized(version: int) -> records.MetadataRecord:
+    return records.MetadataRecord(version_finalized=records.VersionFinalized(version=version))
 
 
 def topic_created(topic: Topic) -> records.MetadataRecord:
@@ -68,6 +73,8 @@ def advertised(listener: Listener) -> records.AdvertisedListener:
 
 def _records_of(image: MetadataImage) -> Iterator[records.MetadataRecord]:
     yield records.MetadataRecord(cluster_formed=records.ClusterFormed(cluster_id=image.cluster_id))
+    if image.cluster_version > FIRST:
+        yield version_finalized(image.cluster_version)
     if image.next_producer_id > 0:
         allocated = records.ProducerIdsAllocated(next_id=image.next_producer_id)
         yield records.MetadataRecord(producer_ids_allocated=allocated)
@@ -93,6 +100,7 @@ def _node_registered(node: Node) -> records.MetadataRecord:
         address=node.address,
         rack=node.rack,
         listeners=map(advertised, node.listeners),
+        versions=encode_range(node.versions),
     )
     registered = records.NodeRegistered(registration=registration, epoch=node.epoch, slot=node.slot)
     return records.MetadataRecord(node_registered=registered)

@@ -11,6 +11,7 @@ from headrace_core.generated.metadata_pb2 import Snapshot
 from headrace_core.metadata.entries import apply_entry
 from headrace_core.metadata.image import Delta, MetadataImage, compare
 from headrace_core.metadata.snapshots import restore
+from headrace_core.metadata.versions import SUPPORTED, encode_range
 from headrace_core.rpc.methods import TAIL
 from headrace_core.rpc.secret import WrongSecret
 from headrace_core.rpc.transport import Transport
@@ -25,8 +26,9 @@ Subscriber = Callable[[MetadataImage, Delta], None]
 class MetadataView:
     """All roles of a process share one, so they never disagree. While the quorum is down it keeps its last image."""
 
-    def __init__(self) -> None:
+    def __init__(self, versions: range = SUPPORTED) -> None:
         self.image = MetadataImage()
+        self._versions = versions
         self._subscribers: list[Subscriber] = []
         self._changed = asyncio.Event()
 
@@ -59,7 +61,7 @@ class MetadataView:
     async def follow(self, transport: Transport, voters: Sequence[str]) -> None:
         """Tails one voter after another, each for as long as it stays in touch. Runs until it is cancelled.
 
-        Raises `CannotStart` if most of the voters turn this process away.
+        Raises `CannotStart` if most of the voters turn this process away, or if it lacks the cluster's version.
         """
         strangers: set[str] = set()
         for address in cycle(voters):
@@ -76,7 +78,7 @@ class MetadataView:
 
     async def _tail(self, transport: Transport, address: str) -> None:
         with closing(await transport.open(address, TAIL)) as link:
-            link.send(TailRequest(cluster_id=self.image.cluster_id, next_offset=self.image.offset + 1))
+            link.send(self._request())
             snapshot = Snapshot()
             while True:
                 async with asyncio.timeout(_TAIL_SILENCE_S):
@@ -86,4 +88,10 @@ class MetadataView:
                     image, snapshot = restore(snapshot), Snapshot()
                     self.publish(image, compare(self.image, image))
                 for entry in response.entries:
-                    self.publish(*apply_entry(self.image, entry))
+                    self.publish(*apply_entry(self.image, entry, self._versions))
+
+    def _request(self) -> TailRequest:
+        image = self.image
+        return TailRequest(
+            cluster_id=image.cluster_id, next_offset=image.offset + 1, versions=encode_range(self._versions)
+        )

@@ -27,6 +27,12 @@ DRAIN = Unary(_CONTROLLER + "Drain", controller.DrainRequest, controller.DrainRe
 DESCRIBE_QUORUM = Unary(
     _CONTROLLER + "DescribeQuorum", controller.DescribeQuorumRequest, controller.DescribeQuorumResponse
 )
+DESCRIBE_VERSIONS = Unary(
+    _CONTROLLER + "DescribeVersions", controller.DescribeVersionsRequest, controller.DescribeVersionsResponse
+)
+FINALIZE_VERSION = Unary(
+    _CONTROLLER + "FinalizeVersion", controller.FinalizeVersionRequest, controller.FinalizeVersionResponse
+)
 
 _DATA_PLANE = "/headrace.v1.DataPlaneService/"
 APPEND = Streaming(_DATA_PLANE + "Append", data_plane.AppendRequest, data_plane.AppendResponse, carries_records=True)

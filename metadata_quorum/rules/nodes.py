@@ -10,7 +10,8 @@ from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.generated import metadata_pb2 as records
 from headrace_core.generated.metadata_pb2 import MetadataRecord, Registration
 from headrace_core.metadata.image import MetadataImage, Node
-from headrace_core.metadata.snapshots import node_condition
+from headrace_core.metadata.snapshots import node_condition, version_finalized
+from headrace_core.metadata.versions import FIRST, decode_range, explain_unsupported
 from headrace_core.roles import Role
 from metadata_quorum.rules.decision import Decision
 from metadata_quorum.rules.draft import Draft
@@ -24,14 +25,18 @@ def decide_take_over(image: MetadataImage, configs: Configs, random_id: bytes) -
         draft.change_all()
         return Decision(draft.records, None)
     formed = records.ClusterFormed(cluster_id=urlsafe_b64encode(random_id).decode().rstrip("="))
-    return Decision([MetadataRecord(cluster_formed=formed)], None)
+    version = configs.own.cluster_versions[-1]
+    finalized = [version_finalized(version)] if version > FIRST else []
+    return Decision([MetadataRecord(cluster_formed=formed), *finalized], None)
 
 
 def decide_register(
     image: MetadataImage, configs: Configs, registration: Registration, held_epoch: int | None
 ) -> Decision[int]:
     """Replies with the node's epoch. An earlier incarnation must have been fenced."""
-    node_id = registration.node_id
+    node_id, supported = registration.node_id, decode_range(registration.versions)
+    if image.cluster_version not in supported:
+        raise Refusal(ErrorCode.UNSUPPORTED_VERSION, explain_unsupported(image.cluster_version, supported))
     known = image.nodes.get(node_id)
     if known is not None and known.incarnation == registration.incarnation:
         return Decision([], known.epoch)
