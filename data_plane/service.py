@@ -9,6 +9,7 @@ from data_plane.assignments import Assignments, Holdings
 from data_plane.broker import LocalBroker
 from data_plane.cleaner.service import Cleaner
 from data_plane.disk_health import DiskHealth
+from data_plane.image_copy import ImageCopies
 from data_plane.leader.feed import Feeds
 from data_plane.leader.leadership import Shared
 from data_plane.leader.oversight import keep_time, propose_changes
@@ -16,10 +17,12 @@ from data_plane.leader.throttle import Throttle
 from data_plane.log import LogStore
 from data_plane.read_stream import ReadStream
 from data_plane.replicas import Replicas
+from data_plane.restore import report_logs, set_strays_aside
 from data_plane.retention import Retention
 from data_plane.transactions.overdue import Overdue
 from data_plane.watermarks import Watermarks
 from headrace_core.configs import Configs
+from headrace_core.controller_client import ControllerClient
 from headrace_core.directory import DataDirectory
 from headrace_core.environment import Environment
 from headrace_core.generated import data_plane_pb2 as calls
@@ -67,6 +70,7 @@ class DataPlane:
             self.replicas, self._holdings.store, environment, lambda: configs.of_broker(view.image, settings.node_id)
         )
         self._overdue = Overdue(self.replicas, view, environment.now_ms)
+        self._copies = ImageCopies(directory.image_copy, environment, view)
         self._assignments: Assignments | None = None
         self._broker_epoch = -1
         self.broker = LocalBroker(self.replicas, view, self._describe)
@@ -86,10 +90,16 @@ class DataPlane:
         await self._holdings.store.recover(self._is_replicated)
         return self._holdings.watermarks.clean_stop_epoch(self._holdings.store)
 
+    async def report_to_restore(self, controller: ControllerClient) -> None:
+        """Runs until it is cancelled. Its time is between `recover` and `run`."""
+        await report_logs(self._settings, self._holdings.store, self._copies, self._view, controller)
+
     async def run(self, broker_epoch: int, services: Services) -> None:
         """Runs until it is cancelled. The image must hold this process's registration."""
         holdings, controller = self._holdings, services.controller
+        await set_strays_aside(holdings.broker_id, holdings.store, self._copies, self._view.image)
         async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._copies.keep_saved(broker_epoch))
             tasks.create_task(holdings.store.run())
             tasks.create_task(holdings.shared.disk.run())
             tasks.create_task(holdings.watermarks.keep_saved(self.replicas))
@@ -110,6 +120,7 @@ class DataPlane:
             is_durable = all(replica.log.is_durable for replica in self.replicas.by_key.values())
             is_clean = is_durable and not self._assignments.has_jobs
             await self._holdings.watermarks.save(self.replicas, self._broker_epoch if is_clean else None)
+            await self._copies.save(self._broker_epoch)
 
     def read_metrics(self) -> list[metrics.Reading]:
         readings = [

@@ -7,12 +7,11 @@ from typing import Annotated
 
 import typer
 
-from headrace import cluster_commands, group_commands, topic_commands, txn_commands
-from headrace.options import DEFAULT_DIRECTORY, Assignments, CommandFailed, ConfigFile
+from headrace import cluster_commands, group_commands, metadata_commands, topic_commands, txn_commands
+from headrace.options import DEFAULT_DIRECTORY, MAX_BROKERS, Assignments, CommandFailed, ConfigFile
 from headrace_core.errors import CannotStart
 from headrace_core.roles import ROLES_WITH_A_DIRECTORY, Role
 
-_MAX_BROKERS = 32
 _ALLOCATIONS_PER_COLLECTION = 20_000
 
 app = typer.Typer(
@@ -25,11 +24,12 @@ app.add_typer(topic_commands.app, name="topic")
 app.add_typer(group_commands.app, name="group")
 app.add_typer(txn_commands.app, name="txn")
 app.add_typer(cluster_commands.app, name="cluster")
+app.add_typer(metadata_commands.app, name="metadata")
 
 
 @app.command()
 def up(
-    brokers: Annotated[int, typer.Option(min=1, max=_MAX_BROKERS, help="How many brokers.")] = 1,
+    brokers: Annotated[int, typer.Option(min=1, max=MAX_BROKERS, help="How many brokers.")] = 1,
     separate: Annotated[bool, typer.Option("--separate", help="Give each role processes of its own.")] = False,
     directory: Annotated[Path, typer.Option("--dir", help="Where the cluster keeps its data.")] = DEFAULT_DIRECTORY,
     port: Annotated[int, typer.Option(min=0, max=65535, help="The first Kafka port; 0 picks free ones.")] = 9092,

@@ -14,7 +14,7 @@ from headrace_core.errors import Refusal, Unavailable
 from headrace_core.generated.controller_pb2 import LatestOffsetRequest
 from headrace_core.generated.data_plane_pb2 import DescribeReplicasRequest, DescribeReplicasResponse
 from headrace_core.generated.metadata_pb2 import Caller
-from headrace_core.metadata.image import DEFAULT_TENANT, MetadataImage, Node, Topic
+from headrace_core.metadata.image import DEFAULT_TENANT, INTERNAL_TENANT, MetadataImage, Node, Topic
 from headrace_core.metadata.view import MetadataView
 from headrace_core.rpc.grpc_client import GrpcTransport
 from headrace_core.rpc.methods import DESCRIBE_REPLICAS, LATEST_OFFSET
@@ -40,6 +40,11 @@ class ClusterClient:
     def image(self) -> MetadataImage:
         return self.view.image
 
+    @property
+    def voters(self) -> list[str]:
+        """Their addresses, the likeliest leader first."""
+        return self._controller.voters
+
     async def call(self, method: Unary[Request, Response], request: Request) -> Response:
         """Returns once `image` shows what was decided."""
         try:
@@ -47,7 +52,7 @@ class ClusterClient:
             if not await self.view.reach(getattr(response, "metadata_offset", -1), _TIMEOUT_MS):
                 raise Unavailable
         except Unavailable:
-            raise CommandFailed(f"No leading controller answers at {', '.join(self._controller.voters)}.") from None
+            raise CommandFailed(f"No leading controller answers at {', '.join(self.voters)}.") from None
         except Refusal as refusal:
             raise CommandFailed(refusal.message) from None
         return response
@@ -62,7 +67,9 @@ class ClusterClient:
         raise CommandFailed(reason)
 
     def topic(self, name: str) -> Topic:
-        topic = self.image.topics_by_name.get((DEFAULT_TENANT, name))
+        """An operator can name the coordinators' state topics too."""
+        by_name = self.image.topics_by_name
+        topic = by_name.get((DEFAULT_TENANT, name)) or by_name.get((INTERNAL_TENANT, name))
         if topic is None:
             raise CommandFailed(f"There is no topic {name!r}.")
         return topic
@@ -83,13 +90,17 @@ class ClusterClient:
         return described
 
 
-def with_client(settings: Settings, work: Callable[[ClusterClient], Awaitable[None]]) -> None:
+def with_client(
+    settings: Settings, work: Callable[[ClusterClient], Awaitable[None]], *, during_restore: bool = False
+) -> None:
     """Runs `work` with a current image. Raises `CommandFailed` or `CannotStart`."""
     secret = ClusterSecret(read_secret(settings))
     voters = [voter.strip().partition("@")[2] for voter in settings.controller_quorum_voters.split(",")]
 
     async def begin(client: ClusterClient) -> None:
         await client.call(LATEST_OFFSET, LatestOffsetRequest())
+        if client.image.pending_restore is not None and not during_restore:
+            raise CommandFailed("The quorum is being restored; `headrace metadata status` shows whom it waits for.")
         await work(client)
 
     async def run() -> None:

@@ -145,8 +145,11 @@ def run_as_operator(
     directory: Path | None,
     config: Path | None,
     assignments: list[str] | None,
+    *,
+    during_restore: bool = False,
 ) -> None:
     from headrace import sources
     from headrace.cluster_client import with_client
 
-    with_client(sources.validate(find_quorum(directory, sources.gather(config, assignments or []))), work)
+    settings = sources.validate(find_quorum(directory, sources.gather(config, assignments or [])))
+    with_client(settings, work, during_restore=during_restore)

@@ -116,21 +116,25 @@ class Layout(_Version):
 
 
 def load_layout(directory: Path, brokers: int, separate: bool) -> Layout:
-    """The directory's layout, or a new one. The voters of a quorum never change, so neither may the shape."""
+    """The directory's layout, or a new one. Only a restore changes the voters of a quorum, and so the shape."""
     path = directory / LAYOUT_FILE
     if not path.exists():
         return Layout(format_version=FORMAT_VERSION, brokers=brokers, separate=separate)
-    try:
-        version = _Version.model_validate_json(path.read_bytes()).format_version
-        if version != FORMAT_VERSION:
-            raise CannotStart(f"{path} has format version {version}, and this Headrace reads {FORMAT_VERSION}.")
-        layout = Layout.model_validate_json(path.read_bytes())
-    except ValidationError:
-        raise CannotStart(f"The file {path} is damaged.") from None
+    layout = read_layout(path)
     if (layout.brokers, layout.separate) != (brokers, separate):
         flags = f"--brokers {layout.brokers}{' --separate' if layout.separate else ''}"
         raise CannotStart(f"The directory {directory} holds a cluster of another shape: start it with {flags}.")
     return layout
+
+
+def read_layout(path: Path) -> Layout:
+    try:
+        version = _Version.model_validate_json(path.read_bytes()).format_version
+        if version != FORMAT_VERSION:
+            raise CannotStart(f"{path} has format version {version}, and this Headrace reads {FORMAT_VERSION}.")
+        return Layout.model_validate_json(path.read_bytes())
+    except ValidationError:
+        raise CannotStart(f"The file {path} is damaged.") from None
 
 
 def _numbered(kind: str, roles: tuple[Role, ...], first_id: int, count: int) -> list[Member]:

@@ -26,6 +26,7 @@ from headrace_core.roles import ROLES_WITH_A_DIRECTORY, Role
 from headrace_core.rpc.transport import Routes, Transport
 from headrace_core.services import Services
 from headrace_core.settings import Settings
+from headrace_core.tasks import race
 from headrace_core.telemetry.metrics import Reading
 from metadata_quorum.service import Controller
 from txn_coordinator.couriers import Courier
@@ -137,6 +138,8 @@ class Node:
         data_plane = self.data_plane
         clean_stop_epoch = None if data_plane is None else await data_plane.recover()
         tasks.create_task(self._membership.run(clean_stop_epoch))
+        if data_plane is not None:
+            await race(self._membership.until_registered(), data_plane.report_to_restore(services.controller))
         epoch = await self._membership.until_registered()
         if data_plane is not None:
             tasks.create_task(data_plane.run(epoch, services))

@@ -10,6 +10,7 @@ import typer
 
 DEFAULT_DIRECTORY = Path("headrace-data")
 CLUSTER_FILE = "cluster.json"
+MAX_BROKERS = 32
 _DEFAULT_BOOTSTRAP = "127.0.0.1:9092"
 
 Directory = Annotated[

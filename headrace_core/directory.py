@@ -12,6 +12,7 @@ from headrace_core.errors import CannotStart
 
 FORMAT_VERSION = 1
 IDENTITY_FILE = "identity.json"
+METADATA_DIRECTORY = "metadata"
 _LOCK_FILE = ".lock"
 
 
@@ -44,9 +45,10 @@ class DataDirectory:
     """Opening one checks its format and its node id. Only `claim` can check its cluster, once that is known."""
 
     def __init__(self, disk: Disk, path: Path, node_id: int) -> None:
-        self.metadata = path / "metadata"
+        self.metadata = path / METADATA_DIRECTORY
         self.logs = path / "logs"
         self.watermarks = path / "watermarks"
+        self.image_copy = path / "image"
         self.probe = path / "probe"
         self._disk = disk
         self._path = path
@@ -63,6 +65,10 @@ class DataDirectory:
             self.cluster_id = cluster_id
         elif self.cluster_id != cluster_id:
             raise self.belongs_elsewhere(cluster_id)
+
+    def disown(self) -> None:
+        self._disk.remove(self._file)
+        self.cluster_id = ""
 
     def belongs_elsewhere(self, cluster_id: str) -> CannotStart:
         return CannotStart(

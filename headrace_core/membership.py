@@ -8,7 +8,7 @@ from headrace_core.controller_client import PAUSE_BETWEEN_ROUNDS_S, ControllerCl
 from headrace_core.errors import CannotStart, ErrorCode, Refusal, Unavailable
 from headrace_core.generated.controller_pb2 import SessionRequest, SessionResponse
 from headrace_core.generated.metadata_pb2 import Registration
-from headrace_core.metadata.image import MetadataImage, Node
+from headrace_core.metadata.image import RESTORED, Delta, MetadataImage, Node
 from headrace_core.metadata.view import MetadataView
 from headrace_core.rpc.methods import SESSION
 from headrace_core.rpc.transport import Link
@@ -65,6 +65,7 @@ class Membership:
     async def run(self, clean_stop_epoch: int | None) -> None:
         """Runs until it is cancelled. Raises `CannotStart` if the controller will not have this process."""
         self._registration.MergeFrom(Registration(clean_stop_epoch=clean_stop_epoch))
+        self._view.subscribe(self._stop_if_restored)  # Before any role does, so that none acts on such an image.
         while True:
             for address in self._controller.voters:
                 try:
@@ -78,6 +79,10 @@ class Membership:
     def _own_node(self, image: MetadataImage) -> Node | None:
         node = image.nodes.get(self._registration.node_id)
         return node if node is not None and node.incarnation == self._registration.incarnation else None
+
+    def _stop_if_restored(self, image: MetadataImage, delta: Delta) -> None:
+        if (node := self._own_node(image)) is not None and image.has_voided(node.epoch):
+            raise CannotStart(RESTORED)
 
     def _is_relieved(self, image: MetadataImage) -> bool:
         node = self._own_node(image)

@@ -8,10 +8,10 @@ from functools import partial
 from pathlib import Path
 
 from headrace_core.environment import Environment
-from headrace_core.generated.metadata_pb2 import Envelope, MetadataRecord, SealedEntry, Snapshot
+from headrace_core.generated.metadata_pb2 import Envelope, MetadataRecord, SealedEntry
 from headrace_core.generated.raft_pb2 import RaftMessage
 from headrace_core.metadata.entries import apply_entry, seal, unseal
-from headrace_core.metadata.snapshots import group_by_size, snapshot_parts
+from headrace_core.metadata.snapshots import group_by_size, take_snapshot
 from headrace_core.settings import Settings
 from metadata_quorum.checkpoint import load_checkpoint, save_checkpoint
 from metadata_quorum.raft import RaftNode
@@ -82,6 +82,13 @@ class MetadataLog:
 
         return bisect_left(range(self.raft_index + 1), offset, lo=1, key=offset_at)
 
+    def hash_before(self, offset: int) -> bytes:
+        """That of the entry before `offset`, which must be applied or be the next one."""
+        if offset > self.image.offset:
+            return self.image.entry_hash
+        entries, _ = self.read(self.raft_index_of(offset), 0)
+        return unseal(entries[0]).previous_hash
+
     def _apply(self, raft_index: int, command: bytes) -> None:
         self.image, _ = apply_entry(self.image, SealedEntry.FromString(command), self._versions)
         self.raft_index = raft_index
@@ -90,10 +97,7 @@ class MetadataLog:
 
     async def _checkpoint(self) -> None:
         image, raft_index, self._bytes_since_checkpoint = self.image, self.raft_index, 0
-        snapshot = Snapshot()
-        for part in snapshot_parts(image, _ENTRY_BYTES):
-            snapshot.MergeFrom(part)
-            await asyncio.sleep(0)
+        snapshot = await take_snapshot(image)
         save = partial(save_checkpoint, self._disk, self._checkpoint_path, self._versions[-1], snapshot, raft_index)
         try:
             await asyncio.get_running_loop().run_in_executor(None, save)

@@ -11,9 +11,10 @@ from headrace_core.metadata.versions import check_call, encode_range
 from headrace_core.rpc import methods
 from headrace_core.rpc.transport import Request, Response, Routes, Transport, Unary
 from headrace_core.settings import Settings
-from metadata_quorum.decider import Decider, node_caller
+from metadata_quorum.decider import Decider, node_caller, not_controller
 from metadata_quorum.elector import Elector
 from metadata_quorum.log import MetadataLog
+from metadata_quorum.restore.service import Restorer
 from metadata_quorum.rules.configs import decide_alter_configs
 from metadata_quorum.rules.isr import decide_alter_isr, decide_drop_damaged
 from metadata_quorum.rules.producer_ids import decide_allocate
@@ -21,14 +22,23 @@ from metadata_quorum.rules.reassignments import decide_drain, decide_reassign
 from metadata_quorum.rules.topics import decide_add_partitions, decide_create, decide_delete
 from metadata_quorum.rules.versions import decide_finalize
 
+_SERVED_IN_A_RESTORE = (methods.LATEST_OFFSET, methods.DESCRIBE_QUORUM, methods.REPORT_LOGS, methods.RESUME_RESTORE)
+
 
 class Requests:
     def __init__(
-        self, log: MetadataLog, decider: Decider, elector: Elector, transport: Transport, settings: Settings
+        self,
+        log: MetadataLog,
+        decider: Decider,
+        elector: Elector,
+        restorer: Restorer,
+        transport: Transport,
+        settings: Settings,
     ) -> None:
         self._log = log
         self._decide = decider.decide
         self._elector = elector
+        self._restorer = restorer
         self._transport = transport
         self._settings = settings
         self._configs = Configs(settings)
@@ -38,6 +48,8 @@ class Requests:
             async def handle_as_leader(request: Request) -> Response:
                 require_leadership()
                 check_call(method, self._log.image.cluster_version)
+                if self._log.image.pending_restore is not None and method not in _SERVED_IN_A_RESTORE:
+                    raise not_controller()
                 return await handle(request)
 
             routes.add_unary(method, handle_as_leader)
@@ -55,6 +67,8 @@ class Requests:
         add(methods.DRAIN, self._drain)
         add(methods.DESCRIBE_QUORUM, self._describe_quorum)
         add(methods.FINALIZE_VERSION, self._finalize_version)
+        add(methods.REPORT_LOGS, self._restorer.note_report)
+        add(methods.RESUME_RESTORE, self._restorer.resume)
         routes.add_unary(methods.DESCRIBE_VERSIONS, self._describe_versions)
 
     async def _latest_offset(self, request: calls.LatestOffsetRequest) -> calls.LatestOffsetResponse:

@@ -24,6 +24,7 @@ from metadata_quorum.log import MetadataLog
 from metadata_quorum.metrics import read_quorum
 from metadata_quorum.peers import Peers
 from metadata_quorum.requests import Requests
+from metadata_quorum.restore.service import Restorer
 from metadata_quorum.rules.nodes import decide_take_over
 from metadata_quorum.rules.shards import decide_place_shards
 from metadata_quorum.sessions import Sessions
@@ -44,7 +45,8 @@ class Controller:
         self._log = MetadataLog(settings, directory.metadata, environment, self._peers.send)
         self._decider = Decider(self._log, environment)
         self._elector = Elector(self._log, self._decider, transport, settings)
-        self._requests = Requests(self._log, self._decider, self._elector, transport, settings)
+        self._restorer = Restorer(self._log, self._decider, settings)
+        self._requests = Requests(self._log, self._decider, self._elector, self._restorer, transport, settings)
         self._sessions: Sessions | None = None
         """Present from the moment that this voter has taken over as leader."""
 
@@ -98,6 +100,7 @@ class Controller:
         with spans.within(spans.begin("quorum election", "", attributes, ago_s=election_s)):
             await self._decider.decide(rule, node_caller(self._settings.node_id), Cause.CAUSE_CONTROLLER_ELECTED)
         self._sessions = Sessions(self._log, self._decider, self._transport, self._settings)
+        await self._restorer.run()
         await race(self._sessions.watch(), self._elector.run(), self._place_shards())
 
     async def _place_shards(self) -> None:

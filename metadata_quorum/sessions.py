@@ -10,7 +10,7 @@ from headrace_core.configs import Configs
 from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.generated.controller_pb2 import SessionRequest, SessionResponse
 from headrace_core.generated.metadata_pb2 import Cause, Registration
-from headrace_core.metadata.image import MetadataImage, Node
+from headrace_core.metadata.image import RESTORED, MetadataImage, Node
 from headrace_core.rpc.transport import Link, Transport
 from headrace_core.settings import Settings
 from headrace_core.tasks import race
@@ -97,6 +97,10 @@ class Sessions:
                 f"This process belongs to cluster {request.cluster_id}, but the quorum is that of {image.cluster_id}.",
             )
         held_epoch = request.epoch if request.HasField("epoch") else None
+        if held_epoch is not None and image.has_voided(held_epoch):
+            raise Refusal(ErrorCode.STALE_BROKER_EPOCH, RESTORED)
+        if image.pending_restore is not None:
+            raise not_controller()
         known = image.nodes.get(registration.node_id)
         if known is not None and held_epoch is None and _has_replaced(registration, known):
             await self._fence(known, Cause.CAUSE_NODE_STARTED, "it has started again")
@@ -132,7 +136,8 @@ class Sessions:
 
     async def _unfence(self, node: Node) -> None:
         rule = partial(decide_fence, configs=self._configs, node_id=node.id, epoch=node.epoch, fenced=False)
-        if await self._decider.decide(rule, node_caller(node.id, node.address), Cause.CAUSE_NODE_READY, node.epoch):
+        registered_at = node.epoch - self._metadata.image.epoch_base
+        if await self._decider.decide(rule, node_caller(node.id, node.address), Cause.CAUSE_NODE_READY, registered_at):
             log.info("Node %d is live, under epoch %d.", node.id, node.epoch)
 
     async def _note_condition(self, node: Node, heartbeat: SessionRequest) -> None:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from headrace_core.errors import ErrorCode, Refusal, Unavailable
 from headrace_core.generated.controller_pb2 import TailRequest, TailResponse
 from headrace_core.generated.metadata_pb2 import SealedEntry
+from headrace_core.metadata.image import RESTORED
 from headrace_core.metadata.snapshots import snapshot_parts
 from headrace_core.metadata.versions import decode_range
 from headrace_core.metadata.view import TAIL_KEEPALIVE_S
@@ -38,6 +39,8 @@ async def _send_from(link: Link[TailResponse, TailRequest], log: MetadataLog, re
         await asyncio.Event().wait()
     if log.image.offset < request.next_offset - 1:
         raise Unavailable("this voter has less of the log than its caller")
+    if request.previous_hash and request.previous_hash != log.hash_before(request.next_offset):
+        raise Refusal(ErrorCode.STALE_BROKER_EPOCH, RESTORED)
     far_behind = request.next_offset == 0 or log.image.offset - request.next_offset > _MAX_ENTRIES_BEHIND
     if far_behind and not request.whole_history:
         raft_index = log.raft_index + 1

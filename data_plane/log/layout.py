@@ -14,6 +14,8 @@ SWAP_MARK_SUFFIX = ".swap"
 DELETED_SUFFIX = ".deleted"
 SET_ASIDE_SUFFIX = ".damaged"
 """Such a segment stays for an operator, in case no other replica has its records intact."""
+STRAY_SUFFIX = ".stray"
+"""So does a log that a restored quorum does not know."""
 DIRECTORY_LEVELS = 3
 """From the root down to a partition."""
 
@@ -33,6 +35,11 @@ def partition_directory(topic: Path, topic_name: str, partition: int) -> Path:
     invariant(topic_name != "" and "/" not in topic_name and partition >= 0, "a partition's name is valid")
     suffix = f"-{partition}"
     return topic / (topic_name[: _MAX_NAME_BYTES - len(suffix)] + suffix)
+
+
+def names_in(partition: Path) -> tuple[str, str]:
+    """The tenant and the topic's name."""
+    return partition.parent.parent.name, partition.name.rpartition("-")[0]
 
 
 def segment_path(partition: Path, base_offset: int) -> Path:

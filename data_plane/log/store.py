@@ -70,6 +70,9 @@ class LogStore:
     def find(self, key: PartitionKey) -> PartitionLog | None:
         return self._topics[key[0]].logs.get(key[1]) if key[0] in self._topics else None
 
+    def by_key(self) -> dict[PartitionKey, PartitionLog]:
+        return {(topic_id, index): log for topic_id, topic in self._topics.items() for index, log in topic.logs.items()}
+
     async def recover(self, is_replicated: Callable[[PartitionKey], bool] = lambda _: False) -> None:
         loop = asyncio.get_running_loop()
         config = TopicConfig.model_validate({})  # Until `log` brings the topic's own.
@@ -121,6 +124,15 @@ class LogStore:
             renamed = topic.directory.with_name(f"{topic.directory.name}-{key[1]}{layout.DELETED_SUFFIX}")
             await log.dispose(partial(self._remove_directory, log.state.directory, renamed))
             del topic.logs[key[1]]
+
+    async def set_aside(self, key: PartitionKey) -> Path:
+        """Moves a recovered log to where no start looks for it, and returns that place."""
+        topic = self._topics[key[0]]
+        log, shelf = topic.logs[key[1]], f"{topic.directory.name}-{self._environment.now_ms()}{layout.STRAY_SUFFIX}"
+        target = topic.directory.with_name(shelf) / log.state.directory.name
+        await log.dispose(partial(self._move_directory, log.state.directory, target))
+        del topic.logs[key[1]]
+        return target
 
     def delete_topic(self, topic_id: bytes) -> None:
         """Closes the topic's logs now; `run` or `close` removes the files. A crash leaves the topic whole or gone."""
@@ -201,6 +213,13 @@ class LogStore:
                 _logger.error("Cannot remove %s: %s", topic.directory, error)
             else:
                 del self._deleted[topic_id]
+
+    def _move_directory(self, directory: Path, target: Path) -> None:
+        self._disk.make_directory(target.parent)
+        self._disk.sync_directory(target.parent.parent)
+        self._disk.rename(directory, target)
+        self._disk.sync_directory(target.parent)
+        self._disk.sync_directory(directory.parent)
 
     def _remove_directory(self, directory: Path, renamed: Path) -> None:
         if self._disk.exists(directory):

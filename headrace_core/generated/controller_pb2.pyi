@@ -76,11 +76,14 @@ class TailRequest(_message.Message):
     NEXT_OFFSET_FIELD_NUMBER: _builtins.int
     WHOLE_HISTORY_FIELD_NUMBER: _builtins.int
     VERSIONS_FIELD_NUMBER: _builtins.int
+    PREVIOUS_HASH_FIELD_NUMBER: _builtins.int
     cluster_id: _builtins.str
     """Empty if the caller does not know it yet."""
     next_offset: _builtins.int
     whole_history: _builtins.bool
     """Send every entry, never a snapshot in place of many."""
+    previous_hash: _builtins.bytes
+    """Of the entry before `next_offset`, if it is known. After a restore, that offset may hold another entry."""
     @_builtins.property
     def versions(self) -> _metadata_pb2.VersionRange:
         """If the cluster's is not among them, the caller gets only an empty entry of that format version."""
@@ -92,10 +95,11 @@ class TailRequest(_message.Message):
         next_offset: _builtins.int = ...,
         whole_history: _builtins.bool = ...,
         versions: _metadata_pb2.VersionRange | None = ...,
+        previous_hash: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["versions", b"versions"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cluster_id", b"cluster_id", "next_offset", b"next_offset", "versions", b"versions", "whole_history", b"whole_history"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cluster_id", b"cluster_id", "next_offset", b"next_offset", "previous_hash", b"previous_hash", "versions", b"versions", "whole_history", b"whole_history"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1238,3 +1242,143 @@ class FinalizeVersionResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___FinalizeVersionResponse: _TypeAlias = FinalizeVersionResponse  # noqa: Y015
+
+@_typing.final
+class ReportLogsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    BROKER_ID_FIELD_NUMBER: _builtins.int
+    ADDRESS_FIELD_NUMBER: _builtins.int
+    RACK_FIELD_NUMBER: _builtins.int
+    COPY_FIELD_NUMBER: _builtins.int
+    LOGS_FIELD_NUMBER: _builtins.int
+    broker_id: _builtins.int
+    address: _builtins.str
+    rack: _builtins.str
+    @_builtins.property
+    def copy(self) -> _metadata_pb2.ImageCopy:
+        """Empty if the broker has none."""
+
+    @_builtins.property
+    def logs(self) -> _containers.RepeatedCompositeFieldContainer[Global___FoundLog]: ...
+    def __init__(
+        self,
+        *,
+        broker_id: _builtins.int = ...,
+        address: _builtins.str = ...,
+        rack: _builtins.str = ...,
+        copy: _metadata_pb2.ImageCopy | None = ...,
+        logs: _abc.Iterable[Global___FoundLog] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["copy", b"copy"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "broker_id", b"broker_id", "copy", b"copy", "logs", b"logs", "rack", b"rack"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReportLogsRequest: _TypeAlias = ReportLogsRequest  # noqa: Y015
+
+@_typing.final
+class FoundLog(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TENANT_FIELD_NUMBER: _builtins.int
+    TOPIC_ID_FIELD_NUMBER: _builtins.int
+    TOPIC_NAME_FIELD_NUMBER: _builtins.int
+    PARTITION_FIELD_NUMBER: _builtins.int
+    LAST_EPOCH_FIELD_NUMBER: _builtins.int
+    END_OFFSET_FIELD_NUMBER: _builtins.int
+    HIGHEST_PRODUCER_ID_FIELD_NUMBER: _builtins.int
+    tenant: _builtins.str
+    topic_id: _builtins.bytes
+    topic_name: _builtins.str
+    partition: _builtins.int
+    last_epoch: _builtins.int
+    """Of the last batch, or -1."""
+    end_offset: _builtins.int
+    highest_producer_id: _builtins.int
+    """-1 if no producer with an id has written to it."""
+    def __init__(
+        self,
+        *,
+        tenant: _builtins.str = ...,
+        topic_id: _builtins.bytes = ...,
+        topic_name: _builtins.str = ...,
+        partition: _builtins.int = ...,
+        last_epoch: _builtins.int = ...,
+        end_offset: _builtins.int = ...,
+        highest_producer_id: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["end_offset", b"end_offset", "highest_producer_id", b"highest_producer_id", "last_epoch", b"last_epoch", "partition", b"partition", "tenant", b"tenant", "topic_id", b"topic_id", "topic_name", b"topic_name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FoundLog: _TypeAlias = FoundLog  # noqa: Y015
+
+@_typing.final
+class ReportLogsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReportLogsResponse: _TypeAlias = ReportLogsResponse  # noqa: Y015
+
+@_typing.final
+class ResumeRestoreRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CALLER_FIELD_NUMBER: _builtins.int
+    ABSENT_IDS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def caller(self) -> _metadata_pb2.Caller: ...
+    @_builtins.property
+    def absent_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """The brokers that a pending restore is not to wait for. With none, the call only asks."""
+
+    def __init__(
+        self,
+        *,
+        caller: _metadata_pb2.Caller | None = ...,
+        absent_ids: _abc.Iterable[_builtins.int] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["caller", b"caller"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["absent_ids", b"absent_ids", "caller", b"caller"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ResumeRestoreRequest: _TypeAlias = ResumeRestoreRequest  # noqa: Y015
+
+@_typing.final
+class ResumeRestoreResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    METADATA_OFFSET_FIELD_NUMBER: _builtins.int
+    AWAITED_IDS_FIELD_NUMBER: _builtins.int
+    metadata_offset: _builtins.int
+    @_builtins.property
+    def awaited_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """The brokers that it still waits for."""
+
+    def __init__(
+        self,
+        *,
+        metadata_offset: _builtins.int = ...,
+        awaited_ids: _abc.Iterable[_builtins.int] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["awaited_ids", b"awaited_ids", "metadata_offset", b"metadata_offset"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ResumeRestoreResponse: _TypeAlias = ResumeRestoreResponse  # noqa: Y015

@@ -52,6 +52,8 @@ class _CauseEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Cause.ValueType
     CAUSE_SHARD_PLACEMENT: _Cause.ValueType  # 19
     """A shard's coordinator was gone, or had more than its share."""
     CAUSE_UPGRADE: _Cause.ValueType  # 20
+    CAUSE_RESTORE: _Cause.ValueType  # 21
+    """The quorum was rebuilt from a backup. Its records stand for all the decisions that the backup lacked."""
 
 class Cause(_Cause, metaclass=_CauseEnumTypeWrapper): ...
 
@@ -82,6 +84,8 @@ CAUSE_DRAIN: Cause.ValueType  # 18
 CAUSE_SHARD_PLACEMENT: Cause.ValueType  # 19
 """A shard's coordinator was gone, or had more than its share."""
 CAUSE_UPGRADE: Cause.ValueType  # 20
+CAUSE_RESTORE: Cause.ValueType  # 21
+"""The quorum was rebuilt from a backup. Its records stand for all the decisions that the backup lacked."""
 Global___Cause: _TypeAlias = Cause  # noqa: Y015
 
 @_typing.final
@@ -233,6 +237,8 @@ class MetadataRecord(_message.Message):
     BROKER_CONFIGURED_FIELD_NUMBER: _builtins.int
     SHARD_ASSIGNED_FIELD_NUMBER: _builtins.int
     VERSION_FINALIZED_FIELD_NUMBER: _builtins.int
+    RESTORE_BEGUN_FIELD_NUMBER: _builtins.int
+    RESTORE_FINISHED_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def cluster_formed(self) -> Global___ClusterFormed: ...
     @_builtins.property
@@ -263,6 +269,10 @@ class MetadataRecord(_message.Message):
     def shard_assigned(self) -> Global___ShardAssigned: ...
     @_builtins.property
     def version_finalized(self) -> Global___VersionFinalized: ...
+    @_builtins.property
+    def restore_begun(self) -> Global___RestoreBegun: ...
+    @_builtins.property
+    def restore_finished(self) -> Global___RestoreFinished: ...
     def __init__(
         self,
         *,
@@ -281,12 +291,14 @@ class MetadataRecord(_message.Message):
         broker_configured: Global___BrokerConfigured | None = ...,
         shard_assigned: Global___ShardAssigned | None = ...,
         version_finalized: Global___VersionFinalized | None = ...,
+        restore_begun: Global___RestoreBegun | None = ...,
+        restore_finished: Global___RestoreFinished | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["broker_configured", b"broker_configured", "change", b"change", "cluster_formed", b"cluster_formed", "node_condition_changed", b"node_condition_changed", "node_fenced", b"node_fenced", "node_forgotten", b"node_forgotten", "node_registered", b"node_registered", "node_unfenced", b"node_unfenced", "partition_changed", b"partition_changed", "partitions_added", b"partitions_added", "producer_ids_allocated", b"producer_ids_allocated", "shard_assigned", b"shard_assigned", "topic_configured", b"topic_configured", "topic_created", b"topic_created", "topic_deleted", b"topic_deleted", "version_finalized", b"version_finalized"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["broker_configured", b"broker_configured", "change", b"change", "cluster_formed", b"cluster_formed", "node_condition_changed", b"node_condition_changed", "node_fenced", b"node_fenced", "node_forgotten", b"node_forgotten", "node_registered", b"node_registered", "node_unfenced", b"node_unfenced", "partition_changed", b"partition_changed", "partitions_added", b"partitions_added", "producer_ids_allocated", b"producer_ids_allocated", "restore_begun", b"restore_begun", "restore_finished", b"restore_finished", "shard_assigned", b"shard_assigned", "topic_configured", b"topic_configured", "topic_created", b"topic_created", "topic_deleted", b"topic_deleted", "version_finalized", b"version_finalized"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["broker_configured", b"broker_configured", "change", b"change", "cluster_formed", b"cluster_formed", "node_condition_changed", b"node_condition_changed", "node_fenced", b"node_fenced", "node_forgotten", b"node_forgotten", "node_registered", b"node_registered", "node_unfenced", b"node_unfenced", "partition_changed", b"partition_changed", "partitions_added", b"partitions_added", "producer_ids_allocated", b"producer_ids_allocated", "shard_assigned", b"shard_assigned", "topic_configured", b"topic_configured", "topic_created", b"topic_created", "topic_deleted", b"topic_deleted", "version_finalized", b"version_finalized"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["broker_configured", b"broker_configured", "change", b"change", "cluster_formed", b"cluster_formed", "node_condition_changed", b"node_condition_changed", "node_fenced", b"node_fenced", "node_forgotten", b"node_forgotten", "node_registered", b"node_registered", "node_unfenced", b"node_unfenced", "partition_changed", b"partition_changed", "partitions_added", b"partitions_added", "producer_ids_allocated", b"producer_ids_allocated", "restore_begun", b"restore_begun", "restore_finished", b"restore_finished", "shard_assigned", b"shard_assigned", "topic_configured", b"topic_configured", "topic_created", b"topic_created", "topic_deleted", b"topic_deleted", "version_finalized", b"version_finalized"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_change: _TypeAlias = _typing.Literal["cluster_formed", "node_registered", "node_fenced", "node_unfenced", "topic_created", "topic_deleted", "partition_changed", "producer_ids_allocated", "node_condition_changed", "node_forgotten", "partitions_added", "topic_configured", "broker_configured", "shard_assigned", "version_finalized"]  # noqa: Y015
+    _WhichOneofReturnType_change: _TypeAlias = _typing.Literal["cluster_formed", "node_registered", "node_fenced", "node_unfenced", "topic_created", "topic_deleted", "partition_changed", "producer_ids_allocated", "node_condition_changed", "node_forgotten", "partitions_added", "topic_configured", "broker_configured", "shard_assigned", "version_finalized", "restore_begun", "restore_finished"]  # noqa: Y015
     _WhichOneofArgType_change: _TypeAlias = _typing.Literal["change", b"change"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_change) -> _WhichOneofReturnType_change | None: ...
 
@@ -447,7 +459,7 @@ class NodeRegistered(_message.Message):
     EPOCH_FIELD_NUMBER: _builtins.int
     SLOT_FIELD_NUMBER: _builtins.int
     epoch: _builtins.int
-    """The first offset of the decision that registered this incarnation."""
+    """The first offset of the decision that registered this incarnation, plus the latest restore's `epoch_base`."""
     slot: _builtins.int
     """A broker is served at `first_port + slot` of every listener. It is 0 for a node that has never been a broker."""
     @_builtins.property
@@ -572,7 +584,7 @@ class PartitionState(_message.Message):
     """-1 if it has none."""
     leader_epoch: _builtins.int
     partition_epoch: _builtins.int
-    """Rises with every change of this state."""
+    """Rises by one with every change of this state. It leaps in a restore, and so does the leader epoch."""
     min_isr: _builtins.int
     """The smaller of `min.insync.replicas` and the replication factor. With fewer in sync, nothing is committed."""
     throttle_bytes_per_s: _builtins.int
@@ -860,6 +872,7 @@ class ShardAssigned(_message.Message):
     topic_id: _builtins.bytes
     shard: _builtins.int
     node_id: _builtins.int
+    """-1 after a restore."""
     node_epoch: _builtins.int
     """It ends with this incarnation of the node."""
     epoch: _builtins.int
@@ -900,6 +913,63 @@ class ProducerIdsAllocated(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ProducerIdsAllocated: _TypeAlias = ProducerIdsAllocated  # noqa: Y015
+
+@_typing.final
+class RestoreBegun(_message.Message):
+    """The entries before this one are those of a backup. Until the restore has finished, no node serves."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    BACKUP_OFFSET_FIELD_NUMBER: _builtins.int
+    BACKUP_TIME_MS_FIELD_NUMBER: _builtins.int
+    VOTER_IDS_FIELD_NUMBER: _builtins.int
+    backup_offset: _builtins.int
+    """Of the backup's last entry."""
+    backup_time_ms: _builtins.int
+    @_builtins.property
+    def voter_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """Empty in a snapshot."""
+
+    def __init__(
+        self,
+        *,
+        backup_offset: _builtins.int = ...,
+        backup_time_ms: _builtins.int = ...,
+        voter_ids: _abc.Iterable[_builtins.int] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["backup_offset", b"backup_offset", "backup_time_ms", b"backup_time_ms", "voter_ids", b"voter_ids"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RestoreBegun: _TypeAlias = RestoreBegun  # noqa: Y015
+
+@_typing.final
+class RestoreFinished(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EPOCH_BASE_FIELD_NUMBER: _builtins.int
+    FINDINGS_FIELD_NUMBER: _builtins.int
+    epoch_base: _builtins.int
+    """Above the epoch of every node before the restore, including those that the backup lacked."""
+    @_builtins.property
+    def findings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Sentences for the operator: what the brokers could tell, and what is not known."""
+
+    def __init__(
+        self,
+        *,
+        epoch_base: _builtins.int = ...,
+        findings: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["epoch_base", b"epoch_base", "findings", b"findings"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RestoreFinished: _TypeAlias = RestoreFinished  # noqa: Y015
 
 @_typing.final
 class Snapshot(_message.Message):
@@ -954,3 +1024,32 @@ class MetadataCheckpoint(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___MetadataCheckpoint: _TypeAlias = MetadataCheckpoint  # noqa: Y015
+
+@_typing.final
+class ImageCopy(_message.Message):
+    """What a broker saves, so that a quorum that is restored from an older backup can be brought up to date."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TIME_MS_FIELD_NUMBER: _builtins.int
+    EPOCH_BASE_FIELD_NUMBER: _builtins.int
+    SNAPSHOT_FIELD_NUMBER: _builtins.int
+    time_ms: _builtins.int
+    epoch_base: _builtins.int
+    """As in the snapshot."""
+    @_builtins.property
+    def snapshot(self) -> Global___Snapshot: ...
+    def __init__(
+        self,
+        *,
+        time_ms: _builtins.int = ...,
+        epoch_base: _builtins.int = ...,
+        snapshot: Global___Snapshot | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["snapshot", b"snapshot"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["epoch_base", b"epoch_base", "snapshot", b"snapshot", "time_ms", b"time_ms"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ImageCopy: _TypeAlias = ImageCopy  # noqa: Y015

@@ -7,7 +7,7 @@ from functools import lru_cache
 from headrace_core.errors import BrokenInvariant, invariant
 from headrace_core.generated import metadata_pb2 as records
 from headrace_core.listeners import Listener
-from headrace_core.metadata.image import Delta, MetadataImage, Node, Partition, ShardOwner, Topic
+from headrace_core.metadata.image import Delta, MetadataImage, Node, Partition, PendingRestore, ShardOwner, Topic
 from headrace_core.metadata.versions import decode_range, version_of_record
 
 _REMEMBERED_DELETIONS = 1000
@@ -76,6 +76,9 @@ class _Draft:
         self._broker_overrides = image.broker_overrides
         self._shard_owners = image.shard_owners
         self._cluster_version = image.cluster_version
+        self._pending_restore = image.pending_restore
+        self._epoch_base = image.epoch_base
+        self._restore_findings = image.restore_findings
         # A topic's partitions are copied once, however many of them change.
         self._edited_partitions: dict[bytes, list[Partition]] = {}
 
@@ -114,6 +117,11 @@ class _Draft:
             case "producer_ids_allocated":
                 invariant(record.producer_ids_allocated.next_id > self._next_producer_id, "producer ids only rise")
                 self._next_producer_id = record.producer_ids_allocated.next_id
+            case "restore_begun":
+                begun = record.restore_begun
+                self._pending_restore = PendingRestore(begun.backup_offset, begun.backup_time_ms)
+            case "restore_finished":
+                self._finish_restore(record.restore_finished)
             case _:
                 raise BrokenInvariant("the metadata log holds only records that this version knows")
         invariant(version_of_record(kind) <= self._cluster_version, "a record waits for its cluster version")
@@ -133,7 +141,15 @@ class _Draft:
             self._broker_overrides,
             self._shard_owners,
             self._cluster_version,
+            self._pending_restore,
+            self._epoch_base,
+            self._restore_findings,
         )
+
+    def _finish_restore(self, record: records.RestoreFinished) -> None:
+        invariant(record.epoch_base > self._epoch_base, "the epochs of nodes only rise")
+        self._pending_restore, self._epoch_base = None, record.epoch_base
+        self._restore_findings = tuple(record.findings)
 
     def _register_node(self, record: records.NodeRegistered) -> None:
         given = record.registration
@@ -221,6 +237,7 @@ class _Draft:
     def _change_partition(self, record: records.PartitionChanged) -> None:
         topic_id, index, changed = record.topic_id, record.partition, _partition(record.state)
         partitions = self._partitions_to_edit(topic_id)
-        invariant(changed.partition_epoch == partitions[index].partition_epoch + 1, "a change builds on the last one")
+        step = changed.partition_epoch - partitions[index].partition_epoch
+        invariant(step == 1 or (step > 1 and self._pending_restore is not None), "a change builds on the last one")
         partitions[index] = changed
         self.delta.partitions.append((topic_id, index))

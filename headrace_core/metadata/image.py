@@ -14,6 +14,7 @@ INTERNAL_TENANT = "_internal"
 """It has the coordinators' state topics, which no client can see."""
 NO_LEADER = -1
 ALL_BROKERS = -1
+RESTORED = "The quorum was restored from a backup, so start this process again."
 
 PartitionKey = tuple[bytes, int]
 """A topic id and a partition's index."""
@@ -104,6 +105,12 @@ class ShardOwner:
 
 
 @dataclass(frozen=True, slots=True)
+class PendingRestore:
+    backup_offset: int
+    backup_time_ms: int
+
+
+@dataclass(frozen=True, slots=True)
 class MetadataImage:
     """Its tries share structure with earlier images and iterate in no fixed order."""
 
@@ -121,6 +128,19 @@ class MetadataImage:
     """By broker id, or `ALL_BROKERS`."""
     shard_owners: Mapping[PartitionKey, ShardOwner] = field(default_factory=dict)
     cluster_version: int = FIRST
+    pending_restore: PendingRestore | None = None
+    epoch_base: int = 0
+    """0 until the first restore has finished."""
+    restore_findings: tuple[str, ...] = ()
+
+    @property
+    def position(self) -> int:
+        """Like the offset, but it rises even across a restore, which uses again the offsets that its backup lacked."""
+        return self.epoch_base + self.offset
+
+    def has_voided(self, node_epoch: int) -> bool:
+        """Whether a node that has been given this epoch is from before a restore, and must start again."""
+        return self.pending_restore is not None or node_epoch < self.epoch_base
 
     def live_brokers(self) -> list[Node]:
         """In the order of their ids."""

@@ -1,5 +1,6 @@
 """An image as the fewest records that build it."""
 
+import asyncio
 from collections.abc import Iterable, Iterator
 
 from headrace_core.generated import metadata_pb2 as records
@@ -8,10 +9,21 @@ from headrace_core.metadata.changes import apply_records, partition_state
 from headrace_core.metadata.image import MetadataImage, Node, PartitionKey, ShardOwner, Topic
 from headrace_core.metadata.versions import FIRST, encode_range
 
+_BYTES_PER_TURN = 256 * 1024
+
 
 def restore(snapshot: records.Snapshot) -> MetadataImage:
     image, _ = apply_records(MetadataImage(), snapshot.records, snapshot.offset, snapshot.entry_hash)
     return image
+
+
+async def take_snapshot(image: MetadataImage) -> records.Snapshot:
+    """It lets the loop do other work between the parts of a large one."""
+    snapshot = records.Snapshot()
+    for part in snapshot_parts(image, _BYTES_PER_TURN):
+        snapshot.MergeFrom(part)
+        await asyncio.sleep(0)
+    return snapshot
 
 
 def snapshot_parts(image: MetadataImage, part_bytes: int) -> Iterator[records.Snapshot]:
@@ -51,6 +63,20 @@ def topic_created(topic: Topic) -> records.MetadataRecord:
     return records.MetadataRecord(topic_created=created)
 
 
+def node_registered(node: Node) -> records.MetadataRecord:
+    registration = records.Registration(
+        node_id=node.id,
+        incarnation=node.incarnation,
+        roles=node.roles,
+        address=node.address,
+        rack=node.rack,
+        listeners=map(advertised, node.listeners),
+        versions=encode_range(node.versions),
+    )
+    registered = records.NodeRegistered(registration=registration, epoch=node.epoch, slot=node.slot)
+    return records.MetadataRecord(node_registered=registered)
+
+
 def node_condition(node: Node) -> records.MetadataRecord:
     condition = records.NodeConditionChanged(
         node_id=node.id, stopping=node.stopping, disk_failed=node.disk_failed, draining=node.draining
@@ -75,11 +101,17 @@ def _records_of(image: MetadataImage) -> Iterator[records.MetadataRecord]:
     yield records.MetadataRecord(cluster_formed=records.ClusterFormed(cluster_id=image.cluster_id))
     if image.cluster_version > FIRST:
         yield version_finalized(image.cluster_version)
+    if image.epoch_base > 0:
+        finished = records.RestoreFinished(epoch_base=image.epoch_base, findings=image.restore_findings)
+        yield records.MetadataRecord(restore_finished=finished)
+    if (pending := image.pending_restore) is not None:
+        begun = records.RestoreBegun(backup_offset=pending.backup_offset, backup_time_ms=pending.backup_time_ms)
+        yield records.MetadataRecord(restore_begun=begun)
     if image.next_producer_id > 0:
         allocated = records.ProducerIdsAllocated(next_id=image.next_producer_id)
         yield records.MetadataRecord(producer_ids_allocated=allocated)
     for node in image.nodes.values():
-        yield _node_registered(node)
+        yield node_registered(node)
         yield node_condition(node)
         if not node.fenced:
             yield records.MetadataRecord(node_unfenced=records.NodeUnfenced(node_id=node.id))
@@ -90,17 +122,3 @@ def _records_of(image: MetadataImage) -> Iterator[records.MetadataRecord]:
         yield records.MetadataRecord(topic_deleted=records.TopicDeleted(tenant=tenant, name=name))
     yield from map(topic_created, image.sorted_topics())
     yield from (shard_assigned(*each) for each in image.shard_owners.items())
-
-
-def _node_registered(node: Node) -> records.MetadataRecord:
-    registration = records.Registration(
-        node_id=node.id,
-        incarnation=node.incarnation,
-        roles=node.roles,
-        address=node.address,
-        rack=node.rack,
-        listeners=map(advertised, node.listeners),
-        versions=encode_range(node.versions),
-    )
-    registered = records.NodeRegistered(registration=registration, epoch=node.epoch, slot=node.slot)
-    return records.MetadataRecord(node_registered=registered)

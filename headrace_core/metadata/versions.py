@@ -8,6 +8,7 @@ from typing import Any
 
 from headrace_core.errors import CannotStart, ErrorCode, Refusal
 from headrace_core.generated.metadata_pb2 import VersionRange
+from headrace_core.rpc.methods import REPORT_LOGS, RESUME_RESTORE
 from headrace_core.rpc.transport import Unary
 
 
@@ -22,7 +23,11 @@ class Version:
 
 VERSIONS = {
     1: Version("Topics, replication, groups and transactions"),
-    2: Version("Restoring the quorum from a backup", records=("version_finalized",)),
+    2: Version(
+        "Restoring the quorum from a backup",
+        records=("version_finalized", "restore_begun", "restore_finished"),
+        calls=(REPORT_LOGS, RESUME_RESTORE),
+    ),
 }
 """A record or a call that no row names is of the first version. A row never changes once it has been released."""
 

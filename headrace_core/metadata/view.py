@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from itertools import cycle
 
-from headrace_core.errors import CannotStart, Refusal, Unavailable
+from headrace_core.errors import CannotStart, ErrorCode, Refusal, Unavailable
 from headrace_core.generated.controller_pb2 import TailRequest
 from headrace_core.generated.metadata_pb2 import Snapshot
 from headrace_core.metadata.entries import apply_entry
@@ -61,7 +61,7 @@ class MetadataView:
     async def follow(self, transport: Transport, voters: Sequence[str]) -> None:
         """Tails one voter after another, each for as long as it stays in touch. Runs until it is cancelled.
 
-        Raises `CannotStart` if most of the voters turn this process away, or if it lacks the cluster's version.
+        Raises `CannotStart` if most of the voters turn this process away, or if it cannot read on from its image.
         """
         strangers: set[str] = set()
         for address in cycle(voters):
@@ -72,8 +72,11 @@ class MetadataView:
                 strangers.add(address)
                 if 2 * len(strangers) > len(voters):
                     raise CannotStart(f"The controller at {address} has another cluster secret.") from None
-            except (Unavailable, Refusal, TimeoutError):
-                pass  # If it is another cluster's, `Membership` says so.
+            except Refusal as refusal:  # If it is another cluster's, `Membership` says so.
+                if refusal.code == ErrorCode.STALE_BROKER_EPOCH:
+                    raise CannotStart(refusal.message) from None
+            except (Unavailable, TimeoutError):
+                pass
             await asyncio.sleep(_PAUSE_BETWEEN_VOTERS_S)
 
     async def _tail(self, transport: Transport, address: str) -> None:
@@ -93,5 +96,8 @@ class MetadataView:
     def _request(self) -> TailRequest:
         image = self.image
         return TailRequest(
-            cluster_id=image.cluster_id, next_offset=image.offset + 1, versions=encode_range(self._versions)
+            cluster_id=image.cluster_id,
+            next_offset=image.offset + 1,
+            versions=encode_range(self._versions),
+            previous_hash=image.entry_hash,
         )

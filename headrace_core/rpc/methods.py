@@ -33,6 +33,8 @@ DESCRIBE_VERSIONS = Unary(
 FINALIZE_VERSION = Unary(
     _CONTROLLER + "FinalizeVersion", controller.FinalizeVersionRequest, controller.FinalizeVersionResponse
 )
+REPORT_LOGS = Unary(_CONTROLLER + "ReportLogs", controller.ReportLogsRequest, controller.ReportLogsResponse)
+RESUME_RESTORE = Unary(_CONTROLLER + "ResumeRestore", controller.ResumeRestoreRequest, controller.ResumeRestoreResponse)
 
 _DATA_PLANE = "/headrace.v1.DataPlaneService/"
 APPEND = Streaming(_DATA_PLANE + "Append", data_plane.AppendRequest, data_plane.AppendResponse, carries_records=True)

@@ -6,6 +6,7 @@ sees more than the names below.
 
 from metadata_quorum.raft.limits import MAX_COMMAND_BYTES
 from metadata_quorum.raft.node import RaftNode
+from metadata_quorum.raft.offline import committed_commands, seed_journal
 from metadata_quorum.raft.proposals import NotLeader
 
-__all__ = ["MAX_COMMAND_BYTES", "NotLeader", "RaftNode"]
+__all__ = ["MAX_COMMAND_BYTES", "NotLeader", "RaftNode", "committed_commands", "seed_journal"]

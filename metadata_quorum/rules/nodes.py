@@ -20,6 +20,8 @@ from metadata_quorum.rules.partitions import after_unclean_restart
 
 def decide_take_over(image: MetadataImage, configs: Configs, random_id: bytes) -> Decision[None]:
     """A new leader forms the cluster, or else does what an unfinished decision or a new setting leaves to do."""
+    if image.pending_restore is not None:  # The image is stale, and the restore's own decision comes first.
+        return Decision([], None)
     if image.cluster_id:
         draft = Draft(image, configs)
         draft.change_all()
@@ -51,7 +53,7 @@ def decide_register(
     if slot == 0 and Role.DATA_PLANE in registration.roles:
         taken = {node.slot for node in image.nodes.values()}
         slot = next(free for free in count(1) if free not in taken)
-    registered = records.NodeRegistered(registration=registration, epoch=image.offset + 1, slot=slot)
+    registered = records.NodeRegistered(registration=registration, epoch=image.position + 1, slot=slot)
     draft = Draft(image, configs)
     if known is not None and not stopped_cleanly(known, registration):
         draft.change_all(partial(after_unclean_restart, broker=node_id))

@@ -63,9 +63,7 @@ class Cluster:
         self.transactional_tables = {}
         self.oracle = Oracle(self)
         self.network = Network(Random(random.random()))
-        voters = [node_id for node_id, roles in shape.items() if Role.CONTROLLER in roles]
-        shared = {
-            "controller.quorum.voters": ",".join(f"{voter}@{address_of(voter)}" for voter in voters),
+        self._settings = {
             "cluster.brokers": 3,
             "replica.lag.time.max.ms": 1000,
             "log.cleaner.backoff.ms": 500,
@@ -76,14 +74,25 @@ class Cluster:
             "group.consumer.heartbeat.interval.ms": 300,
             "group.initial.rebalance.delay.ms": 500,
             "log.retention.check.interval.ms": 1000,
-        }
-        self.machines = {node_id: Machine(self, node_id, roles, shared | settings) for node_id, roles in shape.items()}
-        self.network.machines = {address_of(node_id): machine for node_id, machine in self.machines.items()}
-        self.brokers = [machine for machine in self.machines.values() if machine.is_broker]
+        } | settings
+        self.machines = {}
         outsider = SimpleNamespace(is_alive=True, machine=SimpleNamespace(id=0, is_powered=True))
         self.transport = SimulatedTransport(self.network, outsider)
-        self._controller = ControllerClient(self.transport, list(map(address_of, voters)))
+        self.reshape(shape)
         self._failure = asyncio.get_running_loop().create_future()
+
+    def reshape(self, shape):
+        """Adds and removes machines, and names the voters to all. One that is removed must be down."""
+        self.voters = [node_id for node_id, roles in shape.items() if Role.CONTROLLER in roles]
+        self.machines = {
+            node_id: self.machines.get(node_id) or Machine(self, node_id, roles, dict(self._settings))
+            for node_id, roles in shape.items()
+        }
+        for machine in self.machines.values():
+            machine.settings["controller.quorum.voters"] = ",".join(f"{n}@{address_of(n)}" for n in self.voters)
+            self.network.machines[address_of(machine.id)] = machine
+        self.brokers = [machine for machine in self.machines.values() if machine.is_broker]
+        self._controller = ControllerClient(self.transport, list(map(address_of, self.voters)))
 
     def __getitem__(self, node_id):
         return self.machines[node_id]
@@ -204,11 +213,16 @@ class Cluster:
         ):
             link.send(request, [batch])
 
-    async def heal(self):
+    def mend(self):
+        """Ends every fault, but starts no process."""
         self.network.heal()
         for machine in self.machines.values():
-            machine.disk.full, machine.disk.cached = False, True
+            machine.disk.full, machine.disk.cached, machine.disk.failing_syncs = False, True, False
             machine.resume()
+
+    async def heal(self):
+        self.mend()
+        for machine in self.machines.values():
             if machine.process is not None and machine.process.stop_requested.is_set():
                 await machine.stop()
             machine.start()

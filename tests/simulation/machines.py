@@ -10,6 +10,8 @@ from gateway.service import Port
 from headrace.node import Node
 from headrace_core.disk import read_file
 from headrace_core.environment import Environment
+from headrace_core.errors import CannotStart
+from headrace_core.metadata.image import RESTORED
 from headrace_core.net.inbox import Buffers
 from headrace_core.roles import Role
 from headrace_core.rpc.direct import DirectTransport
@@ -60,7 +62,10 @@ class Process:
     def _collect(self, task):
         self._tasks.pop(task).close()
         if not task.cancelled() and task.exception() is not None and self.is_alive:
-            self._cluster.fail(task.exception())
+            if self.machine.expects_restore and _says_restored(task.exception()):
+                self.machine.kill()
+            else:
+                self._cluster.fail(task.exception())
 
     async def _run(self, random, disk):
         settings = Settings.model_validate(self.machine.settings)
@@ -106,6 +111,8 @@ class Machine:
         self.disk = SimulatedDisk()
         self.process = None
         self.is_powered = True
+        self.expects_restore = False
+        """Whether its process may stop because the quorum was restored."""
         self._cluster = cluster
 
     @property
@@ -166,6 +173,12 @@ class Machine:
     def resume(self):
         if self.process is not None:
             asyncio.get_running_loop().resume(self.process)
+
+
+def _says_restored(failure):
+    if isinstance(failure, ExceptionGroup):
+        return all(map(_says_restored, failure.exceptions))
+    return isinstance(failure, CannotStart) and str(failure) == RESTORED
 
 
 def address_of(node_id):

@@ -17,7 +17,7 @@ class Oracle:
         self._cluster = cluster
 
     def note_metadata(self, image, delta):
-        if image.offset > self.image.offset:
+        if image.position > self.image.position:
             before, self.image = self.image, image
             try:
                 self._check_members(before, image)
@@ -50,7 +50,7 @@ class Oracle:
         for topic, index, partition in image.all_partitions():
             earlier = before.partition(topic.id, index)
             promoted = set()
-            if earlier is not None and image.offset == before.offset + 1:
+            if earlier is not None and image.position == before.position + 1:
                 promoted = set(partition.isr) - set(earlier.isr) | {partition.leader} - {earlier.leader, NO_LEADER}
             for broker_id in partition.isr:
                 node = image.nodes[broker_id]
