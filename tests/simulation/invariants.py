@@ -19,7 +19,13 @@ def _compare_only_ends(log, last_epoch, end_offset):
     return EpochEnd(epoch=last_epoch, end_offset=log.end_offset) if end_offset > log.end_offset else None
 
 
-@without("data_plane.leader.feed.find_divergence", _compare_only_ends, "replicas differ", PATIENT)
+@without(
+    "data_plane.leader.feed.find_divergence",
+    _compare_only_ends,
+    "replicas differ",
+    PATIENT,
+    backup={"tests.simulation.oracle.Oracle.check": lambda self: None},  # By chance, it may look before the judge does.
+)
 async def a_follower_truncates_to_where_the_epochs_part(stage):
     await stage.begin([1, 2])
     stage.hold_progress(1, 2)
