@@ -24,7 +24,8 @@ async def read_groups(machines: Iterable[Machine], services: Services) -> list[m
     lags: Counter[tuple[str, str, str]] = Counter()
     for group in groups:
         for key, committed in group.offsets.committed.items():
-            if key in ends and (topic := services.view.image.topics.get(key[0])) is not None:
+            # A client may commit any number. A negative one means none, and could take the lag past OTLP's 64 bits.
+            if committed.offset >= 0 and key in ends and (topic := services.view.image.topics.get(key[0])) is not None:
                 lags[group.tenant, group.id[:_MAX_LABEL_CHARACTERS], topic.name] += max(0, ends[key] - committed.offset)
     return [
         metrics.GROUPS(len(groups)),

@@ -2,11 +2,13 @@
 
 import asyncio
 import os
+import re
 import threading
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote
 
 from opentelemetry import trace
 
@@ -18,6 +20,8 @@ if TYPE_CHECKING:
     from opentelemetry.sdk.resources import Resource
 
 _PACKAGES = {"grpc": "grpc", "http/protobuf": "http"}
+_COMPRESSIONS = {"none": "NoCompression", "gzip": "Gzip"}
+_HEADER = re.compile(r'[\w.-]+ *=[^";\\]*', re.ASCII)
 _FLUSH_WAIT_S = 1.0
 
 
@@ -59,6 +63,23 @@ def _otlp_option(signal: str, name: str) -> str | None:
     return os.environ.get(f"OTEL_EXPORTER_OTLP_{signal}_{name}") or os.environ.get(f"OTEL_EXPORTER_OTLP_{name}")
 
 
+def _exporter(module_name: str, class_name: str, signal: str) -> Any:
+    _check_headers(_otlp_option(signal, "HEADERS") or "")
+    # The gRPC exporters raise their own exception for the standard value `none`, so they are not left to read it.
+    compression = (_otlp_option(signal, "COMPRESSION") or "none").strip().lower()
+    if compression not in _COMPRESSIONS:
+        raise ValueError(f"the compression is {compression!r}, and must be {' or '.join(_COMPRESSIONS)}.")
+    module = import_module(module_name)
+    return getattr(module, class_name)(compression=module.Compression[_COMPRESSIONS[compression]])
+
+
+def _check_headers(headers: str) -> None:
+    """They hold the collector's credentials, and the SDK would log those that it cannot use."""
+    for header in filter(None, map(str.strip, headers.split(","))):
+        if not (_HEADER.fullmatch(header) and (text := unquote(header)).isascii() and text.isprintable()):
+            raise ValueError("the headers must be NAME=VALUE, with commas between them and the values URL-encoded.")
+
+
 def _resource(identity: Mapping[str, str]) -> "Resource":
     from opentelemetry.sdk.resources import OTELResourceDetector, Resource
 
@@ -70,7 +91,9 @@ def _export_spans(package: str, resource: "Resource") -> Callable[[], Any]:
     from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
     provider = TracerProvider(resource=resource, shutdown_on_exit=False)
-    provider.add_span_processor(BatchSpanProcessor(import_module(f"{package}.trace_exporter").OTLPSpanExporter()))
+    provider.add_span_processor(
+        BatchSpanProcessor(_exporter(f"{package}.trace_exporter", "OTLPSpanExporter", "TRACES"))
+    )
     trace.set_tracer_provider(provider)
     return provider.shutdown
 
@@ -81,6 +104,6 @@ def _export_metrics(package: str, resource: "Resource", read: ReadMetrics) -> Ca
 
     from headrace_core.telemetry.producer import Producer
 
-    exporter = import_module(f"{package}.metric_exporter").OTLPMetricExporter()
+    exporter = _exporter(f"{package}.metric_exporter", "OTLPMetricExporter", "METRICS")
     reader = PeriodicExportingMetricReader(exporter, metric_producers=[Producer(read)])
     return MeterProvider([reader], resource, shutdown_on_exit=False).shutdown

@@ -97,11 +97,17 @@ def test_a_dead_collector_fails_nothing_and_is_reported_once(tmp_path):
     [
         ({"OTEL_EXPORTER_OTLP_PROTOCOL": "http/json"}, "must be grpc or http/protobuf"),
         ({"OTEL_TRACES_EXPORTER": "zipkin"}, "must be otlp or none"),
+        ({"OTEL_EXPORTER_OTLP_COMPRESSION": "zip"}, "must be none or gzip"),
+        ({"OTEL_EXPORTER_OTLP_HEADERS": "Authorization: Bearer private"}, "must be NAME=VALUE"),
+        ({"OTEL_EXPORTER_OTLP_METRICS_HEADERS": "authorization=private%0A1"}, "must be NAME=VALUE"),
     ],
 )
 def test_a_bad_variable_stops_the_start(tmp_path, variables, complaint):
     variables |= {"OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{pick_ports(1)}"}
-    assert complaint in refusal_of("up", "--dir", tmp_path, "--port", 0, variables=variables)
+    sentence = refusal_of("up", "--dir", tmp_path, "--port", 0, variables=variables)
+
+    assert complaint in sentence
+    assert "private" not in sentence
 
 
 @pytest.mark.parametrize(("per_second", "at_once", "within_a_minute"), [(4, 4, 243), (1, 1, 60), (1 / 16, 1, 4)])
