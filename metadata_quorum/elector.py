@@ -108,4 +108,7 @@ class Elector:
             return {}
         if response.broker_epoch != broker.epoch:
             return {}
-        return {(each.topic_id, each.partition): (each.last_epoch, each.end_offset) for each in response.replicas}
+        return {
+            (each.topic_id, each.partition): (each.last_epoch, each.end_offset, not each.damaged)
+            for each in response.replicas
+        }

@@ -11,8 +11,8 @@ from metadata_quorum.rules.decision import Decision, attempt_each
 from metadata_quorum.rules.draft import Draft
 from metadata_quorum.rules.partitions import among, with_isr
 
-LogEnd = tuple[int, int]
-"""The epoch of a log's last batch, and its end offset."""
+LogEnd = tuple[int, int, bool]
+"""The epoch of a log's last batch, its end offset, and whether it is undamaged. No follower can join a damaged one."""
 
 
 @dataclass(frozen=True)

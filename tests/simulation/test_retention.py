@@ -102,12 +102,13 @@ async def test_a_trim_gets_followers_past_a_damaged_batch_on_the_last_replica(st
     await stage.until(lambda: len(stage.partition.isr) == 3 and stage.partition.leader_epoch > 0)
 
 
+@pytest.mark.parametrize("deaths", [(1, 2, 3), (2, 3, 1)], ids=["out of sync", "standing for the best log"])
 @scripted()
-async def test_a_leader_that_has_lost_its_first_segment_makes_nobody_delete_theirs(stage):
+async def test_a_leader_that_has_lost_its_first_segment_makes_nobody_delete_theirs(stage, deaths):
     table = await stage.begin_table(configs={"cleanup.policy": "delete"})
     await stage.churn(table, rounds=3)
-    for broker in (1, 2, 3):
-        stage.cluster[broker].kill()
+    for broker in deaths:
+        await stage.kill(broker)
     stage.cluster[1].disk.remove(stage.cluster[1].segments(stage.cluster.topic("orders"), 0)[0])
     await asyncio.sleep(1)
 
