@@ -1,6 +1,8 @@
 """The `headrace` command. Each subcommand imports what it needs when it runs, so that none waits for the others."""
 
 import gc
+import os
+import signal
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -26,6 +28,16 @@ app.add_typer(txn_commands.app, name="txn")
 app.add_typer(cluster_commands.app, name="cluster")
 app.add_typer(metadata_commands.app, name="metadata")
 app.command()(doctor_command.doctor)
+
+
+@app.callback()
+def _heed_sigterm(context: typer.Context) -> None:
+    # The kernel spares process 1 a signal's default action, so the image starts it with SIGTERM blocked. A server has
+    # nothing to finish until it installs a handler of its own.
+    if os.getpid() == 1:
+        status = 0 if context.invoked_subcommand in ("up", "run") else 128 + signal.SIGTERM
+        signal.signal(signal.SIGTERM, lambda *_: os._exit(status))
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
 
 
 @app.command()
