@@ -1,0 +1,28 @@
+"""Unpacks Debian's packages into a directory. That needs no root, and starts no service."""
+
+import shutil
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from benchmarks.testbed.errors import TestbedError
+from benchmarks.testbed.processes import run
+
+
+def unpack_packages(names: Sequence[str], directory: Path) -> None:
+    """With whatever they depend on that this system lacks."""
+    listed = ", ".join(names)
+    if not shutil.which("apt-get"):
+        raise TestbedError(f"The tests need {listed} on PATH: use this system's package manager.")
+    print(f"Downloading {listed} with apt.", file=sys.stderr)
+    # With package lists and archives of its own, apt installs nothing and needs no lock of the system's.
+    with tempfile.TemporaryDirectory() as scratch:
+        lists, archives = Path(scratch, "lists"), Path(scratch, "archives")
+        for downloads in (lists, archives):
+            (downloads / "partial").mkdir(parents=True)
+        apt = ["apt-get", "-qq", f"-oDir::State::Lists={lists}", f"-oDir::Cache={scratch}", "-oDebug::NoLocking=true"]
+        run([*apt, "update"], timeout_s=600)
+        run([*apt, "install", "--download-only", "--reinstall", "--no-install-recommends", *names], timeout_s=600)
+        for package in archives.glob("*.deb"):
+            run(["dpkg-deb", "--extract", package, directory])
