@@ -5,11 +5,16 @@ import errno
 import logging
 import os
 import socket
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 
 from headrace_core.errors import CannotStart
 from headrace_core.net.addresses import join_address
+
+PROBE_PEER_AFTER_S = 2
+UNANSWERED_TIMEOUT_MS = 5000
+"""A peer that loses its address closes nothing, and TCP would go on trying for a quarter of an hour."""
 
 _BACKLOG = 1024
 _PAUSE_AFTER_FAILED_ACCEPT_S = 0.5
@@ -42,9 +47,14 @@ async def accept_forever(listener: socket.socket, serve: Callable[[socket.socket
 
 
 async def connect(host: str, port: int) -> socket.socket:
+    """Looks the name up each time. On Linux, the connection breaks once the peer's host has stopped answering."""
     peer = socket.socket(_family(host))
     try:
         peer.setblocking(False)
+        if sys.platform == "linux":
+            peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, PROBE_PEER_AFTER_S)
+            peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 1)
+            peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, UNANSWERED_TIMEOUT_MS)
         await asyncio.get_running_loop().sock_connect(peer, (host, port))
     except BaseException:
         peer.close()

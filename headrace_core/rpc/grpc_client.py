@@ -10,32 +10,25 @@ from grpc import aio
 from headrace_core.errors import ErrorCode, Refusal, Unavailable
 from headrace_core.net.addresses import split_address
 from headrace_core.net.sockets import connect
-from headrace_core.rpc.grpc_link import COMMON_OPTIONS, ERROR_CODE_KEY, TOKEN_KEY, TRACEPARENT_KEY, GrpcLink
+from headrace_core.rpc.grpc_channels import Channels
+from headrace_core.rpc.grpc_link import ERROR_CODE_KEY, TOKEN_KEY, TRACEPARENT_KEY, GrpcLink
 from headrace_core.rpc.secret import ClusterSecret, WrongSecret
 from headrace_core.rpc.transport import Link, Request, Response, Streaming, Unary
 from headrace_core.telemetry.spans import current_traceparent
 
 _PROBE_TIMEOUT_S = 0.2
-_CHANNEL_OPTIONS = [
-    *COMMON_OPTIONS,
-    # By default the back-off grows to two minutes, and a peer that has returned goes unnoticed for that long.
-    ("grpc.initial_reconnect_backoff_ms", 100),
-    ("grpc.max_reconnect_backoff_ms", 100),
-    ("grpc.enable_retries", 0),
-    ("grpc.enable_http_proxy", 0),
-]
 
 
 class GrpcTransport:
-    """Keeps one channel to each address. The writers of streaming calls run in `tasks`."""
+    """Keeps one channel to each address. It runs work in `tasks` until `close`."""
 
     def __init__(self, secret: ClusterSecret, tasks: asyncio.TaskGroup) -> None:
         self._metadata = ((TOKEN_KEY, secret.token),)
         self._tasks = tasks
-        self._channels: dict[str, aio.Channel] = {}
+        self._channels = Channels(tasks)
 
     async def call(self, address: str, method: Unary[Request, Response], request: Request, timeout_ms: int) -> Response:
-        stub: Any = self._channel(address).unary_unary(
+        stub: Any = self._channels.to(address).unary_unary(
             method.path, method.request.SerializeToString, method.response.FromString
         )
         traceparent = current_traceparent()
@@ -44,10 +37,14 @@ class GrpcTransport:
             response: Response = await stub(request, timeout=timeout_ms / 1000, metadata=metadata)
         except aio.AioRpcError as error:
             raise _translate(error, address) from None
+        except asyncio.CancelledError:
+            if _is_being_cancelled():
+                raise
+            raise Unavailable(f"the connection to {address} is closed") from None
         return response
 
     async def open(self, address: str, method: Streaming[Request, Response]) -> Link[Request, Response]:
-        stub: Any = self._channel(address).stream_stream(
+        stub: Any = self._channels.to(address).stream_stream(
             method.path, method.request.SerializeToString, method.response.FromString
         )
         stream = stub(metadata=self._metadata)
@@ -74,6 +71,7 @@ class GrpcTransport:
         return link
 
     async def refuses_connections(self, address: str) -> bool:
+        """A name that does not resolve proves nothing: the name server may be what has failed."""
         try:
             async with asyncio.timeout(_PROBE_TIMEOUT_S):
                 (await connect(*split_address(address))).close()
@@ -82,13 +80,7 @@ class GrpcTransport:
         return False
 
     async def close(self) -> None:
-        for channel in self._channels.values():
-            await channel.close()
-
-    def _channel(self, address: str) -> aio.Channel:
-        if address not in self._channels:
-            self._channels[address] = aio.insecure_channel(f"dns:///{address}", _CHANNEL_OPTIONS)
-        return self._channels[address]
+        await self._channels.close()
 
 
 async def _write_all(link: GrpcLink, stream: Any) -> None:
@@ -98,7 +90,7 @@ async def _write_all(link: GrpcLink, stream: Any) -> None:
 
 
 def _is_being_cancelled() -> bool:
-    """gRPC raises `CancelledError` in the reader of a stream that was closed, though nobody cancelled its task."""
+    """gRPC raises `CancelledError` in a caller whose stream or channel was closed, though nobody cancelled it."""
     task = asyncio.current_task()
     return task is not None and task.cancelling() > 0
 

@@ -6,6 +6,7 @@ from typing import Any
 from google.protobuf.message import Message
 
 from headrace_core.buffers import Chunk, Slice, join_chunks
+from headrace_core.net.sockets import PROBE_PEER_AFTER_S, UNANSWERED_TIMEOUT_MS
 from headrace_core.rpc.mailbox import Mailbox
 from headrace_core.rpc.transport import MAX_MESSAGE_BYTES
 
@@ -16,6 +17,12 @@ ERROR_CODE_KEY = "headrace-error-code"
 COMMON_OPTIONS = [
     ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
     ("grpc.max_send_message_length", MAX_MESSAGE_BYTES),
+    # Pings find a peer that has lost its address. gRPC's own threads answer them, however busy the loop is.
+    ("grpc.keepalive_time_ms", PROBE_PEER_AFTER_S * 1000),
+    ("grpc.keepalive_timeout_ms", UNANSWERED_TIMEOUT_MS),
+    ("grpc.keepalive_permit_without_calls", 1),
+    ("grpc.http2.max_pings_without_data", 0),
+    ("grpc.http2.min_ping_interval_without_data_ms", PROBE_PEER_AFTER_S * 500),
 ]
 
 _NO_RECORDS = Slice.copy_of(b"")
