@@ -11,6 +11,7 @@ from contextlib import suppress
 
 from headrace_core.errors import CannotStart
 from headrace_core.net.addresses import join_address
+from headrace_core.net.names import resolve
 
 PROBE_PEER_AFTER_S = 2
 UNANSWERED_TIMEOUT_MS = 5000
@@ -55,7 +56,7 @@ async def connect(host: str, port: int) -> socket.socket:
             peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, PROBE_PEER_AFTER_S)
             peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 1)
             peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, UNANSWERED_TIMEOUT_MS)
-        await asyncio.get_running_loop().sock_connect(peer, (host, port))
+        await asyncio.get_running_loop().sock_connect(peer, (await resolve(host), port))
     except BaseException:
         peer.close()
         raise
