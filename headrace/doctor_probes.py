@@ -14,6 +14,7 @@ from headrace_core.buffers import Slice
 from headrace_core.errors import Refusal, Unavailable
 from headrace_core.generated.controller_pb2 import LatestOffsetRequest
 from headrace_core.net.addresses import join_address, split_address
+from headrace_core.net.names import resolve
 from headrace_core.net.sockets import connect
 from headrace_core.rpc.methods import LATEST_OFFSET
 from headrace_core.rpc.secret import WrongSecret
@@ -67,7 +68,7 @@ async def try_kafka(address: str, cluster_id: str | None = None) -> Listing:
                 if (size := int.from_bytes(await incoming.readexactly(4))) > _MAX_RESPONSE_BYTES:
                     raise EOFError
                 listing = _read_listing(Reader(Slice.copy_of(await incoming.readexactly(size))))
-        except (EOFError, ConnectionError, MalformedRequest):
+        except (EOFError, ConnectionError, MalformedRequest, ValueError):
             raise Unreachable("what listens there does not speak Kafka's protocol") from None
     if cluster_id not in (None, listing.cluster_id):
         raise Unreachable("another cluster answers")
@@ -81,18 +82,22 @@ def _read_listing(reader: Reader) -> Listing:
         broker_id, host, port = reader.int32(), reader.string(flexible=False), reader.int32()
         reader.nullable_string(flexible=False)  # The rack.
         brokers[broker_id] = join_address(host, port)
+        split_address(brokers[broker_id])  # Another server may advertise anything.
     return Listing(reader.nullable_string(flexible=False), brokers)
 
 
 @asynccontextmanager
 async def _connected(address: str) -> AsyncIterator[socket.socket]:
+    host, port = split_address(address)
+    try:
+        resolved = await asyncio.wait_for(resolve(host), _TIMEOUT_S)
+    except OSError:
+        raise Unreachable("the name does not resolve") from None
     try:
         async with asyncio.timeout(_TIMEOUT_S):
-            with await connect(*split_address(address)) as peer:
+            with await connect(resolved, port) as peer:
                 yield peer
     except TimeoutError:
         raise Unreachable(f"no answer within {_TIMEOUT_S} s") from None
-    except (socket.gaierror, ValueError):
-        raise Unreachable("the name does not resolve") from None
     except OSError as error:
         raise Unreachable(os.strerror(error.errno or 0).lower()) from None
