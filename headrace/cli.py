@@ -64,6 +64,7 @@ def run(
     """Run one process of a cluster."""
     from headrace import process, sources
     from headrace.layout import LAYOUT_FILE
+    from headrace_core.telemetry.logs import ready_line
 
     names = [name.strip() for name in roles.split(",")]
     if unknown := [name for name in names if name not in list(Role)]:
@@ -71,7 +72,7 @@ def run(
     settings = sources.validate(sources.gather(config, assignments or []))
     if not ROLES_WITH_A_DIRECTORY.isdisjoint(names) and (settings.directory / LAYOUT_FILE).exists():
         raise CannotStart(f"The directory {settings.directory} holds a whole cluster: start that with `headrace up`.")
-    process.run_process(set(map(Role, names)), settings, lambda: print(f"ready: node {settings.node_id}", flush=True))
+    process.run_process(set(map(Role, names)), settings, lambda: print(ready_line(settings), flush=True))
 
 
 def main() -> None:

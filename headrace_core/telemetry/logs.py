@@ -21,6 +21,14 @@ def configure(settings: Settings) -> None:
     sys.excepthook = lambda _, error, __: logging.critical("Stopping after a failure.", exc_info=error)
 
 
+def ready_line(settings: Settings) -> str:
+    """For the standard output, which a container's log mixes with the rest."""
+    if settings.logging_format != "json":
+        return f"ready: node {settings.node_id}"
+    record = logging.makeLogRecord({"name": "headrace", "levelname": "INFO", "msg": "Ready."})
+    return _Json(settings.node_id).format(record)
+
+
 class _Text(logging.Formatter):
     def __init__(self, node_id: int) -> None:
         super().__init__(f"%(asctime)s %(levelname)s node {node_id}: %(message)s")
