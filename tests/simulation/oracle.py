@@ -19,6 +19,8 @@ class Oracle:
     def note_metadata(self, image, delta):
         if image.position > self.image.position:
             before, self.image = self.image, image
+            for key in [key for key in self.committed if key[0] not in image.topics]:
+                del self.committed[key]  # A restore that misses the deletion brings the topic back, but owes no record.
             try:
                 self._check_members(before, image)
                 self.check()

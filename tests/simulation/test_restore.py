@@ -199,7 +199,7 @@ async def test_logs_of_topics_that_were_deleted_or_replaced_since_are_kept(stage
     await cluster.delete("orders")
     await cluster.create("orders", [(1, 2)])
     await write(cluster, "orders")
-    successor_id, cluster.oracle.is_on = cluster.topic("orders").id, False
+    successor_id = cluster.topic("orders").id
 
     await recover(cluster, backup, prepare)
 
@@ -345,7 +345,7 @@ def test_a_restore_amid_faults_and_traffic_loses_nothing(seed):
         backup = random.choice([early_backup, take_backup(cluster)])
         faults = asyncio.create_task(Nemesis(cluster, Random(random.random())).run(5))
         await asyncio.sleep(random.uniform(1, 5))
-        faults.cancel()  # What it has done stays undone until the quorum is gone.
+        faults.cancel()  # Its damage stays.
         await asyncio.wait([faults])
         lose_quorum(cluster)
         random.choice([kill_all, lambda _: None])(cluster)
