@@ -71,7 +71,7 @@ def test_one_controller_becomes_three(tmp_path):
 
     with Headrace(directory, brokers=3) as cluster:
         cluster.kill("node-2")
-        Topics(cluster.bootstrap).create("later", 1, 2)  # Two of the three voters decide that.
+        wait_until(lambda: "Fenced node 2" in cluster.log_text(), "the other two voters to decide")
         assert commit(cluster, "orders", b"new") == 2
         assert values(cluster, "orders") == [[b"old", b"new"]] * 2
     assert "Traceback" not in cluster.log_text()
