@@ -9,7 +9,7 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, Producer
 from benchmarks.testbed import TestbedError, Topics, wait_until
 from tests.faults.exactly_once import Output, anomalies
 from tests.faults.traffic import QUICK_TO_RETURN
-from tests.faults.workers import Worker
+from tests.faults.workers import SESSION_MS, Worker
 from tests.history import Anomaly
 
 _WORKERS = 3
@@ -19,15 +19,13 @@ _PATIENCE_S = 90
 
 
 class Pipeline:
-    """Three workers of one client in one group. The cluster must allow sessions as short as `workers.SESSION_MS`."""
+    """Three workers of one client in one group. The cluster must allow sessions as short as `session_ms`."""
 
-    def __init__(self, bootstrap, directory, client, replicas=3, name=None):
+    def __init__(self, bootstrap, directory, client, replicas=3, name=None, session_ms=SESSION_MS):
         self.name = name or client
         self.source, self.target = f"{self.name}.input", f"{self.name}.output"
-        self.workers = [
-            Worker(client, f"{self.name}-worker-{number}", directory, bootstrap, self.source, self.target, self.name)
-            for number in range(1, _WORKERS + 1)
-        ]
+        shared = directory, bootstrap, self.source, self.target, self.name, session_ms
+        self.workers = [Worker(client, f"{self.name}-worker-{number}", *shared) for number in range(1, _WORKERS + 1)]
         self.inputs = 0
         self._topics, self._replicas = Topics(bootstrap), replicas
         self._config = {"bootstrap.servers": bootstrap} | QUICK_TO_RETURN

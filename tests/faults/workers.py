@@ -31,9 +31,9 @@ def _command(client, arguments):
 class Worker:
     """`client` is one of CLIENTS, or "pretender" for one that uses no transactions."""
 
-    def __init__(self, client, name, directory, bootstrap, source, target, group):
+    def __init__(self, client, name, directory, bootstrap, source, target, group, session_ms):
         self.name = name
-        numbers = SESSION_MS, _TRANSACTION_MS, _DWELL_MS, _ABORT_SHARE
+        numbers = session_ms, _TRANSACTION_MS, _DWELL_MS, _ABORT_SHARE
         self._command = _command(client, [bootstrap, source, target, group, name, *map(str, numbers)])
         self._journal, self._log = directory / f"{name}.journal", directory / f"{name}.log"
         self._events, self._read_bytes = defaultdict(list), 0
