@@ -5,7 +5,7 @@ BIN := .venv/bin
 unexport PYTHONDONTWRITEBYTECODE
 GENERATED := headrace_core/generated gateway/protocol/generated docs/settings.md
 
-.PHONY: up test test-package simulate faults bench bench-recovery bench-scale bench-cleaner bench-groups lint format generate check-generated native pins
+.PHONY: up test test-package test-containers test-jaeger simulate faults bench bench-recovery bench-scale bench-cleaner bench-groups lint format generate check-generated native pins
 
 up: native
 	$(BIN)/headrace up $(ARGS)
@@ -17,6 +17,14 @@ test: native
 # Builds and installs the package twice, which takes minutes.
 test-package: .venv/installed
 	$(BIN)/pytest -m package $(ARGS)
+
+# Builds the image, and runs the Compose file. Where `docker info` fails, it starts an engine, which takes root.
+test-containers: .venv/installed
+	$(BIN)/python -m tests.containers $(ARGS)
+
+# The first run builds Jaeger, which takes Go and five minutes.
+test-jaeger: .venv/installed
+	$(BIN)/python -m tests.containers --jaeger $(ARGS)
 
 # ARGS="--seeds 1000", or ARGS="--replay SEED".
 simulate: native
