@@ -8,7 +8,7 @@ from random import Random
 import pytest
 
 from headrace_core.coordinator.kinds import GROUPS, KINDS
-from headrace_core.generated.controller_pb2 import AddPartitionsRequest, TopicGrowth
+from headrace_core.generated.controller_pb2 import AddPartitionsRequest, SessionRequest, TopicGrowth
 from headrace_core.metadata.image import NO_LEADER
 from headrace_core.roles import Role
 from headrace_core.rpc.methods import ADD_PARTITIONS
@@ -271,6 +271,22 @@ async def test_a_broker_that_runs_on_behind_a_partition_commits_nothing_and_then
 
     assert (zombie.is_alive, cluster.replica(1).high_watermark) == (True, 1)
     lift()
+    await stage.until(lambda: not zombie.is_alive)
+
+
+@pytest.mark.parametrize("is_stale", [True, False])
+@scripted()
+async def test_the_log_alone_stops_a_broker_that_runs_on(stage, is_stale):
+    """Its image is either no part of the restored log, or leads straight into the restore."""
+    cluster = stage.cluster
+    await stage.begin()
+    backup, zombie = take_backup(cluster), cluster[1].process
+    if is_stale:
+        await cluster.configure({"retention.ms": "-1"}, "orders")
+    stage.hold(SessionRequest, sources=[1])
+
+    await recover(cluster, backup, without=[1])
+
     await stage.until(lambda: not zombie.is_alive)
 
 

@@ -3,8 +3,13 @@
 import pytest
 
 from headrace_core.errors import CannotStart, Refusal
-from headrace_core.generated.controller_pb2 import DRAIN_STEP_FORGET, DrainRequest, FinalizeVersionRequest
-from headrace_core.rpc.methods import DRAIN, FINALIZE_VERSION
+from headrace_core.generated.controller_pb2 import (
+    DRAIN_STEP_FORGET,
+    DrainRequest,
+    FinalizeVersionRequest,
+    ResumeRestoreRequest,
+)
+from headrace_core.rpc.methods import DRAIN, FINALIZE_VERSION, RESUME_RESTORE
 from tests.simulation.clients import Producer
 from tests.simulation.cluster import combined, separate, simulate
 
@@ -54,6 +59,18 @@ def test_a_version_is_finalized_only_once_every_voter_and_node_supports_it():
         await cluster.judge()
 
     simulate(story, separate(3, gateways=1), settings=OLD)
+
+
+def test_a_call_waits_for_its_version():
+    async def story(cluster):
+        for node_id in cluster.machines:
+            await restart(cluster, node_id, 2)
+        with pytest.raises(Refusal, match="That needs cluster version 2, and this cluster is at 1"):
+            await cluster.ask_controller(RESUME_RESTORE, ResumeRestoreRequest())
+        await finalize(cluster, 2)
+        assert not (await cluster.ask_controller(RESUME_RESTORE, ResumeRestoreRequest())).awaited_ids
+
+    simulate(story, separate(1, controllers=1, gateways=1), settings=OLD)
 
 
 def test_a_process_that_is_down_holds_a_version_back_until_it_returns_or_is_forgotten():
