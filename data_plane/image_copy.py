@@ -13,7 +13,8 @@ from headrace_core.metadata.view import MetadataView
 from headrace_core.tasks import finish_in_thread
 
 FORMAT_VERSION = 1
-_PAUSE_BETWEEN_SAVES_S = 1
+_MIN_PAUSE_S = 1
+_PAUSE_PER_SAVING_TIME = 10  # A copy costs in proportion to the whole image, so a large one is saved less often.
 
 log = logging.getLogger(__name__)
 
@@ -34,10 +35,12 @@ class ImageCopies:
 
     async def keep_saved(self, broker_epoch: int) -> None:
         """Runs until it is cancelled."""
+        loop = asyncio.get_running_loop()
         while True:
             await self._view.until(lambda image: image.offset > self._saved_offset)
+            began_at = loop.time()
             await self.save(broker_epoch)
-            await asyncio.sleep(_PAUSE_BETWEEN_SAVES_S)
+            await asyncio.sleep(max(_MIN_PAUSE_S, _PAUSE_PER_SAVING_TIME * (loop.time() - began_at)))
 
     async def save(self, broker_epoch: int) -> None:
         image = self._view.image

@@ -9,7 +9,7 @@ from headrace_core.metadata.changes import apply_records, partition_state
 from headrace_core.metadata.image import MetadataImage, Node, PartitionKey, ShardOwner, Topic
 from headrace_core.metadata.versions import FIRST, encode_range
 
-_BYTES_PER_TURN = 256 * 1024
+_BYTES_PER_TURN = 16 * 1024
 
 
 def restore(snapshot: records.Snapshot) -> MetadataImage:
