@@ -6,7 +6,7 @@ Between processes, and on the record path, a span is named by its W3C `tracepare
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from enum import Enum, auto
+from enum import IntEnum, auto
 
 from opentelemetry import trace
 from opentelemetry.context import Context
@@ -22,7 +22,7 @@ _PROPAGATOR = TraceContextTextMapPropagator()
 _tracer = trace.get_tracer("headrace")
 
 
-class Subject(Enum):
+class Subject(IntEnum):
     """What clients can make a process trace. Each has an allowance of its own, so that none crowds out another."""
 
     PRODUCE = auto()

@@ -74,7 +74,7 @@ def test_clients_cannot_force_more_traces_than_the_rate_and_a_stop_flushes_them(
                 send_traced(partition)
             elapsed_s = time.monotonic() - began
 
-        assert 5 <= sum(each.span.name == "produce orders" for each in collector.spans) <= 5 + 5 * elapsed_s
+        assert 2 <= sum(each.span.name == "produce orders" for each in collector.spans) <= 2 + 2 * elapsed_s
         assert {each.process["service.name"] for each in collector.spans} == {"east"}
         assert collector.metrics["1", "headrace.topic.produced.records"].sum.data_points[0].as_int == 300
 
