@@ -3,9 +3,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 # Without cached bytecode, each process of a cluster takes twice as long to start.
 unexport PYTHONDONTWRITEBYTECODE
+SPARK_PINS := docker/spark/requirements.txt
 GENERATED := headrace_core/generated gateway/protocol/generated docs/settings.md
 
-.PHONY: up test test-package test-containers test-jaeger simulate faults bench bench-recovery bench-scale bench-cleaner bench-groups lint format generate check-generated native pins
+.PHONY: up test test-package test-containers test-jaeger test-audit-image test-spark demo simulate faults bench bench-recovery bench-scale bench-cleaner bench-groups bench-telemetry bench-audit lint format generate check-generated native pins
 
 up: native
 	$(BIN)/headrace up $(ARGS)
@@ -24,7 +25,17 @@ test-containers: .venv/installed
 
 # The first run builds Jaeger, which takes Go and five minutes.
 test-jaeger: .venv/installed
-	$(BIN)/python -m tests.containers --jaeger $(ARGS)
+	$(BIN)/python -m tests.containers --marker jaeger $(ARGS)
+
+test-audit-image: .venv/installed
+	$(BIN)/python -m tests.containers --marker audit_image $(ARGS)
+
+test-spark: native .venv/spark
+	$(BIN)/pytest tests/spark_jobs $(ARGS)
+
+demo: native .venv/spark
+	rm -rf headrace-demo
+	$(BIN)/python examples/demo.py headrace-demo
 
 # ARGS="--seeds 1000", or ARGS="--replay SEED".
 simulate: native
@@ -50,7 +61,13 @@ bench-cleaner: native
 bench-groups: native
 	$(BIN)/python -m benchmarks.groups $(ARGS)
 
-lint: .venv/installed
+bench-telemetry: native
+	$(BIN)/python -m benchmarks.telemetry $(ARGS)
+
+bench-audit: native .venv/spark
+	$(BIN)/python -m benchmarks.audit $(ARGS)
+
+lint: .venv/spark
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
@@ -76,6 +93,12 @@ native: .venv/installed
 
 pins: .venv/installed
 	$(BIN)/uv pip compile -q --universal --python-version 3.11 --no-header --group dev pyproject.toml -o requirements.txt
+	$(BIN)/uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate --extra spark pyproject.toml -c requirements.txt -o $(SPARK_PINS)
+
+.venv/spark: .venv/installed $(SPARK_PINS)
+	@echo "Installing Spark into .venv, which is half a gigabyte."
+	$(BIN)/uv pip install -q -p $(BIN)/python -r $(SPARK_PINS)
+	touch $@
 
 .venv/installed: requirements.txt
 	@echo "Installing into .venv and compiling the hot modules, which takes a minute or two."

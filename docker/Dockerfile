@@ -16,7 +16,7 @@ RUN /opt/headrace/bin/python -P -c "from headrace_core import native; raise Syst
 FROM ${BASE_IMAGE}
 # A new volume takes the owner of the directory that it covers.
 RUN useradd --uid 10001 --user-group --home-dir /var/lib/headrace headrace \
-    && install -d -o headrace -g headrace /var/lib/headrace /run/headrace
+    && install -d -o headrace -g headrace /var/lib/headrace /run/headrace /run/headrace-reader
 COPY --from=build /opt/headrace /opt/headrace
 ENV PATH=/opt/headrace/bin:${PATH} \
     HEADRACE_LOG_DIRS=/var/lib/headrace \

@@ -9,8 +9,9 @@ x-container: &container
   security_opt: [no-new-privileges]
 
 x-settings: &settings
-  HEADRACE_CONTROLLER_QUORUM_VOTERS: 101@controller-1:19092,102@controller-2:19092,103@controller-3:19092
+  HEADRACE_CONTROLLER_QUORUM_VOTERS: &voters 101@controller-1:19092,102@controller-2:19092,103@controller-3:19092
   HEADRACE_CLUSTER_SECRET_FILE: /run/headrace/secret
+  HEADRACE_METADATA_READER_SECRET_FILE: /run/headrace-reader/secret
   HEADRACE_INTERNAL_LISTENER: 0.0.0.0:19092
   HEADRACE_RECORD_TRANSPORT: ${RECORD_TRANSPORT:-lane}
   # A name without a value is passed on only if it is set. telemetry.env sets these.
@@ -52,7 +53,7 @@ x-controller: &controller
     secret: {condition: service_completed_successfully}
 
 services:
-  # Writes the cluster secret at the first start, and exits.
+  # Writes the cluster secret and the audit's at the first start, and exits.
   secret:
     <<: *container
     build:
@@ -60,14 +61,15 @@ services:
       dockerfile: docker/Dockerfile
     entrypoint: [sh, -c]
     command:
-      - test -s secret || (umask 077; python -c "import secrets; print(secrets.token_hex())" > secret; sync secret)
-    working_dir: /run/headrace
+      - >-
+        umask 077; for file in /run/headrace/secret /run/headrace-reader/secret; do
+        test -s $$file || python -c "import secrets; print(secrets.token_hex())" > $$file; sync $$file; done
     network_mode: none
-    volumes: [secret:/run/headrace]
+    volumes: [secret:/run/headrace, reader-secret:/run/headrace-reader]
 
   controller-1:
     <<: *controller
-    volumes: [*secret, controller-1:/var/lib/headrace]
+    volumes: [*secret, &reader-secret 'reader-secret:/run/headrace-reader:ro', controller-1:/var/lib/headrace]
     environment:
       <<: *settings
       HEADRACE_NODE_ID: 101
@@ -76,7 +78,7 @@ services:
 
   controller-2:
     <<: *controller
-    volumes: [*secret, controller-2:/var/lib/headrace]
+    volumes: [*secret, *reader-secret, controller-2:/var/lib/headrace]
     environment:
       <<: *settings
       HEADRACE_NODE_ID: 102
@@ -85,7 +87,7 @@ services:
 
   controller-3:
     <<: *controller
-    volumes: [*secret, controller-3:/var/lib/headrace]
+    volumes: [*secret, *reader-secret, controller-3:/var/lib/headrace]
     environment:
       <<: *settings
       HEADRACE_NODE_ID: 103
@@ -184,6 +186,21 @@ services:
         CONTAINERS://gateway-2:9092,
         HOST://${KAFKA_HOST:-127.0.0.1}:${GATEWAY_2_PORTS:-9192-9199}
 
+  # It has only the secret that reads the metadata log.
+  audit:
+    <<: *container
+    profiles: [audit]
+    image: ${SPARK_IMAGE:-headrace-spark}
+    command: audit --follow --interval ${AUDIT_INTERVAL:-60} --out audit
+    restart: unless-stopped
+    depends_on:
+      controller-1: {condition: service_healthy}
+    volumes: [*reader-secret, audit:/var/lib/headrace]
+    tmpfs: ["/tmp:exec"] # Spark unpacks its native libraries there.
+    environment:
+      HEADRACE_CONTROLLER_QUORUM_VOTERS: *voters
+      HEADRACE_CLUSTER_SECRET_FILE: /run/headrace-reader/secret
+
   jaeger:
     profiles: [telemetry]
     image: ${JAEGER_IMAGE:-jaegertracing/jaeger:2.12.0}
@@ -205,6 +222,8 @@ services:
 
 volumes:
   secret:
+  reader-secret:
+  audit:
   controller-1:
   controller-2:
   controller-3:

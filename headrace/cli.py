@@ -9,7 +9,16 @@ from typing import Annotated
 
 import typer
 
-from headrace import cluster_commands, doctor_command, group_commands, metadata_commands, topic_commands, txn_commands
+from headrace import (
+    cluster_commands,
+    doctor_command,
+    group_commands,
+    history_commands,
+    metadata_commands,
+    spark_commands,
+    topic_commands,
+    txn_commands,
+)
 from headrace.options import DEFAULT_DIRECTORY, MAX_BROKERS, Assignments, CommandFailed, ConfigFile
 from headrace_core.errors import CannotStart
 from headrace_core.roles import ROLES_WITH_A_DIRECTORY, Role
@@ -28,6 +37,8 @@ app.add_typer(txn_commands.app, name="txn")
 app.add_typer(cluster_commands.app, name="cluster")
 app.add_typer(metadata_commands.app, name="metadata")
 app.command()(doctor_command.doctor)
+for command in history_commands.history, history_commands.why, spark_commands.audit, spark_commands.export:
+    app.command()(command)
 
 
 @app.callback()

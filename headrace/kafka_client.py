@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from confluent_kafka import KafkaError, KafkaException, TopicPartition
+from confluent_kafka import KafkaError, KafkaException, TopicCollection, TopicPartition
 from confluent_kafka.admin import AdminClient, OffsetSpec, TopicMetadata  # type: ignore[attr-defined]
 
 from headrace.options import CommandFailed
@@ -21,6 +21,12 @@ class KafkaClient:
             self._listing = self._admin.list_topics(timeout=_CONNECT_TIMEOUT_S)
         except KafkaException:
             raise CommandFailed(f"No cluster answers at {bootstrap}.") from None
+
+    def topic_id(self, name: str) -> str:
+        self._topic(name)
+        with explained(f"Cannot describe {name!r}"):
+            answer = self._admin.describe_topics(TopicCollection([name]), request_timeout=TIMEOUT_S)[name]
+            return str(answer.result().topic_id)
 
     def _topic(self, name: str) -> TopicMetadata:
         if name not in self._listing.topics:

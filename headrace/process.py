@@ -6,6 +6,7 @@ import secrets
 import signal
 from collections.abc import Callable, Set
 from contextlib import AsyncExitStack, ExitStack
+from pathlib import Path
 from typing import Any
 
 import uvloop
@@ -13,7 +14,7 @@ import uvloop
 from gateway.service import bind_ports
 from headrace import runtime
 from headrace.node import Node
-from headrace.sources import read_secret
+from headrace.sources import read_secret, read_text
 from headrace.vitals import Vitals
 from headrace_core.directory import locked
 from headrace_core.environment import Environment
@@ -146,6 +147,8 @@ def _cluster_secret(roles: Set[Role], settings: Settings) -> ClusterSecret:
         secret = secrets.token_hex()  # A whole cluster in one process admits nobody.
     if not secret:
         raise CannotStart("The processes of a cluster share a secret: set 'cluster.secret' or 'cluster.secret.file'.")
+    if Role.CONTROLLER in roles and settings.metadata_reader_secret_file:
+        return ClusterSecret(secret, read_text(Path(settings.metadata_reader_secret_file)).strip())
     return ClusterSecret(secret)
 
 

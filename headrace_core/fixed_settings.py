@@ -96,13 +96,16 @@ class FixedSettings(DottedModel):
     )
     cluster_secret: SecretStr = Field(SecretStr(""), description="What the processes of a cluster prove to each other.")
     cluster_secret_file: str = Field("", description="A file that holds `cluster.secret`.")
+    metadata_reader_secret_file: str = Field(
+        "", description="A file with a second secret, for which a controller only serves the metadata log."
+    )
     record_transport: Literal["lane", "grpc"] = Field("lane", description="What carries records between processes.")
     broker_heartbeat_interval_ms: _Positive = Field(500, description="Time between a process's heartbeats.")
     broker_session_timeout_ms: _Positive = Field(3000, description="The controller fences a process this long silent.")
     logging_level: Literal["DEBUG", "INFO", "WARNING", "ERROR"] = Field("INFO", description="The least that is logged.")
     logging_format: Literal["text", "json"] = Field("text", description="How a log line is written.")
     tracing_max_traces_per_second: Annotated[float, Field(ge=0, le=1_000_000)] = Field(
-        5, description="How many traces of each kind clients can make a process record."
+        2, description="How many traces of each kind clients can make a process record."
     )
 
     auto_create_topics_enable: bool = Field(True, description="Create a topic when a client asks for its metadata.")

@@ -20,6 +20,7 @@ from headrace_core.telemetry import spans
 from headrace_core.telemetry.metrics import Reading
 from metadata_quorum.decider import Decider, node_caller, not_controller
 from metadata_quorum.elector import Elector
+from metadata_quorum.history import read_history
 from metadata_quorum.log import MetadataLog
 from metadata_quorum.metrics import read_quorum
 from metadata_quorum.peers import Peers
@@ -53,6 +54,7 @@ class Controller:
     def add_routes(self, routes: Routes) -> None:
         routes.add_streaming(methods.DELIVER, partial(self._peers.serve, deliver=self._log.raft.receive))
         routes.add_streaming(methods.TAIL, partial(serve_tail, log=self._log))
+        routes.add_unary(methods.READ_HISTORY, partial(read_history, log=self._log))
         routes.add_streaming(methods.SESSION, self._session)
         self._requests.add_routes(routes, self._require_leadership)
 

@@ -104,12 +104,12 @@ def _empty(field):
     )
 
 
-def encode(request, correlation_id=0):
+def encode(request, correlation_id=0, client_id="wire"):
     header = request.__header_schema__(
         request_api_key=request.__api_key__,
         request_api_version=request.__version__,
         correlation_id=correlation_id,
-        client_id="wire",
+        client_id=client_id,
     )
     frame = io.BytesIO()
     for entity in (header, request):
@@ -147,6 +147,8 @@ def _connect(address, *others):
 class Wire:
     """One connection."""
 
+    client_id = "wire"
+
     def __init__(self, address):
         self.socket = _connect(*address.split(","))
         self.source = "{}:{}".format(*self.socket.getsockname())
@@ -169,7 +171,7 @@ class Wire:
 
     def send_request(self, api, request):
         self._last_correlation_id += 1
-        self.socket.sendall(encode(request, self._last_correlation_id))
+        self.socket.sendall(encode(request, self._last_correlation_id, self.client_id))
         if getattr(request, "acks", None) != 0:
             self._awaited.append((self._last_correlation_id, api, request.__version__))
 

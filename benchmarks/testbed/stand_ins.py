@@ -8,6 +8,7 @@ from pathlib import Path
 
 from benchmarks.testbed.cache import cached
 from benchmarks.testbed.debian import unpack_packages
+from benchmarks.testbed.java import java_path
 from benchmarks.testbed.processes import run
 
 PYTHON_IMAGE = "headrace-stand-in/python"
@@ -32,6 +33,17 @@ def wrap_program(program: Path) -> str:
         shutil.copy(program, context)
         lines = [f"FROM {PYTHON_IMAGE}", f"COPY {program.name} /usr/bin/", f'ENTRYPOINT ["{program.name}"]']
         Path(context, "Dockerfile").write_text("\n".join(lines))
+        run(["docker", "build", "--tag", name, context], timeout_s=600)
+    return name
+
+
+def wrap_java() -> str:
+    """Builds an image with this machine's Java where Temurin's has it, and returns its name."""
+    name = "headrace-stand-in/java"
+    with tempfile.TemporaryDirectory() as context:
+        home, unneeded = Path(java_path()).resolve().parents[1], shutil.ignore_patterns("jmods", "docs", "src.zip")
+        shutil.copytree(home, Path(context, "java"), ignore=unneeded)
+        Path(context, "Dockerfile").write_text("FROM scratch\nCOPY java /opt/java/openjdk")
         run(["docker", "build", "--tag", name, context], timeout_s=600)
     return name
 

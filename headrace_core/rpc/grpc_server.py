@@ -13,6 +13,7 @@ from headrace_core.net.addresses import split_address
 from headrace_core.net.sockets import listen
 from headrace_core.rpc.grpc_link import COMMON_OPTIONS, ERROR_CODE_KEY, TOKEN_KEY, TRACEPARENT_KEY, GrpcLink
 from headrace_core.rpc.health import add_health_and_reflection
+from headrace_core.rpc.methods import READ_HISTORY
 from headrace_core.rpc.secret import ClusterSecret
 from headrace_core.rpc.transport import Link, Routes, Streaming, Unary
 from headrace_core.tasks import race
@@ -46,7 +47,8 @@ class _Dispatcher(grpc.GenericRpcHandler):
 
     def service(self, handler_call_details: grpc.HandlerCallDetails) -> Any:
         metadata = dict(handler_call_details.invocation_metadata)
-        if not self._secret.admits(str(metadata.get(TOKEN_KEY, ""))):
+        token, only_reads = str(metadata.get(TOKEN_KEY, "")), handler_call_details.method == READ_HISTORY.path
+        if not (self._secret.admits(token) or (only_reads and self._secret.admits_reader(token))):
             return grpc.stream_stream_rpc_method_handler(_turn_away)  # It fits any call, and reads no message.
         for unary, handle in self._routes.unary.items():
             if unary.path == handler_call_details.method:

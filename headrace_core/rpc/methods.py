@@ -3,6 +3,7 @@
 from headrace_core.generated import controller_pb2 as controller
 from headrace_core.generated import coordinator_pb2 as coordinator
 from headrace_core.generated import data_plane_pb2 as data_plane
+from headrace_core.generated import history_pb2 as history
 from headrace_core.generated import raft_pb2 as raft
 from headrace_core.rpc.transport import Streaming, Unary
 
@@ -35,6 +36,8 @@ FINALIZE_VERSION = Unary(
 )
 REPORT_LOGS = Unary(_CONTROLLER + "ReportLogs", controller.ReportLogsRequest, controller.ReportLogsResponse)
 RESUME_RESTORE = Unary(_CONTROLLER + "ResumeRestore", controller.ResumeRestoreRequest, controller.ResumeRestoreResponse)
+
+READ_HISTORY = Unary("/headrace.v1.HistoryService/ReadHistory", history.ReadHistoryRequest, history.ReadHistoryResponse)
 
 _DATA_PLANE = "/headrace.v1.DataPlaneService/"
 APPEND = Streaming(_DATA_PLANE + "Append", data_plane.AppendRequest, data_plane.AppendResponse, carries_records=True)

@@ -21,8 +21,8 @@ from hashlib import sha256
 from random import Random
 
 from headrace_core.generated.raft_pb2 import RaftMessage, RaftSurvey, RaftSurveyReply
-from metadata_quorum.raft.entry import ORIGIN
-from metadata_quorum.raft.frames import Standing
+from headrace_core.journal.entry import ORIGIN
+from headrace_core.journal.frames import Standing
 from metadata_quorum.raft.journal import Journal
 from metadata_quorum.raft.limits import HEARTBEAT_S
 

@@ -11,12 +11,10 @@ from crc32c import crc32c
 
 from headrace_core.disk import Disk, File, replace_file
 from headrace_core.errors import CannotStart, invariant
-from metadata_quorum.raft import frames
-from metadata_quorum.raft.entry import ORIGIN, Entry
-from metadata_quorum.raft.frames import NO_VOTE, Damage, Header, Standing
+from headrace_core.journal import frames
+from headrace_core.journal.entry import ORIGIN, Entry
+from headrace_core.journal.frames import FILE_NAME, NO_VOTE, Damage, Header, Standing
 from metadata_quorum.raft.limits import CACHE_BYTES
-
-FILE_NAME = "raft.journal"
 
 _ENTRY_OVERHEAD_BYTES = 250  # About what Python spends on a cached entry beside its payload.
 

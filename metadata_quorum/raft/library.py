@@ -14,9 +14,10 @@ from pysyncobj.node import Node
 from pysyncobj.transport import Transport
 
 from headrace_core.errors import BrokenInvariant
+from headrace_core.journal.entry import Entry, payload_of
 from metadata_quorum.raft import limits
-from metadata_quorum.raft.entry import Entry, payload_of, take_batch
 from metadata_quorum.raft.journal import Journal
+from metadata_quorum.raft.limits import take_batch
 
 LibraryMessage = dict[str, Any]
 

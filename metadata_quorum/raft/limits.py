@@ -1,5 +1,9 @@
 """The quorum's timing and sizes."""
 
+from collections.abc import Iterable
+
+from headrace_core.journal.entry import Entry
+
 HEARTBEAT_S = 0.1
 """Heartbeats are most of what an idle cluster costs: at twice this rate, a leader takes over 5% of a core."""
 MIN_ELECTION_TIMEOUT_S = 0.4
@@ -20,3 +24,14 @@ MAX_COMMAND_BYTES = 768 * 1024
 """Below `BATCH_BYTES`, at which pysyncobj would cut an entry into chunks."""
 INBOX_BYTES = 8 * 1024 * 1024
 CACHE_BYTES = 8 * 1024 * 1024
+
+
+def take_batch(entries: Iterable[Entry]) -> list[Entry]:
+    batch = []
+    size = 0
+    for entry in entries:
+        batch.append(entry)
+        size += len(entry.payload)
+        if size >= BATCH_BYTES or len(batch) == BATCH_ENTRIES:
+            break
+    return batch

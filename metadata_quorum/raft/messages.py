@@ -14,7 +14,7 @@ from headrace_core.generated.raft_pb2 import (
     RaftVote,
     RaftVoteRequest,
 )
-from metadata_quorum.raft.entry import ORIGIN, Entry, payload_of
+from headrace_core.journal.entry import ORIGIN, Entry, payload_of
 from metadata_quorum.raft.library import LibraryMessage
 from metadata_quorum.raft.limits import MAX_COMMAND_BYTES
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from headrace_core.environment import Environment
 from headrace_core.errors import CannotStart, invariant
 from headrace_core.generated.raft_pb2 import RaftMessage
-from metadata_quorum.raft.entry import ORIGIN
+from headrace_core.journal.entry import ORIGIN
 from metadata_quorum.raft.journal import Journal
 from metadata_quorum.raft.limits import (
     HEARTBEAT_S,

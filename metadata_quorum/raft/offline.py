@@ -5,9 +5,10 @@ from pathlib import Path
 
 from headrace_core.disk import Disk
 from headrace_core.errors import CannotStart
-from metadata_quorum.raft import frames
-from metadata_quorum.raft.entry import ORIGIN, Entry, payload_of, take_batch
-from metadata_quorum.raft.journal import FILE_NAME, Journal
+from headrace_core.journal import frames
+from headrace_core.journal.entry import ORIGIN, Entry, payload_of
+from metadata_quorum.raft.journal import Journal
+from metadata_quorum.raft.limits import take_batch
 
 
 def seed_journal(
@@ -26,7 +27,7 @@ def seed_journal(
 
 def committed_commands(disk: Disk, directory: Path) -> Iterator[bytes]:
     """Those that the voter knew to be committed at its last write. A sole voter commits all that it has written."""
-    path = directory / FILE_NAME
+    path = directory / frames.FILE_NAME
     if not disk.exists(path):
         raise CannotStart(f"There is no Raft journal in {directory}.")
     try:

@@ -5,9 +5,9 @@ from random import Random
 
 from headrace_core.errors import invariant
 from headrace_core.generated.raft_pb2 import RaftAppend, RaftMessage
+from headrace_core.journal.entry import ORIGIN
 from metadata_quorum.raft import guards, messages
 from metadata_quorum.raft.admission import Admission
-from metadata_quorum.raft.entry import ORIGIN
 from metadata_quorum.raft.journal import Journal
 from metadata_quorum.raft.library import Library, LibraryMessage
 from metadata_quorum.raft.limits import HEARTBEAT_S

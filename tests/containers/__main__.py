@@ -27,18 +27,28 @@ def build_wheels():
     run([*pip, "--constraint", _ROOT / "requirements.txt", _ROOT], timeout_s=1800)
 
 
+def build_spark_wheels():
+    context = _ROOT / "docker" / "spark"
+    pip = [sys.executable, "-m", "pip", "wheel", "--use-pep517", "--find-links", context / "wheels"]
+    run([*pip, "--wheel-dir", context / "wheels", "--requirement", context / "requirements.txt"], timeout_s=1800)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
-    parser.add_argument("--jaeger", action="store_true", help="run the tests that need Jaeger, and no others")
+    extras = {"containers": [], "jaeger": [jaeger_path], "audit_image": [build_spark_wheels]}
+    parser.add_argument("--marker", choices=extras, default="containers", help="of the tests to run")
+    parser.add_argument("--fetch-only", action="store_true", help="get the engine and the stand-ins, and stop")
     options, for_pytest = parser.parse_known_args()
     if sys.version_info[:2] != PYTHON_VERSION:
         sys.exit("The wheels must fit the stand-in image, so this needs Python {}.{}.".format(*PYTHON_VERSION))
     with docker_engine() as engine:
         # The tests may run where no registry can be reached.
         with ThreadPoolExecutor() as pool:
-            steps = [build_wheels, python_archive, prometheus_path, *([jaeger_path] if options.jaeger else [])]
-            list(pool.map(lambda step: step(), steps))
-        pytest = [sys.executable, "-m", "pytest", "-m", "jaeger" if options.jaeger else "containers", *for_pytest]
+            steps = [python_archive, prometheus_path, *extras[options.marker]]
+            list(pool.map(lambda step: step(), steps if options.fetch_only else [build_wheels, *steps]))
+        if options.fetch_only:
+            return 0
+        pytest = [sys.executable, "-m", "pytest", "-m", options.marker, *for_pytest]
         return subprocess.run(engine.command(*_TESTCONTAINERS, *pytest), cwd=_ROOT / "tests/containers").returncode
 
 

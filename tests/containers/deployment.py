@@ -48,7 +48,7 @@ class Deployment:
             print(log)  # pytest shows it if the test has failed.
             assert failure or "Traceback" not in log
         finally:
-            self.compose("--profile", "telemetry", "down", "--volumes", "--timeout", "0")
+            self.compose("--profile", "*", "down", "--volumes", "--timeout", "0")
 
     def up(self):
         """Returns once every container passes its health check."""

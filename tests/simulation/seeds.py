@@ -29,7 +29,8 @@ class Summary:
     """Of all that clients saw. It is the same in every run of one seed."""
 
 
-def run_seed(seed):
+def run_seed(seed, afterwards=None):
+    """Returns a `Summary`, or what `afterwards` makes of the cluster once it has been judged."""
     random = Random(seed)
     apart = partial(separate, coordinators=2, txn_coordinators=2)
     shape = random.choice([combined, combined, apart])(random.choice([3, 3, 4]))
@@ -37,7 +38,12 @@ def run_seed(seed):
         "leader.imbalance.check.interval.seconds": random.choice([1, 5]),
         "transaction.overdue.ms": random.choice([150, 500, 60_000]),
     }
-    return simulate(lambda cluster: _story(cluster, random), shape, seed, settings)
+
+    async def story(cluster):
+        summary = await _story(cluster, random)
+        return summary if afterwards is None else await afterwards(cluster)
+
+    return simulate(story, shape, seed, settings)
 
 
 async def _story(cluster, random):

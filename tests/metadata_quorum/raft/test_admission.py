@@ -3,8 +3,8 @@
 import pytest
 
 from headrace_core.generated.raft_pb2 import RaftMessage, RaftSurvey, RaftSurveyReply
+from headrace_core.journal.frames import Standing
 from metadata_quorum.raft.admission import Admission
-from metadata_quorum.raft.frames import Standing
 from tests.metadata_quorum.raft.cluster import Forgetful, is_acknowledged, simulate
 
 

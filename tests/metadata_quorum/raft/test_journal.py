@@ -8,9 +8,9 @@ from crc32c import crc32c
 
 from headrace_core.disk import LocalDisk, read_file, replace_file
 from headrace_core.errors import BrokenInvariant, CannotStart
-from metadata_quorum.raft import frames
-from metadata_quorum.raft.entry import Entry, payload_of
-from metadata_quorum.raft.frames import Damage, Standing
+from headrace_core.journal import frames
+from headrace_core.journal.entry import Entry, payload_of
+from headrace_core.journal.frames import Damage, Standing
 from metadata_quorum.raft.journal import FILE_NAME, Journal
 from metadata_quorum.raft.limits import CACHE_BYTES
 from tests.metadata_quorum.raft.cluster import Forgetful

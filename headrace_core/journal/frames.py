@@ -12,9 +12,10 @@ from typing import NamedTuple
 from crc32c import crc32c
 
 from headrace_core.disk import File
-from metadata_quorum.raft.entry import Entry
+from headrace_core.journal.entry import Entry
 
 FORMAT_VERSION = 1
+FILE_NAME = "raft.journal"
 
 _MAGIC = b"HEADRAFT"
 _PREAMBLE = struct.Struct("<8sHiH")  # Magic, format version, voter id, count of voters. Their ids and a CRC follow.

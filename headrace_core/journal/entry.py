@@ -1,9 +1,6 @@
 """An entry of the journal."""
 
-from collections.abc import Iterable
 from typing import NamedTuple
-
-from metadata_quorum.raft.limits import BATCH_BYTES, BATCH_ENTRIES
 
 _COMMAND = b"\x00"
 _NO_OP = b"\x01"
@@ -28,14 +25,3 @@ def payload_of(command: bytes | None) -> bytes:
 
 ORIGIN = Entry(_NO_OP, raft_index=1, term=0)
 """Every journal starts with this entry, which is committed by definition and never stored."""
-
-
-def take_batch(entries: Iterable[Entry]) -> list[Entry]:
-    batch = []
-    size = 0
-    for entry in entries:
-        batch.append(entry)
-        size += len(entry.payload)
-        if size >= BATCH_BYTES or len(batch) == BATCH_ENTRIES:
-            break
-    return batch

@@ -1,0 +1,63 @@
+"""`headrace history` and `headrace why`: quick questions about the past, answered without Spark."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated
+
+import typer
+
+from headrace.history_options import Since, Source, Until, find_history
+from headrace.options import Assignments, CommandFailed, ConfigFile, Directory
+
+
+def history(
+    topic: Annotated[str | None, typer.Option(help="Only what concerns topics of this name.")] = None,
+    broker: Annotated[int | None, typer.Option(metavar="N", help="Only what concerns this node.")] = None,
+    since: Since = None,
+    until: Until = None,
+    source: Source = None,
+    directory: Directory = None,
+    config: ConfigFile = None,
+    assignments: Assignments = None,
+) -> None:
+    """List what has changed in the cluster, when, why and at whose wish."""
+    from headrace.history_events import replay
+    from headrace_core.history.options import open_history
+
+    has_any = False
+    with _explained():
+        for event in replay(open_history(find_history(source, directory, config, assignments))):
+            is_wanted = topic in (None, event.topic) and (broker is None or broker in event.nodes)
+            if is_wanted and (since or event.decision.time) <= event.decision.time <= (until or event.decision.time):
+                print(event.line())
+                has_any = True
+    if not has_any:
+        print("Nothing in the history matches.")
+
+
+def why(
+    partition: Annotated[str, typer.Argument(metavar="TOPIC/PARTITION", help="Such as orders/0.")],
+    source: Source = None,
+    directory: Directory = None,
+    config: ConfigFile = None,
+    assignments: Assignments = None,
+) -> None:
+    """Explain how a partition came to be as it is."""
+    from headrace.history_why import explain
+    from headrace_core.history.options import open_history
+
+    topic, _, index = partition.rpartition("/")
+    if not topic or not index.isdecimal():
+        raise CommandFailed(f"Name a partition as TOPIC/PARTITION, such as orders/0, and not {partition!r}.")
+    with _explained():
+        print("\n".join(explain(open_history(find_history(source, directory, config, assignments)), topic, int(index))))
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    from headrace_core.history.reader import HistoryUnreadable
+
+    try:
+        yield
+    except HistoryUnreadable as failure:
+        raise CommandFailed(str(failure)) from None

@@ -1,0 +1,167 @@
+"""Replays the metadata log, and puts each record into words."""
+
+from collections.abc import Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import groupby
+from typing import Any
+
+from headrace.tables import printable
+from headrace_core.generated.metadata_pb2 import Envelope, MetadataRecord, PartitionState
+from headrace_core.history.plain import cause_name, plain_record
+from headrace_core.history.reader import History
+from headrace_core.metadata.image import ALL_BROKERS, NO_LEADER
+
+_SENTENCES = {
+    "cluster_formed": "cluster {cluster_id} formed",
+    "version_finalized": "cluster version {version} finalized",
+    "node_registered": "node {registration[node_id]} started at {registration[address]}",
+    "node_fenced": "node {node_id} fenced",
+    "node_unfenced": "node {node_id} live",
+    "node_forgotten": "node {node_id} removed",
+    "producer_ids_allocated": "producer ids below {next_id} handed out",
+    "shard_assigned": "shard {shard} given to node {node_id}",
+    "topic_deleted": "deleted",
+    "restore_begun": "quorum restored from a backup that ends at offset {backup_offset}",
+    "restore_finished": "restore finished",
+}
+
+
+@dataclass(frozen=True)
+class Decision:
+    """Its entries have one envelope."""
+
+    envelope: Envelope
+    node_id: int | None
+    """Of the node that it registers, fences or otherwise marks."""
+
+    @property
+    def time(self) -> datetime:
+        return datetime.fromtimestamp(self.envelope.time_ms / 1000, UTC)
+
+    @property
+    def when(self) -> str:
+        return self.time.astimezone().isoformat(" ", "milliseconds")
+
+    @property
+    def cause(self) -> str:
+        return cause_name(self.envelope.cause)
+
+    @property
+    def actor(self) -> str:
+        caller = self.envelope.caller
+        client = f" with client id {caller.client_id!r}" if caller.client_id else ""
+        return printable(caller.principal + client + (f" at {caller.source_address}" if caller.source_address else ""))
+
+
+@dataclass(frozen=True)
+class Event:
+    offset: int
+    decision: Decision
+    kind: str
+    text: str
+    nodes: Set[int]
+    topic: str | None = None
+    partition: int | None = None
+    states: Mapping[int, PartitionState] | None = None
+    """The partitions that it creates or changes."""
+
+    def line(self) -> str:
+        subject = (
+            "" if self.topic is None else f"{self.topic}{'' if self.partition is None else f'/{self.partition}'}: "
+        )
+        why = f"{self.decision.cause.replace('_', ' ')}, by {self.decision.actor}"
+        return f"{self.offset:>6}  {self.decision.when}  {printable(subject + self.text)}  ({why})"
+
+
+def replay(history: History) -> Iterator[Event]:
+    """It is lenient, so that even a log with a missing entry can be read."""
+    narrator = _Narrator()
+    entries = (found.entry for found in history.read(0, history.end_offset()))
+    for envelope, grouped in groupby(entries, lambda entry: entry.envelope):
+        records = [(entry.offset, record) for entry in grouped for record in entry.records]
+        marked = (_node_of(plain_record(each)[1]) for _, each in records if _kind_of(each).startswith("node_"))
+        decision = Decision(envelope, next(marked, None))
+        for offset, record in records:
+            yield narrator.tell(offset, decision, record)
+
+
+class _Narrator:
+    def __init__(self) -> None:
+        self._names: dict[str, str] = {}
+        self._partitions: dict[str, dict[int, PartitionState]] = {}
+        self._configs: dict[object, Mapping[str, str]] = {}
+
+    def tell(self, offset: int, decision: Decision, record: MetadataRecord) -> Event:
+        if record.HasField("partition_changed"):
+            change = record.partition_changed
+            topic_id, new = change.topic_id.hex(), change.state
+            partitions = self._partitions.setdefault(topic_id, {})
+            old, partitions[change.partition] = partitions.get(change.partition, PartitionState()), new
+            text, nodes = _compare_states(old, new)
+            name, states = self._names.get(topic_id, topic_id), {change.partition: new}
+            return Event(offset, decision, "partition_changed", text, nodes, name, change.partition, states)
+        kind, fields = plain_record(record)
+        topic_id, states, details = fields.get("topic_id", ""), {}, []
+        if kind == "topic_created":
+            self._names[topic_id] = fields["name"]
+        if "partitions" in fields:
+            partitions = self._partitions.setdefault(topic_id, {})
+            states = dict(enumerate(getattr(record, kind).partitions, len(partitions)))
+            partitions |= states
+            details.append(f"{'created with' if kind == 'topic_created' else 'given'} {len(states)} new partition(s)")
+        if "configs" in fields:
+            details += self._compare_configs(topic_id or fields["broker_id"], fields["configs"])
+        nodes = {each for state in states.values() for each in state.replicas}
+        if (node_id := _node_of(fields)) is not None:
+            nodes.add(node_id)
+        text = _sentence(kind, fields, "; ".join(details))
+        return Event(offset, decision, kind, text, nodes, self._names.get(topic_id), None, states)
+
+    def _compare_configs(self, owner: object, new: Mapping[str, str]) -> list[str]:
+        old, self._configs[owner] = self._configs.get(owner, {}), new
+        changed = sorted(name for name in {*old, *new} if old.get(name) != new.get(name))
+        return [f"{name} {old.get(name, 'unset')} → {new.get(name, 'unset')}" for name in changed]
+
+
+def _sentence(kind: str, fields: Mapping[str, Any], details: str) -> str:
+    if kind == "node_condition_changed":
+        conditions = [name.replace("_", " ") for name in ("stopping", "disk_failed", "draining") if fields[name]]
+        return f"node {fields['node_id']} marked as {', '.join(conditions) or 'well'}"
+    if kind == "broker_configured":
+        return f"{'all brokers' if fields['broker_id'] == ALL_BROKERS else f'broker {_node_of(fields)}'}: {details}"
+    return _SENTENCES[kind].format_map(fields) if kind in _SENTENCES else details or f"{kind} {fields}"
+
+
+def _compare_states(old: PartitionState, new: PartitionState) -> tuple[str, set[int]]:
+    """Also returns the brokers whose part has changed."""
+    changes, nodes = [], set()
+    if old.leader != new.leader:
+        changes.append(f"leader moved {leader_name(old.leader)} → {leader_name(new.leader)}")
+        nodes |= {old.leader, new.leader} - {NO_LEADER}
+    for name, label in ("replicas", "replicas"), ("isr", "ISR"):
+        if (before := getattr(old, name)) != (after := getattr(new, name)):
+            changes.append(f"{label} {broker_list(before)} → {broker_list(after)}")
+            nodes |= {*before} ^ {*after}
+    if old.min_isr != new.min_isr:
+        changes.append(f"minimum ISR {old.min_isr} → {new.min_isr}")
+    if old.eligible != new.eligible and not changes:
+        changes.append(f"eligible {broker_list(old.eligible)} → {broker_list(new.eligible)}")
+    return "; ".join(changes) or f"epoch raised to {new.partition_epoch}", nodes
+
+
+def leader_name(leader: int) -> str:
+    return "none" if leader == NO_LEADER else str(leader)
+
+
+def broker_list(brokers: Sequence[int]) -> str:
+    return ",".join(map(str, brokers)) or "none"
+
+
+def _kind_of(record: MetadataRecord) -> str:
+    return record.WhichOneof("change") or ""
+
+
+def _node_of(fields: Mapping[str, Any]) -> int | None:
+    node_id: int | None = fields.get("registration", fields).get("node_id", fields.get("broker_id"))
+    return node_id

@@ -1,0 +1,60 @@
+"""The history as running controllers serve it."""
+
+import time
+from collections.abc import Sequence
+
+import grpc
+
+from headrace_core.generated.history_pb2 import ReadHistoryRequest, ReadHistoryResponse
+from headrace_core.generated.metadata_pb2 import SealedEntry
+from headrace_core.history.reader import History, HistoryUnreadable
+from headrace_core.rpc.grpc_link import COMMON_OPTIONS, TOKEN_KEY
+from headrace_core.rpc.methods import READ_HISTORY
+from headrace_core.rpc.secret import ClusterSecret
+
+_CALL_TIMEOUT_S = 5
+_PATIENCE_S = 60
+_PAUSE_S = 0.1
+_CHANNEL_OPTIONS = [*COMMON_OPTIONS, ("grpc.enable_http_proxy", 0)]
+
+
+class QuorumHistory(History):
+    """Committed entries are the same on every voter, so a read goes on with another when one fails."""
+
+    def __init__(self, voters: Sequence[str], secret: str) -> None:
+        self._voters = list(voters)
+        self._secret = secret
+
+    def end_offset(self) -> int:
+        """The furthest of the voters that answer."""
+        answers = [self._ask(address, ReadHistoryRequest()) for address in self._voters]
+        if not any(each is not None for each in answers):
+            raise HistoryUnreadable(f"No controller answers at {', '.join(self._voters)}.")
+        return max(each.end_offset for each in answers if each is not None)
+
+    def between(self, start: int, end: int) -> History:
+        first = hash((start, end)) % len(self._voters)  # Parallel readers spread over the voters.
+        return QuorumHistory(self._voters[first:] + self._voters[:first], self._secret)
+
+    def page(self, offset: int) -> list[SealedEntry]:
+        give_up_at = time.monotonic() + _PATIENCE_S
+        while time.monotonic() < give_up_at:
+            answer = self._ask(self._voters[0], ReadHistoryRequest(offset=offset))
+            if answer is not None and offset < answer.end_offset:
+                return list(answer.entries)
+            self._voters.append(self._voters.pop(0))
+            time.sleep(_PAUSE_S)
+        raise HistoryUnreadable(f"No controller has served metadata offset {offset} within {_PATIENCE_S} s.")
+
+    def _ask(self, address: str, request: ReadHistoryRequest) -> ReadHistoryResponse | None:
+        """A channel costs little beside a page, and a new one finds a controller whose address has changed."""
+        try:
+            with grpc.insecure_channel(f"dns:///{address}", _CHANNEL_OPTIONS) as channel:
+                call = channel.unary_unary(
+                    READ_HISTORY.path, ReadHistoryRequest.SerializeToString, ReadHistoryResponse.FromString
+                )
+                return call(request, _CALL_TIMEOUT_S, ((TOKEN_KEY, ClusterSecret(self._secret).token),))
+        except grpc.RpcError as error:
+            if error.code() == grpc.StatusCode.UNAUTHENTICATED:
+                raise HistoryUnreadable(f"The controller at {address} does not accept the secret.") from None
+            return None
