@@ -5,7 +5,8 @@ Between processes, and on the record path, a span is named by its W3C `tracepare
 
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
 from enum import IntEnum, auto
 
 from opentelemetry import trace
@@ -19,7 +20,9 @@ Attributes = Mapping[str, str | int]
 """Never a record's key, value or headers, and never the value of a setting."""
 
 _PROPAGATOR = TraceContextTextMapPropagator()
+_NO_SPAN = nullcontext(INVALID_SPAN)
 _tracer = trace.get_tracer("headrace")
+_current = ContextVar("traceparent", default="")  # OpenTelemetry's own context is too slow for every call.
 
 
 class Subject(IntEnum):
@@ -84,15 +87,9 @@ def fail(span: Span, code: ErrorCode) -> None:
     span.set_status(StatusCode.ERROR)
 
 
-@contextmanager
-def within(span: Span) -> Iterator[Span]:
+def within(span: Span) -> AbstractContextManager[Span]:
     """Calls to other services, and log lines, belong to the span for as long as the block. Then it ends."""
-    with trace.use_span(span, end_on_exit=True, record_exception=False, set_status_on_exception=False):
-        try:
-            yield span
-        except Refusal as refusal:
-            fail(span, refusal.code)
-            raise
+    return _NO_SPAN if span is INVALID_SPAN else _as_current(span)
 
 
 def begin_child(name: str, parent: str, attributes: Attributes) -> Span:
@@ -101,14 +98,13 @@ def begin_child(name: str, parent: str, attributes: Attributes) -> Span:
 
 
 def traceparent_of(span: Span) -> str:
-    context = span.get_span_context()
-    if span is INVALID_SPAN or not context.trace_flags.sampled:
+    if span is INVALID_SPAN or not (context := span.get_span_context()).trace_flags.sampled:
         return ""
     return f"00-{context.trace_id:032x}-{context.span_id:016x}-{context.trace_flags:02x}"
 
 
 def current_traceparent() -> str:
-    return traceparent_of(trace.get_current_span())
+    return _current.get()
 
 
 def is_valid(traceparent: str) -> bool:
@@ -121,6 +117,19 @@ def of_partition(topic: str, partition: int) -> dict[str, str | int]:
         "messaging.destination.name": topic,
         "messaging.destination.partition.id": str(partition),
     }
+
+
+@contextmanager
+def _as_current(span: Span) -> Iterator[Span]:
+    token = _current.set(traceparent_of(span))
+    try:
+        yield span
+    except Refusal as refusal:
+        fail(span, refusal.code)
+        raise
+    finally:
+        _current.reset(token)
+        span.end()
 
 
 def _context_of(traceparent: str) -> Context:
