@@ -10,7 +10,8 @@ from pysyncobj import SyncObjConf, syncobj
 from headrace_core.environment import Environment
 from headrace_core.errors import BrokenInvariant, CannotStart
 from headrace_core.generated.raft_pb2 import RaftMessage, RaftVoteRequest
-from metadata_quorum.raft import MAX_COMMAND_BYTES, RaftNode, frames, journal, library, limits, node
+from headrace_core.journal import frames
+from metadata_quorum.raft import MAX_COMMAND_BYTES, RaftNode, journal, library, limits, node
 from tests.metadata_quorum.raft.cluster import DIRECTORY, Forgetful, Voter, is_acknowledged, now, simulate
 from tests.metadata_quorum.raft.lone_library import LoneLibrary
 

@@ -6,7 +6,7 @@ import pytest
 
 from headrace_core.errors import BrokenInvariant
 from headrace_core.generated.raft_pb2 import RaftAppend, RaftMessage, RaftPreVote
-from metadata_quorum.raft import entry, guards, messages
+from metadata_quorum.raft import guards, limits, messages
 from metadata_quorum.raft.limits import LEADER_ALIVE_S
 from metadata_quorum.raft.pre_vote import PreVote
 from tests.metadata_quorum.raft.cluster import Weather, is_acknowledged, now, simulate
@@ -146,12 +146,12 @@ async def divergent_follower_returns_to_a_large_backlog(cluster):
 
 
 def test_divergent_follower_is_repaired_after_a_few_rejections(monkeypatch):
-    monkeypatch.setattr(entry, "BATCH_ENTRIES", 8)
+    monkeypatch.setattr(limits, "BATCH_ENTRIES", 8)
     simulate(divergent_follower_returns_to_a_large_backlog)
 
 
 def test_without_guard_d_a_repair_steps_back_one_entry_at_a_time(monkeypatch):
-    monkeypatch.setattr(entry, "BATCH_ENTRIES", 8)
+    monkeypatch.setattr(limits, "BATCH_ENTRIES", 8)
     monkeypatch.setattr(guards, "resend_index", lambda proposed_index, journal: proposed_index)
     with pytest.raises(AssertionError, match="the repair crawled"):
         simulate(divergent_follower_returns_to_a_large_backlog)

@@ -7,7 +7,7 @@ import pytest
 from headrace_core.environment import Environment
 from headrace_core.errors import CannotStart
 from headrace_core.generated.raft_pb2 import RaftAppend, RaftAppendReply, RaftEntry, RaftMessage, RaftSurvey
-from metadata_quorum.raft import NotLeader, RaftNode, entry
+from metadata_quorum.raft import NotLeader, RaftNode, limits
 from metadata_quorum.raft.limits import INBOX_BYTES, MAX_SYNC_PATIENCE_S
 from tests.metadata_quorum.raft.cluster import is_acknowledged, now, simulate
 
@@ -233,7 +233,7 @@ def test_new_leader_with_slow_disks_does_not_resend_the_journal():
 
 
 def test_backlog_goes_to_a_silent_follower_a_batch_at_a_time(monkeypatch):
-    monkeypatch.setattr(entry, "BATCH_ENTRIES", 8)
+    monkeypatch.setattr(limits, "BATCH_ENTRIES", 8)
 
     async def story(cluster):
         leader = await cluster.commit(b"formed")

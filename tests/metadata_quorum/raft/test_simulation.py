@@ -119,7 +119,7 @@ def run_storm(size, seed):
 @pytest.mark.parametrize("size", [1, 3, 5])
 def test_quorum_stays_safe_through_faults_and_recovers_after_them(size, seed, monkeypatch):
     if seed % 2:  # Tiny batches make every backlog a large one.
-        monkeypatch.setattr("headrace_core.journal.entry.BATCH_ENTRIES", 8)
+        monkeypatch.setattr("metadata_quorum.raft.limits.BATCH_ENTRIES", 8)
     run_storm(size, seed)
 
 
