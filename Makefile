@@ -89,7 +89,7 @@ check-generated: generate
 # Compiles the hot modules, unless their build matches the source.
 native: .venv/installed
 	@$(BIN)/python -c "from headrace_core import native; raise SystemExit(bool(native.why_interpreted))" \
-		|| { echo "Compiling the hot modules, which takes a minute."; $(BIN)/python setup.py -q build_ext --inplace -j 2; }
+		|| { echo "Compiling the hot modules, which takes a few minutes."; $(BIN)/python setup.py -q build_ext --inplace -j 2; }
 
 pins: .venv/installed
 	$(BIN)/uv pip compile -q --universal --python-version 3.11 --no-header --group dev pyproject.toml -o requirements.txt
@@ -100,10 +100,11 @@ pins: .venv/installed
 	$(BIN)/uv pip install -q -p $(BIN)/python -r $(SPARK_PINS)
 	touch $@
 
+# Compiling is left to `native`, whose output in build/ a wheel can use again. An install's would be thrown away.
 .venv/installed: requirements.txt
-	@echo "Installing into .venv and compiling the hot modules, which takes a minute or two."
+	@echo "Installing into .venv."
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install -q --disable-pip-version-check $$(grep '^uv==' requirements.txt)
 	$(BIN)/uv pip install -q -p $(BIN)/python --compile-bytecode -r requirements.txt
-	$(BIN)/uv pip install -q -p $(BIN)/python --no-deps --no-build-isolation -C editable_mode=compat -e .
+	CC=false $(BIN)/uv pip install -q -p $(BIN)/python --no-deps --no-build-isolation -C editable_mode=compat -e .
 	touch $@
