@@ -20,7 +20,7 @@ from benchmarks.variants import THREE_COPIES, Replication
 from benchmarks.workloads import WORKLOADS, Workload
 from headrace.ports import HOST, pick_ports
 
-_OFF, _LIVE, _DEAD = "off", "live collector", "dead collector"
+_OFF, _CONTROL, _LIVE, _DEAD = "off", "off too", "live collector", "dead collector"
 _TRACED = {"interceptor.classes": "Traced"}
 _WARM_UP_ROUNDS = 3
 _SCRAPE_EVERY_ROUNDS = 5
@@ -41,10 +41,11 @@ def main() -> None:
         nowhere = {"OTEL_EXPORTER_OTLP_ENDPOINT": f"http://{HOST}:{pick_ports(1)}"}
         clusters = {
             name: stack.enter_context(Headrace(root / name, replication.factor, variables=variables))
-            for name, variables in ((_OFF, {}), (_LIVE, collector.variables()), (_DEAD, nowhere))
+            for name, variables in ((_OFF, {}), (_CONTROL, {}), (_LIVE, collector.variables()), (_DEAD, nowhere))
         }
         loads = [stack.enter_context(Load()) for _ in clusters]
-        print("| Added CPU | Live collector | Dead collector | Memory with the dead one |\n|---|---:|---:|---:|")
+        print("| Added CPU | Control | Live collector | Dead collector | Memory, off | Memory, dead collector |")
+        print("|---|---:|---:|---:|---:|---:|")
         for name in options.workloads:
             workload = WORKLOADS[name].scaled(options.percent / 100)
             if options.traced:
@@ -69,7 +70,7 @@ def _compare(
     for _ in range(_WARM_UP_ROUNDS):
         run_round()
     _scrape(clusters[_LIVE])  # The first one loads the HTTP server.
-    megabytes_before = _megabytes_of(clusters[_DEAD])
+    megabytes = {name: _megabytes_of(clusters[name]) for name in (_OFF, _DEAD)}
     cpu_s: dict[str, list[float]] = {name: [] for name in clusters}
     for number in range(rounds):
         before_s = [cpu_seconds(server.pids) for server in servers]
@@ -78,9 +79,9 @@ def _compare(
             _scrape(clusters[_LIVE])
         for server, began_s in zip(servers, before_s, strict=True):
             cpu_s[server.name].append(cpu_seconds(server.pids) - began_s)
-    live, dead = (_excess(cpu_s[name], cpu_s[_OFF]) for name in (_LIVE, _DEAD))
-    memory = f"{megabytes_before:.0f} to {_megabytes_of(clusters[_DEAD]):.0f} MB"
-    print(f"| {workload.name} | {live} | {dead} | {memory} |", flush=True)
+    cells = [_excess(cpu_s[name], cpu_s[_OFF]) for name in (_CONTROL, _LIVE, _DEAD)]
+    cells += [f"{before:.0f} to {_megabytes_of(clusters[name]):.0f} MB" for name, before in megabytes.items()]
+    print(f"| {workload.name} | {' | '.join(cells)} |", flush=True)
 
 
 def _scrape(cluster: Headrace) -> None:
