@@ -7,7 +7,7 @@ _RESPONSE_BYTES = 128 * 1024  # Of small entries, so many hold up the loop for a
 
 
 async def read_history(request: ReadHistoryRequest, log: MetadataLog) -> ReadHistoryResponse:
-    response = ReadHistoryResponse(end_offset=log.image.offset + 1)
+    response = ReadHistoryResponse(end_offset=log.image.offset + 1, is_leader=log.raft.leading_term is not None)
     if request.HasField("offset") and 0 <= request.offset < response.end_offset:
         response.entries.extend(log.read(log.raft_index_of(request.offset), _RESPONSE_BYTES)[0])
     return response

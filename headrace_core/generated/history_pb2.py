@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from headrace_core.generated import metadata_pb2 as headrace_dot_v1_dot_metadata__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19headrace/v1/history.proto\x12\x0bheadrace.v1\x1a\x1aheadrace/v1/metadata.proto\"4\n\x12ReadHistoryRequest\x12\x13\n\x06offset\x18\x01 \x01(\x03H\x00\x88\x01\x01\x42\t\n\x07_offset\"T\n\x13ReadHistoryResponse\x12)\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x18.headrace.v1.SealedEntry\x12\x12\n\nend_offset\x18\x02 \x01(\x03\x32\x62\n\x0eHistoryService\x12P\n\x0bReadHistory\x12\x1f.headrace.v1.ReadHistoryRequest\x1a .headrace.v1.ReadHistoryResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19headrace/v1/history.proto\x12\x0bheadrace.v1\x1a\x1aheadrace/v1/metadata.proto\"4\n\x12ReadHistoryRequest\x12\x13\n\x06offset\x18\x01 \x01(\x03H\x00\x88\x01\x01\x42\t\n\x07_offset\"g\n\x13ReadHistoryResponse\x12)\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x18.headrace.v1.SealedEntry\x12\x12\n\nend_offset\x18\x02 \x01(\x03\x12\x11\n\tis_leader\x18\x03 \x01(\x08\x32\x62\n\x0eHistoryService\x12P\n\x0bReadHistory\x12\x1f.headrace.v1.ReadHistoryRequest\x1a .headrace.v1.ReadHistoryResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,7 +35,7 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_READHISTORYREQUEST']._serialized_start=70
   _globals['_READHISTORYREQUEST']._serialized_end=122
   _globals['_READHISTORYRESPONSE']._serialized_start=124
-  _globals['_READHISTORYRESPONSE']._serialized_end=208
-  _globals['_HISTORYSERVICE']._serialized_start=210
-  _globals['_HISTORYSERVICE']._serialized_end=308
+  _globals['_READHISTORYRESPONSE']._serialized_end=227
+  _globals['_HISTORYSERVICE']._serialized_start=229
+  _globals['_HISTORYSERVICE']._serialized_end=327
 # @@protoc_insertion_point(module_scope)

@@ -47,8 +47,11 @@ class ReadHistoryResponse(_message.Message):
 
     ENTRIES_FIELD_NUMBER: _builtins.int
     END_OFFSET_FIELD_NUMBER: _builtins.int
+    IS_LEADER_FIELD_NUMBER: _builtins.int
     end_offset: _builtins.int
     """The offset after the last entry that the voter has applied."""
+    is_leader: _builtins.bool
+    """Whether it leads the quorum. Any other voter may be behind."""
     @_builtins.property
     def entries(self) -> _containers.RepeatedCompositeFieldContainer[_metadata_pb2.SealedEntry]:
         """Some committed entries from the offset on, and none if the voter does not have it."""
@@ -58,10 +61,11 @@ class ReadHistoryResponse(_message.Message):
         *,
         entries: _abc.Iterable[_metadata_pb2.SealedEntry] | None = ...,
         end_offset: _builtins.int = ...,
+        is_leader: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["end_offset", b"end_offset", "entries", b"entries"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["end_offset", b"end_offset", "entries", b"entries", "is_leader", b"is_leader"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -14,7 +14,7 @@ from google.protobuf.message import DecodeError
 from headrace_core.directory import METADATA_DIRECTORY
 from headrace_core.disk import File, LocalFile
 from headrace_core.generated.metadata_pb2 import SealedEntry
-from headrace_core.history.reader import History, HistoryUnreadable, parse
+from headrace_core.history.reader import End, History, HistoryUnreadable, parse
 from headrace_core.journal import frames
 
 _PAGE_ENTRIES = 2000
@@ -30,22 +30,22 @@ class DirectoryHistory(History):
         self._positions, self._first_indexes = array("Q"), array("Q")
         with self._opened() as file:
             voter_id, voter_ids = frames.read_preamble(file)
-            end_index = 0
+            self._is_sole_voter, end_index = len(voter_ids) == 1, 0
             for header in frames.scan(file, len(frames.encode_preamble(voter_id, voter_ids))):
                 self._drop_from(header.first_index)
                 if header.entry_count:
                     self._positions.append(header.position)
                     self._first_indexes.append(header.first_index)
-                end_index = header.first_index + header.entry_count if len(voter_ids) == 1 else header.commit_index + 1
+                end_index = header.first_index + header.entry_count if self._is_sole_voter else header.commit_index + 1
         self._drop_from(end_index)
         self._first_indexes.append(end_index)
 
-    def end_offset(self) -> int:
+    def end(self) -> End:
         with self._opened() as file:
             for number in reversed(range(len(self._positions))):
                 if entries := self._entries_of(file, number):
-                    return parse(entries[-1]).offset + 1
-        return 0
+                    return End(parse(entries[-1]).offset + 1, self._is_sole_voter)
+        return End(0, self._is_sole_voter)
 
     def between(self, start: int, end: int) -> History:
         with self._opened() as file:

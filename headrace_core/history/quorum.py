@@ -7,7 +7,7 @@ import grpc
 
 from headrace_core.generated.history_pb2 import ReadHistoryRequest, ReadHistoryResponse
 from headrace_core.generated.metadata_pb2 import SealedEntry
-from headrace_core.history.reader import History, HistoryUnreadable
+from headrace_core.history.reader import End, History, HistoryUnreadable
 from headrace_core.rpc.grpc_link import COMMON_OPTIONS, TOKEN_KEY
 from headrace_core.rpc.methods import READ_HISTORY
 from headrace_core.rpc.secret import ClusterSecret
@@ -25,12 +25,12 @@ class QuorumHistory(History):
         self._voters = list(voters)
         self._secret = secret
 
-    def end_offset(self) -> int:
+    def end(self) -> End:
         """The furthest of the voters that answer."""
-        answers = [self._ask(address, ReadHistoryRequest()) for address in self._voters]
-        if not any(each is not None for each in answers):
+        answers = [each for address in self._voters if (each := self._ask(address, ReadHistoryRequest())) is not None]
+        if not answers:
             raise HistoryUnreadable(f"No controller answers at {', '.join(self._voters)}.")
-        return max(each.end_offset for each in answers if each is not None)
+        return End(max(each.end_offset for each in answers), any(each.is_leader for each in answers))
 
     def between(self, start: int, end: int) -> History:
         first = hash((start, end)) % len(self._voters)  # Parallel readers spread over the voters.

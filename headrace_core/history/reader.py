@@ -19,15 +19,24 @@ class Found(NamedTuple):
     hash: bytes
 
 
+class End(NamedTuple):
+    offset: int
+    is_certain: bool
+    """Otherwise the quorum may have committed more than this source has heard of."""
+
+
 class History(ABC):
     """It can be pickled. It checks no hash and no offset, since finding a bad one is for its callers."""
 
     @abstractmethod
-    def end_offset(self) -> int: ...
+    def end(self) -> End: ...
 
     @abstractmethod
     def page(self, offset: int) -> list[SealedEntry]:
         """Some entries that begin with the one at `offset`, or a little earlier. None if the log ends before it."""
+
+    def end_offset(self) -> int:
+        return self.end().offset
 
     def between(self, start: int, end: int) -> "History":
         """One that need only serve these offsets, and so may be smaller to send."""
@@ -44,7 +53,14 @@ class History(ABC):
                 offset = max(offset, entry.offset + 1)
 
     def at(self, offset: int) -> Found | None:
-        return next(self.read(offset, offset + 1), None) if 0 <= offset < self.end_offset() else None
+        """None only if the log certainly has no such entry, since a caller may take that for tampering."""
+        end = self.end()
+        if offset >= end.offset and not end.is_certain:
+            raise HistoryUnreadable(
+                f"The log ends before offset {offset}, but was not read from a leading controller, "
+                "so it may only be behind."
+            )
+        return next(self.read(offset, offset + 1), None) if 0 <= offset < end.offset else None
 
 
 def parse(sealed: SealedEntry) -> MetadataEntry:
