@@ -47,13 +47,19 @@ def examine_as_operator(settings: Settings) -> None:
 
     async def try_nodes(client: ClusterClient) -> None:
         image = client.image
+        if image.pending_restore is not None:  # Its addresses are the backup's.
+            advice = (
+                "No node serves until the restore has finished; `headrace metadata status` shows whom it waits for."
+            )
+            findings.append(Finding("The quorum", "", "it is being restored", advice))
+            return
         findings.extend(await asyncio.gather(*_internal_tries(image), *_listener_tries(image)))
         findings.extend(_shared_addresses(image))
         findings.extend(_short_ranges(image))
 
     if 2 * sum(not each.fault for each in findings) > len(findings):
         try:
-            with_client(settings, try_nodes)
+            with_client(settings, try_nodes, during_restore=True)
         except CommandFailed:
             advice = "The voters do not reach each other: run this beside each, with its 'controller.quorum.voters'."
             findings.append(Finding("The quorum", "", "it has no leader", advice))

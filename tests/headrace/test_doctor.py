@@ -8,9 +8,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from benchmarks.testbed import Headrace
+from benchmarks.testbed import Headrace, wait_until
 from headrace.ports import pick_ports
-from tests.commands import headrace, refusal_of
+from tests.commands import headrace, output_of, refusal_of
 
 
 def doctor(*arguments):
@@ -108,3 +108,23 @@ def test_a_wrong_secret_and_a_port_of_the_wrong_kind_are_named(misled):
 
 def test_a_malformed_address_is_refused():
     assert refusal_of("doctor", "--bootstrap", "gateway").endswith("'gateway' is not of the form HOST:PORT.")
+
+
+def test_a_restore_that_waits_is_not_taken_for_a_quorum_without_a_leader(tmp_path):
+    file, directory = tmp_path / "backup", tmp_path / "data"
+    with Headrace(directory):
+        output_of("metadata", "backup", file, "--dir", directory)
+    address = f"127.0.0.1:{pick_ports(3)}"
+    settings = [f"--set=controller.quorum.voters=101@{address}", "--set=cluster.secret=shared"]
+    own = [*settings, "--set=node.id=101", f"--set=internal.listener={address}", f"--set=log.dirs={tmp_path}/voter"]
+    output_of("metadata", "restore", file, *own)
+
+    with subprocess.Popen([sys.executable, "-m", "headrace", "run", "controller", *own]) as voter:
+        try:
+            wait_until(lambda: "waits for" in headrace("metadata", "status", *settings)[1], "the voter to lead")
+            status, output, _ = headrace("doctor", *settings)
+        finally:
+            voter.terminate()
+
+    assert (status, "it is being restored" in output, "no leader" in output) == (1, True, False)
+    assert "`headrace metadata status`" in output
