@@ -12,7 +12,7 @@ from headrace_core.disk import LocalDisk
 from headrace_core.roles import Role
 from headrace_core.settings import Settings
 from metadata_quorum.restore.backup import Backup, BadBackup
-from metadata_quorum.restore.seeding import NEEDED_VERSION, Seeding
+from metadata_quorum.restore.seeding import NEEDED_VERSION, Seeding, refuse_foreign_broker
 
 _OUTLOOK = (
     "The backup cannot know what has changed since. The brokers tell the quorum once they have all started, and "
@@ -58,6 +58,8 @@ def restore_local_cluster(backup: Backup, directory: Path, brokers: int | None, 
             raise CommandFailed(f"The cluster has {layout.brokers} brokers, and a restore takes none away.")
         if brokers is not None and brokers > layout.brokers:
             layout.brokers, layout.client_ports = brokers, {}  # Each gateway needs a longer range.
+        for member in layout.members:
+            refuse_foreign_broker(LocalDisk(), directory / member.name, member.node_id, backup)
         voters = {each.node_id: directory / each.name for each in layout.members if Role.CONTROLLER in each.roles}
         _seed(backup, voters, list(voters), replace)
         layout.save(directory)

@@ -28,11 +28,7 @@ class Seeding:
         self._is_occupied = disk.exists(directory.metadata) and bool(disk.names(directory.metadata))
         # A controller that is started on an empty disk forms a cluster of its own.
         self._is_foreign = directory.cluster_id not in ("", backup.image.cluster_id)
-        if self._is_foreign and disk.exists(directory.logs):
-            raise CannotStart(
-                f"The directory {path} holds a broker of cluster {directory.cluster_id}, "
-                f"but the backup is of cluster {backup.image.cluster_id}."
-            )
+        refuse_foreign_broker(disk, path, voter_id, backup)
         if (self._is_occupied or self._is_foreign) and not replace:
             raise CannotStart(f"The directory {path} holds a controller already; give --replace to set that aside.")
 
@@ -52,6 +48,15 @@ class Seeding:
         disk.rename(draft, target)
         disk.sync_directory(target.parent)
         return former
+
+
+def refuse_foreign_broker(disk: Disk, path: Path, node_id: int, backup: Backup) -> None:
+    directory = DataDirectory(disk, path, node_id)
+    if directory.cluster_id not in ("", backup.image.cluster_id) and disk.exists(directory.logs):
+        raise CannotStart(
+            f"The directory {path} holds a broker of cluster {directory.cluster_id}, "
+            f"but the backup is of cluster {backup.image.cluster_id}."
+        )
 
 
 def _history(backup: Backup, voter_ids: Sequence[int]) -> Iterator[bytes]:

@@ -2,7 +2,11 @@ import shutil
 
 from confluent_kafka import Consumer, Producer, TopicPartition
 
+from benchmarks.chronicle import Chronicle
 from benchmarks.testbed import Headrace, Topics, wait_until
+from headrace.layout import load_layout
+from headrace_core.directory import DataDirectory
+from headrace_core.disk import LocalDisk
 from tests.commands import output_of, refusal_of
 from tests.quorum import sealed_history
 
@@ -75,3 +79,18 @@ def test_one_controller_becomes_three(tmp_path):
         assert commit(cluster, "orders", b"new") == 2
         assert values(cluster, "orders") == [[b"old", b"new"]] * 2
     assert "Traceback" not in cluster.log_text()
+
+
+def test_a_backup_of_another_cluster_is_refused_where_the_brokers_have_directories_of_their_own(tmp_path):
+    file, directory = tmp_path / "backup", tmp_path / "data"
+    Chronicle(tmp_path / "other", "127.0.0.1:1", "a")
+    output_of("metadata", "backup", file, "--from", tmp_path / "other")
+    broker = DataDirectory(LocalDisk(), directory / "data-plane-1", 1)
+    broker.logs.mkdir(parents=True)
+    broker.claim("ours")
+    load_layout(directory, brokers=1, separate=True).save(directory)
+
+    sentence = refusal_of("metadata", "restore", file, "--dir", directory, "--replace")
+
+    assert sentence.startswith(f"The directory {directory / 'data-plane-1'} holds a broker of cluster ours, ")
+    assert not (directory / "controller-1").exists()
