@@ -1,5 +1,6 @@
 """What people touch: the command line, and the launcher that assembles roles into processes.
 
 `node` wires the roles of one process together, `process` gives it sockets and signals, and `launcher` starts a local
-cluster by its `layout`. This package may import every service. Nothing imports it.
+cluster by its `layout`. `testing` and `pytest_plugin` give such a cluster to an application's tests. This package may
+import every service, and none imports it.
 """

@@ -1,7 +1,7 @@
 """Real peers and real clusters on loopback, for the benchmarks and the tests.
 
 Peers are installed on first use into a cache outside the checkout; `python -m benchmarks.testbed` does so ahead of
-time. Nothing here imports the product.
+time. Of the product, this imports only `headrace.testing`, which drives a cluster from outside.
 """
 
 from benchmarks.testbed.apache_kafka import ApacheKafka

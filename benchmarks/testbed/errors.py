@@ -1,7 +1,6 @@
-"""The one failure that the testbed reports."""
+"""The one failure that the testbed reports: a peer could not be installed, or a process did not do as it was asked."""
 
+from headrace.testing import ClusterError
 
-class TestbedError(Exception):
-    """A peer could not be installed, or a process did not do what was asked of it."""
-
-    __test__ = False  # pytest would collect the class for its name.
+TestbedError = ClusterError
+TestbedError.__test__ = False  # type: ignore[attr-defined]  # pytest would collect the class for this name.

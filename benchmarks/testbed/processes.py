@@ -1,10 +1,8 @@
-"""Running, ending and metering operating-system processes."""
+"""Running and metering operating-system processes."""
 
-import contextlib
 import ctypes
 import os
 import shlex
-import signal
 import subprocess
 import sys
 import time
@@ -14,7 +12,9 @@ from pathlib import Path
 import psutil
 
 from benchmarks.testbed.errors import TestbedError
-from benchmarks.testbed.waiting import wait_until
+from headrace.testing.processes import end, is_alive
+
+__all__ = ["cpu_seconds", "end", "is_alive", "run"]
 
 
 def run(command: Sequence[str | Path], timeout_s: float = 120) -> str:
@@ -24,24 +24,6 @@ def run(command: Sequence[str | Path], timeout_s: float = 120) -> str:
         line = shlex.join(map(str, command))
         raise TestbedError(f"`{line}` exited with status {result.returncode}:\n{result.stdout}{result.stderr}")
     return result.stdout
-
-
-def is_alive(process: psutil.Process) -> bool:
-    """Whether the process may still hold a port or a lock."""
-    try:
-        # A process shows as a zombie once its main thread has ended, but its files close with its last thread.
-        return process.is_running() and (process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1)
-    except psutil.NoSuchProcess:
-        return False
-
-
-def end(processes: Sequence[psutil.Process], how: signal.Signals) -> None:
-    """Signals all of the processes, then waits until they are gone. psutil spares a pid that has been reused."""
-    for process in processes:
-        with contextlib.suppress(psutil.NoSuchProcess):
-            process.send_signal(how)
-    pids = [process.pid for process in processes]
-    wait_until(lambda: not any(map(is_alive, processes)), f"the processes {pids} to end on {how.name}", timeout_s=30)
 
 
 def cpu_seconds(pids: Iterable[int]) -> float:

@@ -14,6 +14,15 @@ pytestmark = [pytest.mark.package, pytest.mark.timeout(900)]
 
 ROOT = Path(__file__).parents[2]
 UV = Path(sys.executable).with_name("uv")
+APPLICATION_TEST = """
+import pytest
+
+@pytest.mark.headrace_cluster(settings={"num.partitions": 2})
+def test_a_topic_outlives_a_restart(headrace_cluster):
+    topic = headrace_cluster.create_topic()
+    headrace_cluster.restart_broker(1)
+    assert headrace_cluster.leader(topic, 1) == 1
+"""
 
 
 def install(source, environment, **variables):
@@ -22,9 +31,25 @@ def install(source, environment, **variables):
     subprocess.run([*command, "--reinstall-package", "headrace"], check=True, env=os.environ | variables)
 
 
+def without_the_checkout():
+    return {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
+
+
+def check_that_pytest_finds_the_fixtures(environment, directory):
+    """With pytest alone beside the package, so that an undeclared dependency shows."""
+    subprocess.run(
+        [UV, "pip", "install", "-q", "-p", environment, "-c", ROOT / "requirements.txt", "pytest"], check=True
+    )
+    directory.mkdir()
+    (directory / "test_application.py").write_text(APPLICATION_TEST)
+    command = [environment / "bin" / "pytest", "--strict-markers"]
+    run = subprocess.run(command, cwd=directory, env=without_the_checkout(), capture_output=True, text=True)
+    assert "1 passed" in run.stdout, run.stdout + run.stderr
+
+
 def log_of_a_first_record(environment, directory):
     command = [environment / "bin" / "headrace", "up", "--port", "0"]
-    clean = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
+    clean = without_the_checkout()
     with subprocess.Popen(command, cwd=directory, env=clean, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as up:
         try:
             assert up.stdout.readline().startswith(b"ready"), up.stderr.read()
@@ -48,6 +73,7 @@ def test_a_wheel_runs_compiled_until_a_source_is_edited(tmp_path):
     install(wheel, tmp_path / "venv")
 
     assert "uncompiled" not in log_of_a_first_record(tmp_path / "venv", tmp_path)
+    check_that_pytest_finds_the_fixtures(tmp_path / "venv", tmp_path / "application")
 
     (source,) = (tmp_path / "venv").glob("lib/*/site-packages/headrace_core/records/walk.py")
     edited = source.read_text() + "\nimport sys; print('the edit runs', file=sys.stderr)\n"
