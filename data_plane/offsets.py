@@ -23,7 +23,10 @@ def find_epoch_end(replicas: Replicas, query: EpochQuery) -> EpochEnd:
     leadership = replicas.leading(query.topic_id, query.partition, query.leader_epoch)
     if leadership is None:
         return EpochEnd(error_code=ErrorCode.NOT_LEADER_OR_FOLLOWER, epoch=-1, end_offset=-1)
-    epoch, end_offset = leadership.replica.log.end_of_epoch(query.wanted_epoch)
+    log = leadership.replica.log
+    epoch, end_offset = log.end_of_epoch(query.wanted_epoch)
+    if 0 <= end_offset < log.start_offset:
+        epoch, end_offset = query.wanted_epoch, log.start_offset
     return EpochEnd(epoch=epoch, end_offset=end_offset)
 
 

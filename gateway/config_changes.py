@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gateway import admin
-from gateway.config_resources import find_resource
+from gateway.config_resources import TOPIC, find_resource
 from gateway.exchange import Exchange
 from gateway.lookup import Lookup
 from headrace_core.errors import ErrorCode, Refusal
@@ -62,6 +62,8 @@ def _change(wish: Wish, lookup: Lookup, replace: bool) -> ConfigChange:
         if value is None and operation != _DELETE:
             raise Refusal(ErrorCode.INVALID_REQUEST, f"The setting {name[:100]!r} is null.")
         change.edits.add(name=name, operation=_OPERATIONS[operation], value=value)
+    if wish.resource_type == TOPIC and not wish.resource_name:
+        raise Refusal(ErrorCode.INVALID_REQUEST, "The defaults of topics are the settings of brokers.")
     resource = find_resource(lookup, wish.resource_type, wish.resource_name)
     if isinstance(resource, Topic):
         change.topic_id = resource.id

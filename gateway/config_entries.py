@@ -16,6 +16,14 @@ from headrace_core.topic_config import TopicConfig
 _BROKER_DEFAULTS = {topic_setting: setting for setting, topic_setting in TOPIC_DEFAULTS.items()}
 # A gateway knows these only of its own process.
 _OF_ONE_PROCESS = ("log_dirs", "listeners", "advertised_listeners", "internal_listener", "advertised_internal_listener")
+# Kafka gives these no value until they are set, and falls back on another setting.
+_UNSET_BY_DEFAULT = (
+    "log_flush_interval_ms",
+    "log_retention_minutes",
+    "log_retention_ms",
+    "log_roll_jitter_ms",
+    "log_roll_ms",
+)
 
 
 class Source(IntEnum):
@@ -30,10 +38,20 @@ class Kind(IntEnum):
     BOOLEAN = 1
     STRING = 2
     INT = 3
+    SHORT = 4
     LONG = 5
     DOUBLE = 6
     LIST = 7
     PASSWORD = 9
+
+
+_KINDS_IN_KAFKA = {
+    **dict.fromkeys(LIST_SETTINGS, Kind.LIST),
+    **dict.fromkeys(["advertised.listeners", "controller.quorum.voters", "listeners", "log.dirs"], Kind.LIST),
+    **dict.fromkeys(["offsets.topic.replication.factor", "transaction.state.log.replication.factor"], Kind.SHORT),
+    **dict.fromkeys(["leader.imbalance.check.interval.seconds", "offsets.retention.check.interval.ms"], Kind.LONG),
+    "replica.lag.time.max.ms": Kind.LONG,
+}
 
 
 @dataclass(frozen=True)
@@ -61,8 +79,8 @@ class Entry:
 
     @property
     def kind(self) -> Kind:
-        if self.name in LIST_SETTINGS:
-            return Kind.LIST
+        if self.name in _KINDS_IN_KAFKA:
+            return _KINDS_IN_KAFKA[self.name]
         if self.field.annotation is int:
             return Kind.LONG if any(getattr(each, "le", 0) > INT32_MAX for each in self.field.metadata) else Kind.INT
         kinds: dict[object, Kind] = {bool: Kind.BOOLEAN, float: Kind.DOUBLE, SecretStr: Kind.PASSWORD}
@@ -93,14 +111,21 @@ class Entries:
         """Of all brokers, only what was set for them all."""
         live = self._configs.of_broker(self._image, self._broker_id)
         for name, field in Settings.model_fields.items():
-            layers = list(self._layers(name))
+            layers = self._layers(name)
             if self._broker_id == ALL_BROKERS:
                 layers = [layer for layer in layers if layer.source == Source.CLUSTER]
-            if layers and (self._own is self._configs.own or name not in _OF_ONE_PROCESS):
+                if not layers:
+                    continue
+            if self._own is self._configs.own or name not in _OF_ONE_PROCESS:
                 value = getattr(self._own if dotted(name) in FIXED_SETTINGS else live, name)
-                yield Entry(dotted(name), _text(value), layers, field)
+                yield Entry(dotted(name), _text(value) if layers else None, layers, field)
 
-    def _layers(self, name: str) -> Iterator[Layer]:
+    def _layers(self, name: str) -> list[Layer]:
+        layers = list(self._all_layers(name))
+        is_set = layers[0].name == dotted(name) and layers[0].source != Source.DEFAULT
+        return layers if is_set or name not in _UNSET_BY_DEFAULT else []
+
+    def _all_layers(self, name: str) -> Iterator[Layer]:
         for broker_id, source in {self._broker_id: Source.BROKER, ALL_BROKERS: Source.CLUSTER}.items():
             if (value := dict(self._image.broker_overrides.get(broker_id, ())).get(dotted(name))) is not None:
                 yield Layer(dotted(name), value, source)

@@ -5,13 +5,13 @@ from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.metadata.image import ALL_BROKERS, Topic
 from headrace_core.metadata.names import TOPIC_NAME_RULE, is_legal_topic_name
 
-_TOPIC = 2
+TOPIC = 2
 _BROKER = 4
 
 
 def find_resource(lookup: Lookup, resource_type: int, name: str) -> Topic | int:
     """A topic, a broker id or `ALL_BROKERS`. Raises a `Refusal`."""
-    if resource_type == _TOPIC:
+    if resource_type == TOPIC:
         if not is_legal_topic_name(name):
             raise Refusal(ErrorCode.INVALID_TOPIC_EXCEPTION, TOPIC_NAME_RULE)
         if (topic := lookup.topic(name)) is None:

@@ -10,7 +10,7 @@ _NO_SESSION: Final = 0
 _FIRST_EPOCH: Final = 0
 _LAST_EPOCH: Final = -1
 _MAX_INT32: Final = 2**31 - 1
-_BY_TOPIC_ID_FROM: Final = 13
+BY_TOPIC_ID_FROM: Final = 13
 _EVICTABLE_AFTER_S: Final = 120.0
 _NOTHING_TOLD: Final = (-2, -2)
 MAX_SESSION_PARTITIONS: Final = 100_000
@@ -53,7 +53,7 @@ class FetchSession:
                 position = self.positions.get(key)
                 if position is None:
                     position = self.positions[key] = Position(topic.topic, topic.topic_id, wanted.partition)
-                position.leader_epoch = wanted.current_leader_epoch
+                position.leader_epoch = max(wanted.current_leader_epoch, -1)
                 position.offset = wanted.fetch_offset
                 position.max_bytes = wanted.partition_max_bytes
 
@@ -82,13 +82,13 @@ class FetchSessions:
         session = self._by_id.get(request.session_id)
         if session is not None and session.tenant != tenant:
             session = None
-        by_topic_id = version >= _BY_TOPIC_ID_FROM
+        by_topic_id = version >= BY_TOPIC_ID_FROM
         if request.session_epoch == _FIRST_EPOCH or request.session_epoch == _LAST_EPOCH:
             if session is not None:
                 del self._by_id[session.id]
             session = FetchSession(tenant, by_topic_id)
             session.update(request)
-            if request.session_epoch == _FIRST_EPOCH and session.positions and self._make_room(now):
+            if request.session_epoch == _FIRST_EPOCH and self._make_room(now):
                 session.id = self._unused_id()
         elif session is None:
             raise Refusal(ErrorCode.FETCH_SESSION_ID_NOT_FOUND)
@@ -108,7 +108,8 @@ class FetchSessions:
         session.forget(request)
 
     def _keep(self, session: FetchSession, now: float) -> None:
-        if session.id != _NO_SESSION and 0 < len(session.positions) <= MAX_SESSION_PARTITIONS:
+        is_emptied = not session.positions and session.next_epoch > 1
+        if session.id != _NO_SESSION and not is_emptied and len(session.positions) <= MAX_SESSION_PARTITIONS:
             session.used_at = now
             self._by_id[session.id] = session
         else:

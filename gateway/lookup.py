@@ -18,13 +18,14 @@ class Lookup:
     Unless the controller confirms that the thing is absent, the client is told to retry.
     """
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, by_id: bool = False) -> None:
+        """`by_id` says that the request's version knows topics by id."""
         self.in_doubt = False
         self._session: Final = session
         self._image = session.cluster.view.image
         self.broker_id = session.broker_id
         self.confirmed = False
-        self._missing_topic_error = ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
+        self._missing_topic_error: Final = ErrorCode.UNKNOWN_TOPIC_ID if by_id else ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
 
     async def settle_doubt(self) -> None:
         self.confirmed = await self._session.cluster.freshness.catch_up()
@@ -38,10 +39,8 @@ class Lookup:
     def topic(self, name: str, topic_id: bytes = ZERO_UUID) -> Topic | None:
         """By id if the request gave no name."""
         if name or topic_id == ZERO_UUID:
-            self._missing_topic_error = ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
             found: Topic | None = self._image.topics_by_name.get((self._session.tenant, name))
             return found
-        self._missing_topic_error = ErrorCode.UNKNOWN_TOPIC_ID
         found = self._image.topics.get(topic_id)
         return found if found is not None and found.tenant == self._session.tenant else None
 
@@ -54,7 +53,7 @@ class Lookup:
     def error(
         self, topic: Topic | None, index: int, client_epoch: int = NO_EPOCH, follower_will_do: bool = False
     ) -> ErrorCode | None:
-        """Why this port's broker cannot serve a partition of the topic that was looked up last, if it cannot."""
+        """Why this port's broker cannot serve a partition, if it cannot."""
         if topic is None:
             return self._if_confirmed(self._missing_topic_error)
         if not 0 <= index < len(topic.partitions):
@@ -62,9 +61,9 @@ class Lookup:
         partition = topic.partitions[index]
         if client_epoch > partition.leader_epoch:
             self.in_doubt = True
-            return ErrorCode.UNKNOWN_LEADER_EPOCH
-        if NO_EPOCH < client_epoch < partition.leader_epoch and self.broker_id in partition.replicas:
-            return ErrorCode.FENCED_LEADER_EPOCH
+        if client_epoch != NO_EPOCH and client_epoch != partition.leader_epoch and self.broker_id in partition.replicas:
+            is_newer = client_epoch > partition.leader_epoch
+            return ErrorCode.UNKNOWN_LEADER_EPOCH if is_newer else ErrorCode.FENCED_LEADER_EPOCH
         if partition.leader == self.broker_id >= 0 or (follower_will_do and self.broker_id in partition.isr):
             return None
         return ErrorCode.NOT_LEADER_OR_FOLLOWER

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from group_coordinator.classic.membership import ClassicMembership
+from group_coordinator.classic.payloads import CONSUMER
 from group_coordinator.consumer.membership import ConsumerMembership
 from group_coordinator.context import Context
 from group_coordinator.offsets import Offsets
@@ -68,11 +69,11 @@ class Group:
         return described
 
     def delete_offsets(self, unwanted: Sequence[CommittedOffset]) -> list[ErrorCode]:
-        if (subscribed := self.membership.subscribed_topics()) is None:
+        if not self.membership.is_empty and self.describe(with_members=False).protocol_type != CONSUMER:
             raise Refusal(ErrorCode.NON_EMPTY_GROUP)
-        codes = []
+        subscribed, codes = self.membership.subscribed_topics(), []
         for offset in unwanted:
-            if self._topic_name(offset) in subscribed:
+            if subscribed is None or self._topic_name(offset) in subscribed:
                 codes.append(ErrorCode.GROUP_SUBSCRIBED_TO_TOPIC)
             else:
                 self.offsets.remove((offset.topic_id, offset.partition))

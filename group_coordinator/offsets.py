@@ -35,7 +35,7 @@ class Offsets:
 
     def commit(self, given: CommittedOffset, transaction: TransactionRef | None) -> ErrorCode:
         context, key = self._context, (given.topic_id, given.partition)
-        if len(given.metadata.encode()) > context.settings.offset_metadata_max_bytes:
+        if len(given.metadata) > context.settings.offset_metadata_max_bytes:
             return ErrorCode.OFFSET_METADATA_TOO_LARGE
         if context.effects.image.partition(*key) is None:
             return ErrorCode.UNKNOWN_TOPIC_OR_PARTITION

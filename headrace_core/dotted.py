@@ -1,11 +1,17 @@
 """Models whose fields people write with dots, as Kafka does: the field `segment_bytes` is `segment.bytes`."""
 
+import re
 from difflib import get_close_matches
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
 
 INT32_MAX = 2**31 - 1
 INT64_MAX = 2**63 - 1
+_SYNTAX: dict[object, tuple[str, str]] = {
+    int: ("[+-]?[0-9]+", "it is a whole number"),
+    float: ("[^_]+", "it is a number"),
+    bool: ("(?i)true|false", "it is true or false"),
+}
 
 
 def dotted(field_name: str) -> str:
@@ -18,11 +24,24 @@ def split_list(text: str) -> list[str]:
 
 
 def as_text(value: object) -> str:
+    if isinstance(value, float):
+        return str(value).replace("e+", "E")
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 class DottedModel(BaseModel):
     model_config = ConfigDict(alias_generator=dotted, extra="forbid", frozen=True)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _read_as_kafka_does(cls, value: object, info: ValidationInfo) -> object:
+        """pydantic alone would take `1_0` for a number and `yes` for true."""
+        if not isinstance(value, str):
+            return value
+        pattern, rule = _SYNTAX.get(cls.model_fields[str(info.field_name)].annotation, ("(?s).*", ""))
+        if not re.fullmatch(pattern, value.strip()):
+            raise ValueError(rule)
+        return value.strip()
 
 
 def explain(error: ValidationError, model: type[BaseModel], noun: str) -> str:

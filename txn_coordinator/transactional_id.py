@@ -87,7 +87,7 @@ class TransactionalId:
         ):
             raise Refusal(ErrorCode.TRANSACTION_ABORTABLE, "It was not added to the producer's open transaction.")
 
-    def end(self, producer: ProducerEpoch, end: EndTransaction) -> None:
+    def end(self, producer: ProducerEpoch, end: EndTransaction, now_ms: int) -> None:
         """With `bumps_epoch` a repeated call names the previous epoch, and so cannot end the next transaction."""
         state = self.state
         if end.HasField("number") and end.number != state.number:
@@ -106,6 +106,7 @@ class TransactionalId:
             self._require_no_markers_in_flight()
             self._decide(commits=False, bumps_epoch=True, may_resume=True)
             self._forget_participants()
+            state.started_ms = now_ms
 
     def abort(self, may_resume: bool) -> None:
         """Behind the producer's back. If it `may_resume`, it can ask for the new epoch."""

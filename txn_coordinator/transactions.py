@@ -136,7 +136,7 @@ class Transactions:
             case "verify":
                 found.verify(producer, request.verify)
             case "end":
-                found.end(producer, request.end)
+                found.end(producer, request.end, self._effects.now_ms())
             case "terminate":
                 found.abort(may_resume=False)
             case "describe":

@@ -63,8 +63,9 @@ class Appender:
             message = f"The batch has {batch.size} bytes, and segment.bytes is {self._segment_bytes}."
             raise Refusal(ErrorCode.RECORD_LIST_TOO_LARGE, message)
         duplicate = state.producers.check(batch)
-        if duplicate is not None:
-            return duplicate
+        if duplicate is not None:  # Kafka answers a repeat with its timestamp, whoever gave it that.
+            timestamp_ms = batch.max_timestamp if duplicate.append_time_ms < 0 else duplicate.append_time_ms
+            return Appended(duplicate.base_offset, duplicate.end_offset, timestamp_ms)
         if state.transactions.open and not batch.is_transactional and batch.producer_id in state.transactions.open:
             raise Refusal(ErrorCode.INVALID_TXN_STATE, "The batch is not transactional, but a transaction is open.")
 

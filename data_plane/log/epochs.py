@@ -26,7 +26,7 @@ class LeaderEpochs:
 
         An epoch older than all known ones ends where the history starts.
         """
-        if epoch < 0 or epoch > self.latest:
+        if epoch == NO_EPOCH or epoch > self.latest:
             return NO_EPOCH, -1
         end_offset = log_end_offset
         for known, start_offset in reversed(self.starts):

@@ -41,7 +41,7 @@ def _member(member: messages.ConsumerMember, lookup: Lookup) -> wire.Member:
         client_id=identity.client_id,
         client_host=identity.client_host,
         subscribed_topic_names=member.topics[:],
-        subscribed_topic_regex=member.regex or None,
+        subscribed_topic_regex=member.regex,
         assignment=_assignment(member.assigned, lookup),
         target_assignment=_assignment(member.target, lookup),
         member_type=_CONSUMER_PROTOCOL,

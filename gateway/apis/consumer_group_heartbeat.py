@@ -30,8 +30,9 @@ async def consumer_group_heartbeat(
     )
     try:
         needs_member_id = exchange.version > 0 or request.member_epoch != 0
-        if not request.group_id or request.instance_id == "" or (needs_member_id and not request.member_id):
-            raise Refusal(ErrorCode.INVALID_REQUEST, "The id of a group, a member or an instance cannot be empty.")
+        ids = request.group_id, request.instance_id, request.rack_id, request.member_id if needs_member_id else None
+        if any(each is not None and not each.strip() for each in ids):
+            raise Refusal(ErrorCode.INVALID_REQUEST, "The id of a group, member, instance or rack cannot be blank.")
         assigned = (await groups.ask(exchange, call)).assigned
     except Refusal as refusal:
         return wire.ConsumerGroupHeartbeatResponse(error_code=refusal.code, error_message=refusal.message or None)

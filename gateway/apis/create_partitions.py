@@ -24,6 +24,8 @@ async def create_partitions(request: wire.CreatePartitionsRequest, exchange: Exc
                 result.error_code, result.error_message = ErrorCode.INVALID_REQUEST, "The request names it twice."
             elif (topic := lookup.topic(wanted.name)) is None:
                 admin.report_unknown_topic(result)
+            elif wanted.assignments == []:
+                result.error_code, result.error_message = ErrorCode.INVALID_REPLICA_ASSIGNMENT, "The list is empty."
             else:
                 addition.topics.append(_growth(topic, wanted))
                 pending.append(result)

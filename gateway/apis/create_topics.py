@@ -7,7 +7,6 @@ from gateway import topic_creation
 from gateway.config_entries import Entries
 from gateway.exchange import Api, Exchange
 from gateway.protocol.generated import create_topics as wire
-from gateway.protocol.message import ZERO_UUID
 from headrace_core.errors import ErrorCode
 from headrace_core.generated.controller_pb2 import NewTopic, NewTopicResult
 from headrace_core.metadata.image import ALL_BROKERS, Overrides
@@ -33,8 +32,6 @@ async def create_topics(request: wire.CreateTopicsRequest, exchange: Exchange) -
         results[wish.name] = _result(wish, outcome)
         if not outcome.error_code:
             results[wish.name].configs = describe(tuple(sorted(wish.configs.items())))
-        if request.validate_only:
-            results[wish.name].topic_id = ZERO_UUID
     return wire.CreateTopicsResponse(topics=[results[name] for name in mentions])
 
 

@@ -30,11 +30,10 @@ async def delete_records(request: wire.DeleteRecordsRequest, exchange: Exchange)
 def _plan(request: wire.DeleteRecordsRequest, lookup: Lookup) -> tuple[wire.DeleteRecordsResponse, _Pending]:
     response = wire.DeleteRecordsResponse()
     pending: _Pending = []
-    for asked in request.topics:
+    for asked in (each for each in request.topics if each.partitions):
         topic = lookup.topic(asked.name)
         response.topics.append(wire.DeleteRecordsTopicResult(name=asked.name))
-        for each in asked.partitions:
-            index = each.partition_index
+        for index, each in {each.partition_index: each for each in asked.partitions}.items():
             result = wire.DeleteRecordsPartitionResult(partition_index=index, low_watermark=-1)
             response.topics[-1].partitions.append(result)
             if (error := lookup.error(topic, index)) is not None:

@@ -11,6 +11,8 @@ from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.generated.controller_pb2 import DeleteTopicsRequest
 from headrace_core.rpc.methods import DELETE_TOPICS
 
+_TWICE = "The request names this topic twice."
+
 
 async def delete_topics(request: wire.DeleteTopicsRequest, exchange: Exchange) -> wire.DeleteTopicsResponse:
     mentions = Counter[tuple[str | None, bytes]]((name, ZERO_UUID) for name in request.topic_names)
@@ -20,6 +22,7 @@ async def delete_topics(request: wire.DeleteTopicsRequest, exchange: Exchange) -
         lookup = await admin.fresh_lookup(exchange, request.timeout_ms)
         for result, count in zip(results, mentions.values(), strict=True):
             _resolve(result, count, lookup)
+        results = _without_doubles(results)
         found = [result.topic_id for result in results if not result.error_code]
         deletion = DeleteTopicsRequest(caller=exchange.caller(), topic_ids=found)
         await admin.ask(exchange, DELETE_TOPICS, deletion, request.timeout_ms)
@@ -34,12 +37,22 @@ def _resolve(result: wire.DeletableTopicResult, mentions: int, lookup: Lookup) -
     if by_id == (result.name is not None):
         result.error_code, result.error_message = ErrorCode.INVALID_REQUEST, "Give either a topic's name or its id."
     elif mentions > 1:
-        result.error_code, result.error_message = ErrorCode.INVALID_REQUEST, "The request names this topic twice."
+        result.error_code, result.error_message = ErrorCode.INVALID_REQUEST, _TWICE
     elif (topic := lookup.topic(result.name or "", result.topic_id)) is None:
         result.error_code = ErrorCode.UNKNOWN_TOPIC_ID if by_id else ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
         result.error_message = "There is no such topic."
     else:
         result.name, result.topic_id = topic.name, topic.id
+
+
+def _without_doubles(results: list[wire.DeletableTopicResult]) -> list[wire.DeletableTopicResult]:
+    """A topic that is given by name and again by id is refused, once."""
+    found: dict[bytes, wire.DeletableTopicResult] = {}
+    for result in (each for each in results if not each.error_code):
+        if result.topic_id in found:
+            result.error_code, result.error_message = ErrorCode.INVALID_REQUEST, _TWICE
+        found[result.topic_id] = result
+    return [each for each in results if each.error_code or found[each.topic_id] is each]
 
 
 API: Api = Api(wire.API_KEY, wire.VERSIONS, wire.FLEXIBLE_FROM, wire.DeleteTopicsRequest.read, delete_topics)

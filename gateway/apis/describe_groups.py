@@ -22,10 +22,10 @@ async def describe_groups(request: wire.DescribeGroupsRequest, exchange: Exchang
             result.group_state = "Dead" if is_absent else ""
             if not is_absent or exchange.version >= _GROUP_NOT_FOUND_FROM_VERSION:
                 admin.report_refusal([result], refusal)
-            continue
-        result.group_state, result.protocol_type = group.state, group.protocol_type
-        result.protocol_data, result.members = group.protocol_name, list(map(_member, group.members))
-        if request.include_authorized_operations:
+        else:
+            result.group_state, result.protocol_type = group.state, group.protocol_type
+            result.protocol_data, result.members = group.protocol_name, list(map(_member, group.members))
+        if request.include_authorized_operations and not result.error_code:
             result.authorized_operations = GROUP_OPERATIONS
     return response
 

@@ -7,6 +7,7 @@ from gateway.lookup import Lookup
 from gateway.protocol.generated import describe_producers as wire
 from headrace_core.errors import ErrorCode, Unavailable
 from headrace_core.generated.data_plane_pb2 import ProducerDescription, ProducersQuery, ProducersResult
+from headrace_core.metadata.names import TOPIC_NAME_RULE, is_legal_topic_name
 
 _Place = tuple[str, int]
 
@@ -18,9 +19,12 @@ async def describe_producers(
     by_topic: dict[str, list[wire.PartitionResponse]] = {topic.name: [] for topic in request.topics}
     for (name, index), found in (await _describe(exchange, places)).items():
         active = list(map(_on_the_wire, found.producers))
-        by_topic[name].append(
-            wire.PartitionResponse(partition_index=index, error_code=found.error_code, active_producers=active)
-        )
+        result = wire.PartitionResponse(partition_index=index, error_code=found.error_code, active_producers=active)
+        if not is_legal_topic_name(name):
+            result.error_code, result.error_message = ErrorCode.INVALID_TOPIC_EXCEPTION, TOPIC_NAME_RULE
+        elif found.error_code == ErrorCode.UNKNOWN_TOPIC_OR_PARTITION:
+            result.error_message = "There is no such partition."
+        by_topic[name].append(result)
     return wire.DescribeProducersResponse(
         topics=[wire.TopicResponse(name=name, partitions=partitions) for name, partitions in by_topic.items()]
     )

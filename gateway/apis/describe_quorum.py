@@ -5,16 +5,16 @@ from gateway.exchange import Api, Exchange
 from gateway.protocol.generated import describe_quorum as wire
 from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.generated.controller_pb2 import DescribeQuorumRequest, Voter
+from headrace_core.metadata.names import METADATA_TOPIC
 from headrace_core.net.addresses import split_address
 from headrace_core.rpc.methods import DESCRIBE_QUORUM
 
-_METADATA_TOPIC = "__cluster_metadata"
 _TIMEOUT_MS = 10_000
 
 
 async def describe_quorum(request: wire.DescribeQuorumRequest, exchange: Exchange) -> wire.DescribeQuorumResponse:
     asked = [(topic.topic_name, each.partition_index) for topic in request.topics for each in topic.partitions]
-    if asked != [(_METADATA_TOPIC, 0)]:
+    if asked != [(METADATA_TOPIC, 0)]:
         return wire.DescribeQuorumResponse(error_message=None, topics=[_unknown(topic) for topic in request.topics])
     try:
         quorum = await admin.ask(exchange, DESCRIBE_QUORUM, DescribeQuorumRequest(), _TIMEOUT_MS)
@@ -28,7 +28,7 @@ async def describe_quorum(request: wire.DescribeQuorumRequest, exchange: Exchang
         high_watermark=quorum.commit_index,
         current_voters=[_state(voter, quorum.commit_index, now_ms) for voter in quorum.voters],
     )
-    topics = [wire.ResponseTopicData(topic_name=_METADATA_TOPIC, partitions=[described])]
+    topics = [wire.ResponseTopicData(topic_name=METADATA_TOPIC, partitions=[described])]
     return wire.DescribeQuorumResponse(
         error_message=None, topics=topics, nodes=[_node(voter) for voter in quorum.voters]
     )
@@ -50,9 +50,10 @@ def _node(voter: Voter) -> wire.Node:
 
 
 def _unknown(topic: wire.RequestTopicData) -> wire.ResponseTopicData:
-    code = ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
+    code, message = ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, f"Ask for partition 0 of {METADATA_TOPIC}, alone."
     partitions = [
-        wire.ResponsePartitionData(partition_index=each.partition_index, error_code=code) for each in topic.partitions
+        wire.ResponsePartitionData(partition_index=each.partition_index, error_code=code, error_message=message)
+        for each in topic.partitions
     ]
     return wire.ResponseTopicData(topic_name=topic.topic_name, partitions=partitions)
 

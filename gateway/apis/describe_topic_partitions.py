@@ -20,7 +20,8 @@ async def describe_topic_partitions(
     names = {each.name for each in request.topics}
     cursor = request.cursor or wire.RequestCursor()
     if request.cursor is not None and (cursor.partition_index < 0 or (names and cursor.topic_name not in names)):
-        refused = [_topic(name, ErrorCode.INVALID_REQUEST) for name in sorted(names)]
+        code = ErrorCode.INVALID_REQUEST
+        refused = [wire.DescribeTopicPartitionsResponseTopic(error_code=code, name=name) for name in sorted(names)]
         return wire.DescribeTopicPartitionsResponse(topics=refused)
 
     live = {each.broker.id for each in endpoints(exchange.session.cluster.view.image, exchange.session.listener_name)}

@@ -5,7 +5,7 @@ from typing import Final
 
 from gateway.broker_view import NO_BROKER
 from gateway.exchange import Api, Exchange
-from gateway.fetch_sessions import FetchSession, Position
+from gateway.fetch_sessions import BY_TOPIC_ID_FROM, FetchSession, Position
 from gateway.leader_hints import LeaderHints
 from gateway.lookup import Lookup
 from gateway.protocol.generated.fetch import (
@@ -27,6 +27,7 @@ from headrace_core.metadata.image import Topic
 
 READ_COMMITTED: Final = 1
 _FROM_FOLLOWERS_FROM_VERSION: Final = 11
+_LEADER_HINTS_FROM_VERSION: Final = 16
 
 
 class _Redirect(Read):
@@ -45,11 +46,14 @@ async def fetch(request: FetchRequest, exchange: Exchange) -> FetchResponse:
     except Refusal as refusal:
         return FetchResponse(error_code=refusal.code)
     positions = list(session.positions.values())
-    lookup = Lookup(exchange.session)
+    lookup = Lookup(exchange.session, exchange.version >= BY_TOPIC_ID_FROM)
     reads = _plan(positions, lookup, exchange.version, request.rack_id)
     if lookup.in_doubt:
         await lookup.settle_doubt()
         reads = _plan(positions, lookup, exchange.version, request.rack_id)
+    if not 0 <= request.isolation_level <= READ_COMMITTED:
+        for read in reads:
+            read.error_code = ErrorCode.INVALID_REQUEST
 
     served = [read for read in reads if read.error_code == 0]
     if served:
@@ -69,7 +73,7 @@ async def fetch(request: FetchRequest, exchange: Exchange) -> FetchResponse:
     response = _respond(request, session, positions, reads)
     _account_for(served, exchange)
     for read in reads:
-        if read.error_code != 0:
+        if read.error_code != 0 and exchange.version >= _LEADER_HINTS_FROM_VERSION:
             _add_leader_hints(response, LeaderHints(exchange.session))
             break
     return response
@@ -121,7 +125,9 @@ def _respond(
     previous: Position | None = None
     for position, read in zip(positions, reads):  # noqa: B905 - mypyc compiles only the plain form to a loop.
         follower_id: int = NO_BROKER
-        if isinstance(read, _Redirect) and read.error_code == 0:
+        if read.error_code != 0:
+            read.high_watermark = read.stable_offset = read.log_start_offset = -1
+        elif isinstance(read, _Redirect):
             follower_id, read.records = read.follower_id, b""
         has_records = len(read.records) > 0
         if has_records:
@@ -139,7 +145,7 @@ def _respond(
                 high_watermark=read.high_watermark,
                 last_stable_offset=read.stable_offset,
                 log_start_offset=read.log_start_offset,
-                aborted_transactions=_aborted_in(read) if request.isolation_level == READ_COMMITTED else None,
+                aborted_transactions=_aborted_in(read),
                 preferred_read_replica=follower_id,
                 records=read.records,
             )
@@ -147,7 +153,11 @@ def _respond(
     return response
 
 
-def _aborted_in(read: Read) -> list[AbortedTransaction]:
+def _aborted_in(read: Read) -> list[AbortedTransaction] | None:
+    if read.error_code != 0:
+        return [] if read.error_code in (ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, ErrorCode.UNKNOWN_TOPIC_ID) else None
+    if not read.is_isolated:
+        return None
     pairs = read.aborted or []
     return [AbortedTransaction(producer_id=pairs[at], first_offset=pairs[at + 1]) for at in range(0, len(pairs), 2)]
 

@@ -8,6 +8,7 @@ from headrace_core.generated import groups_pb2 as messages
 from headrace_core.generated.groups_pb2 import GroupCall
 
 _MEMBER_ID_REQUIRED_FROM_VERSION = 4
+_NULL_PROTOCOL_FROM_VERSION = 7
 _SKIP_ASSIGNMENT_FROM_VERSION = 9
 
 
@@ -26,11 +27,9 @@ async def join_group(request: wire.JoinGroupRequest, exchange: Exchange) -> wire
         call = GroupCall(group_id=groups.require_id(request.group_id), member=member, join=join)
         joined = (await groups.ask(exchange, call, groups.UNTIL_REBALANCED_MS)).joined
     except Refusal as refusal:
-        return wire.JoinGroupResponse(error_code=refusal.code, generation_id=-1, member_id=request.member_id)
+        return _refused(refusal.code, request.member_id, exchange.version)
     if joined.must_rejoin:
-        return wire.JoinGroupResponse(
-            error_code=ErrorCode.MEMBER_ID_REQUIRED, generation_id=-1, member_id=joined.member_id
-        )
+        return _refused(ErrorCode.MEMBER_ID_REQUIRED, joined.member_id, exchange.version)
     return wire.JoinGroupResponse(
         generation_id=joined.generation,
         protocol_type=joined.protocol_type,
@@ -47,6 +46,11 @@ async def join_group(request: wire.JoinGroupRequest, exchange: Exchange) -> wire
             for each in joined.members
         ],
     )
+
+
+def _refused(code: ErrorCode, member_id: str, version: int) -> wire.JoinGroupResponse:
+    protocol_name = None if version >= _NULL_PROTOCOL_FROM_VERSION else ""
+    return wire.JoinGroupResponse(error_code=code, generation_id=-1, protocol_name=protocol_name, member_id=member_id)
 
 
 API: Api = Api(wire.API_KEY, wire.VERSIONS, wire.FLEXIBLE_FROM, wire.JoinGroupRequest.read, join_group)

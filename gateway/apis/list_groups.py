@@ -16,7 +16,8 @@ async def list_groups(request: wire.ListGroupsRequest, exchange: Exchange) -> wi
             found += messages.GroupReply.FromString(await shards.call(shard, call)).groups
     except Refusal as refusal:
         return wire.ListGroupsResponse(error_code=refusal.code)
-    states, kinds = ({each.lower() for each in names} for names in (request.states_filter, request.types_filter))
+    states = {each.strip().lower() for each in request.states_filter}
+    kinds = {each.lower() for each in request.types_filter}
     listed = [
         wire.ListedGroup(
             group_id=each.group_id, protocol_type=each.protocol_type, group_state=each.state, group_type=each.kind

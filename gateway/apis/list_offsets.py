@@ -49,15 +49,15 @@ def _plan(request: wire.ListOffsetsRequest, version: int, lookup: Lookup) -> tup
     response = wire.ListOffsetsResponse()
     pending: _Pending = []
     mentions = Counter((asked.name, each.partition_index) for asked in request.topics for each in asked.partitions)
-    for asked in request.topics:
+    for asked in (each for each in request.topics if each.partitions):
         topic = lookup.topic(asked.name)
         response.topics.append(wire.ListOffsetsTopicResponse(name=asked.name))
-        for wanted in asked.partitions:
+        for wanted in {each.partition_index: each for each in asked.partitions}.values():
             index = wanted.partition_index
             result = wire.ListOffsetsPartitionResponse(partition_index=index)
             response.topics[-1].partitions.append(result)
             needed_version, landmark = _SPECIAL_TIMESTAMPS.get(wanted.timestamp, (wire.VERSIONS.stop, None))
-            if mentions[asked.name, index] > 1:
+            if mentions[asked.name, index] > 1 or not 0 <= request.isolation_level <= READ_COMMITTED:
                 result.error_code = ErrorCode.INVALID_REQUEST
             elif wanted.timestamp < 0 and version < needed_version:
                 result.error_code = ErrorCode.UNSUPPORTED_VERSION

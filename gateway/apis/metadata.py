@@ -12,6 +12,7 @@ from headrace_core.fixed_settings import MAX_PARTITIONS_PER_REQUEST
 from headrace_core.metadata.image import NO_LEADER, Partition, Topic
 from headrace_core.metadata.names import is_legal_topic_name
 
+_BY_ID_FROM_VERSION = 12
 _AUTO_CREATION_TIMEOUT_MS = 3000
 _MAX_AUTO_CREATED_AT_ONCE = 100
 
@@ -19,7 +20,11 @@ _MAX_AUTO_CREATED_AT_ONCE = 100
 async def metadata(request: wire.MetadataRequest, exchange: Exchange) -> wire.MetadataResponse | None:
     session = exchange.session
     lists_all = request.topics is None or (exchange.version == 0 and not request.topics)
-    wanted = list(dict.fromkeys((_name_of(topic), topic.topic_id) for topic in request.topics or []))
+    ids = [topic.topic_id for topic in request.topics or [] if topic.topic_id != ZERO_UUID]
+    names = [] if ids else [topic.name for topic in request.topics or []]
+    if None in names or (ids and exchange.version < _BY_ID_FROM_VERSION):
+        return _invalid(request.topics or [])
+    wanted = list(dict.fromkeys([("", each) for each in ids] + [(each or "", ZERO_UUID) for each in names]))
     lookup = Lookup(session)
     failures: dict[str, int] = {}
     if not wanted or any(lookup.topic(name, topic_id) is None for name, topic_id in wanted):
@@ -64,9 +69,12 @@ async def metadata(request: wire.MetadataRequest, exchange: Exchange) -> wire.Me
     return response
 
 
-def _name_of(topic: wire.MetadataRequestTopic) -> str:
-    """An id, where there is one, takes the place of the name."""
-    return (topic.name or "") if topic.topic_id == ZERO_UUID else ""
+def _invalid(topics: list[wire.MetadataRequestTopic]) -> wire.MetadataResponse:
+    code = ErrorCode.INVALID_REQUEST
+    refused = [
+        wire.MetadataResponseTopic(error_code=code, name=each.name or "", topic_id=each.topic_id) for each in topics
+    ]
+    return wire.MetadataResponse(error_code=code, topics=refused)
 
 
 async def _auto_create(names: list[str], exchange: Exchange) -> dict[str, int]:

@@ -3,15 +3,17 @@
 from gateway import coordinators, groups
 from gateway.exchange import Api, Exchange
 from gateway.protocol.generated import offset_commit as wire
-from gateway.protocol.message import ZERO_UUID
 from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.generated.groups_pb2 import GroupCall
 
 _GROUP_NOT_FOUND_FROM_VERSION = 9
+_MEMBER_EPOCHS_FROM_VERSION = 9
+_BY_TOPIC_ID_FROM_VERSION = 10
 
 
 async def offset_commit(request: wire.OffsetCommitRequest, exchange: Exchange) -> wire.OffsetCommitResponse:
     response = wire.OffsetCommitResponse()
+    request.topics = [asked for asked in request.topics if asked.partitions]
     for asked in request.topics:
         results = [
             wire.OffsetCommitResponsePartition(partition_index=each.partition_index) for each in asked.partitions
@@ -35,12 +37,13 @@ async def _commit(request: wire.OffsetCommitRequest, response: wire.OffsetCommit
     lookup = await coordinators.look_up(exchange, named)
     call = GroupCall(group_id=request.group_id, generation=request.generation_id_or_member_epoch)
     call.member.member_id, call.member.instance_id = request.member_id, request.group_instance_id or ""
+    call.commit.predates_member_epochs = exchange.version < _MEMBER_EPOCHS_FROM_VERSION
     pending = []
     for asked, answered in zip(request.topics, response.topics, strict=True):
         topic = lookup.topic(asked.name, asked.topic_id)
         for each, result in zip(asked.partitions, answered.partitions, strict=True):
             if topic is None or not 0 <= each.partition_index < len(topic.partitions):
-                is_by_id = topic is None and asked.topic_id != ZERO_UUID
+                is_by_id = topic is None and exchange.version >= _BY_TOPIC_ID_FROM_VERSION
                 result.error_code = ErrorCode.UNKNOWN_TOPIC_ID if is_by_id else ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
                 continue
             pending.append(result)

@@ -7,13 +7,13 @@ from gateway import coordinators, groups
 from gateway.exchange import Api, Exchange
 from gateway.lookup import Lookup
 from gateway.protocol.generated import offset_fetch as wire
-from gateway.protocol.message import ZERO_UUID
 from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.generated import groups_pb2 as messages
 from headrace_core.generated.groups_pb2 import GroupCall
 
 _TOP_LEVEL_ERROR_FROM_VERSION = 2
 _BATCHED_FROM_VERSION = 8
+_BY_TOPIC_ID_FROM_VERSION = 10
 _NO_OFFSET = messages.CommittedOffset(offset=-1, leader_epoch=-1)
 _UNSTABLE = messages.CommittedOffset(offset=-1, leader_epoch=-1)  # Told apart by identity.
 
@@ -65,7 +65,11 @@ async def _fetch(
     response = wire.OffsetFetchResponseGroup(group_id=group.group_id)
     for each in _all_of(found, lookup) if group.topics is None else group.topics:
         topic = lookup.topic(each.name, each.topic_id)
-        code = ErrorCode.UNKNOWN_TOPIC_ID if topic is None and each.topic_id != ZERO_UUID else ErrorCode.NONE
+        code = (
+            ErrorCode.UNKNOWN_TOPIC_ID
+            if topic is None and exchange.version >= _BY_TOPIC_ID_FROM_VERSION
+            else ErrorCode.NONE
+        )
         response.topics.append(_topic(each, {} if topic is None else found[topic.id], code))
     return response
 

@@ -11,6 +11,7 @@ from gateway.protocol.generated.produce import (
     API_KEY,
     FLEXIBLE_FROM,
     VERSIONS,
+    BatchIndexAndErrorMessage,
     LeaderIdAndEpoch,
     NodeEndpoint,
     PartitionProduceResponse,
@@ -27,8 +28,10 @@ from headrace_core.generated.data_plane_pb2 import TransactionTag
 from headrace_core.metadata.image import PartitionKey, Topic
 from headrace_core.records.batch import ZSTD, Batch
 from headrace_core.records.validation import (
+    RecordsRefused,
     check_framing,
     check_records,
+    find_faults,
     is_cheap_to_check,
     needs_recompression,
     recompress,
@@ -39,6 +42,8 @@ from headrace_core.topic_config import TopicConfig
 _ZSTD_FROM_VERSION: Final = 7
 _ABORTABLE_FROM_VERSION: Final = 11
 _TRANSACTION_VERSION_2_FROM_VERSION: Final = 12
+_BY_TOPIC_ID_FROM_VERSION: Final = 13
+_MAX_RECORDS_BLAMED: Final = 1000
 _MAX_BYTES_CHECKED_ON_THE_LOOP: Final = 4 * 1024 * 1024
 _MAX_EXPANDED_ON_THE_LOOP: Final = 2 * 1024 * 1024
 _MAX_TAG_CHARACTERS: Final = 4 * 1024 * 1024
@@ -46,7 +51,7 @@ _MAX_TAG_CHARACTERS: Final = 4 * 1024 * 1024
 
 def produce(request: ProduceRequest, exchange: Exchange) -> Coroutine[Any, Any, None] | None:
     production = _Production(request, exchange)
-    lookup = Lookup(exchange.session)
+    lookup = Lookup(exchange.session, exchange.version >= _BY_TOPIC_ID_FROM_VERSION)
     production.route(lookup)
     if lookup.in_doubt or not production.check_if_cheap():
         return _produce_after_waiting(production, lookup)
@@ -85,7 +90,8 @@ class _Production:
         for data in self._request.topic_data:
             topic = lookup.topic(data.name, data.topic_id)
             results = TopicProduceResponse(name=data.name, topic_id=data.topic_id)
-            self._response.responses.append(results)
+            if data.partition_data:
+                self._response.responses.append(results)
             for part in data.partition_data:
                 result = PartitionProduceResponse(index=part.index, base_offset=-1)
                 results.partition_responses.append(result)
@@ -112,9 +118,11 @@ class _Production:
 
     def check(self) -> None:
         """Checks each batch's content. It touches nothing shared, so it may run in a thread."""
-        now_ms = self._cluster.environment.now_ms()
+        now_ms, room = self._cluster.environment.now_ms(), _MAX_RECORDS_BLAMED
         for write in self._writes:
             write.check(now_ms, self._cluster.max_expanded_bytes)
+            if room > 0 and isinstance(write.refusal, RecordsRefused):
+                room -= write.blame_records(now_ms, room)
 
     def append(self) -> None:
         broker = self._cluster.brokers.get(self._broker_id)
@@ -227,6 +235,14 @@ class _Write(Append):
             self.refusal = None
         except Refusal as refusal:
             self.refusal = refusal
+
+    def blame_records(self, now_ms: int, at_most: int) -> int:
+        """Returns how many it named (KIP-467)."""
+        self._result.record_errors = [
+            BatchIndexAndErrorMessage(batch_index=index, batch_index_error_message=fault)
+            for index, fault in find_faults(self.batch, self._config, now_ms, at_most).items()
+        ]
+        return len(self._result.record_errors)
 
     def continue_trace(self, exchange: Exchange) -> None:
         if spans.admits(spans.Subject.PRODUCE) and spans.is_valid(self.producers_trace):

@@ -3,12 +3,16 @@
 from gateway import groups
 from gateway.exchange import Api, Exchange
 from gateway.protocol.generated import sync_group as wire
-from headrace_core.errors import Refusal
+from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.generated import groups_pb2 as messages
 from headrace_core.generated.groups_pb2 import GroupCall
 
+_NAMES_PROTOCOL_FROM_VERSION = 5
+
 
 async def sync_group(request: wire.SyncGroupRequest, exchange: Exchange) -> wire.SyncGroupResponse:
+    if exchange.version >= _NAMES_PROTOCOL_FROM_VERSION and None in (request.protocol_type, request.protocol_name):
+        return wire.SyncGroupResponse(error_code=ErrorCode.INCONSISTENT_GROUP_PROTOCOL)
     sync = messages.Sync(
         protocol_type=request.protocol_type,
         protocol_name=request.protocol_name,

@@ -40,7 +40,7 @@ async def _commit(
 ) -> None:
     named = ((asked.name, b"", each.partition_index) for asked in request.topics for each in asked.partitions)
     lookup = await coordinators.look_up(exchange, named)
-    call = GroupCall(group_id=request.group_id, generation=request.generation_id)
+    call = GroupCall(group_id=groups.require_id(request.group_id), generation=request.generation_id)
     call.member.member_id, call.member.instance_id = request.member_id, request.group_instance_id or ""
     pending = []
     for asked, answered in zip(request.topics, response.topics, strict=True):

@@ -25,9 +25,8 @@ def describe(group: ClassicGroup, members: Iterable[Member]) -> GroupDescription
         generation=group.generation,
     )
     for each in members:
-        member = described.members.add(identity=each.stored.identity)
-        if is_stable:
-            member.metadata, member.assignment = each.metadata(group.protocol_name), each.stored.assignment
+        metadata = each.metadata(group.protocol_name) if is_stable else b""
+        described.members.add(identity=each.stored.identity, metadata=metadata, assignment=each.stored.assignment)
     return described
 
 

@@ -52,7 +52,9 @@ class ConsumerMembership:
     ) -> None:
         self._context = context
         self._timeline = timeline
-        self._group = stored or messages.ConsumerGroup(assignor=DEFAULT_ASSIGNOR)
+        self._group = stored or messages.ConsumerGroup(
+            assignor=DEFAULT_ASSIGNOR, epoch=1, assignment_epoch=1, topics_digest=_digest_of([])
+        )
         self._members = {each.identity.member_id: Member(each) for each in members}
         self._held: set[PartitionKey] = set()
         self._wishes: dict[Subscription, dict[bytes, int]] = {}
@@ -79,8 +81,9 @@ class ConsumerMembership:
         owned = partitions_of(heartbeat.owned) if heartbeat.HasField("owned") else None
         member = self._admit(request.member) if epoch == JOINING else self._require_current(request, owned)
         before = member.epoch, member.assigned, member.revoking
+        is_new = epoch == JOINING and not any(member.subscription)
         if member.update(heartbeat):
-            self._raise_epoch(Trigger.TRIGGER_SUBSCRIPTION_CHANGED, member)
+            self._raise_epoch(Trigger.TRIGGER_MEMBER_JOINED if is_new else Trigger.TRIGGER_SUBSCRIPTION_CHANGED, member)
         member.last_owned = member.last_owned if owned is None else owned
         self._renew(member)
         self._retarget()
@@ -104,6 +107,8 @@ class ConsumerMembership:
         self._dismiss(static or self._require(identity), Trigger.TRIGGER_MEMBER_REMOVED, reason)
 
     def check_commit(self, request: GroupCall) -> None:
+        if request.commit.predates_member_epochs and request.member.member_id in self._members:
+            raise Refusal(ErrorCode.UNSUPPORTED_VERSION)
         if request.generation >= 0 or self._members:
             self._check_epoch(request)
 
@@ -130,13 +135,14 @@ class ConsumerMembership:
     def describe(self, with_members: bool) -> messages.GroupDescription:
         group = self._group
         unsettled = "Assigning" if group.epoch > group.assignment_epoch else "Reconciling"
+        is_stable = self._is_settled() and all(each.epoch != AWAY for each in self._members.values())
         described = messages.GroupDescription(
             kind="consumer",
-            state="Empty" if not self._members else "Stable" if self._is_settled() else unsettled,
+            state="Empty" if not self._members else "Stable" if is_stable else unsettled,
             protocol_type="consumer",
             protocol_name=group.assignor,
             generation=group.epoch,
-            assignment_epoch=group.assignment_epoch,
+            assignment_epoch=group.assignment_epoch if self._members else group.epoch,
         )
         for member in self._members.values() if with_members else []:
             described.members.add(identity=member.identity, consumer=member.as_stored())
@@ -188,7 +194,7 @@ class ConsumerMembership:
         if len(self._members) >= self._context.settings.group_consumer_max_size:
             raise Refusal(ErrorCode.GROUP_MAX_SIZE_REACHED, "The group has as many members as it may.")
         member = self._members[identity.member_id] = Member(messages.ConsumerMember(identity=identity))
-        self._raise_epoch(Trigger.TRIGGER_MEMBER_JOINED, member)
+        self._context.store(GroupKey(consumer=True), self._group)
         return member
 
     def _depart(self, member: Member, epoch: int) -> None:
@@ -227,9 +233,8 @@ class ConsumerMembership:
             for each in dict.fromkeys(member.subscription for member in self._members.values())
         }
         self._resolved_at = image.offset
-        digest = sha256(repr(sorted({topic for wish in self._wishes.values() for topic in wish.items()})).encode())
-        if digest.digest() != group.topics_digest:
-            group.topics_digest = digest.digest()
+        if (digest := _digest_of(self._wishes.values())) != group.topics_digest:
+            group.topics_digest = digest
             self._raise_epoch(Trigger.TRIGGER_TOPICS_CHANGED, None)
         if group.assignment_epoch < group.epoch:
             self._assign()
@@ -301,3 +306,7 @@ class ConsumerMembership:
 
     def _save(self, member: Member) -> None:
         self._context.store(GroupKey(member_id=member.id), member.as_stored())
+
+
+def _digest_of(wishes: Iterable[dict[bytes, int]]) -> bytes:
+    return sha256(repr(sorted({topic for wish in wishes for topic in wish.items()})).encode()).digest()

@@ -615,6 +615,9 @@ class Offsets(_message.Message):
 
     OFFSETS_FIELD_NUMBER: _builtins.int
     TRANSACTION_FIELD_NUMBER: _builtins.int
+    PREDATES_MEMBER_EPOCHS_FIELD_NUMBER: _builtins.int
+    predates_member_epochs: _builtins.bool
+    """The client would not understand STALE_MEMBER_EPOCH."""
     @_builtins.property
     def offsets(self) -> _containers.RepeatedCompositeFieldContainer[Global___CommittedOffset]: ...
     @_builtins.property
@@ -626,10 +629,11 @@ class Offsets(_message.Message):
         *,
         offsets: _abc.Iterable[Global___CommittedOffset] | None = ...,
         transaction: Global___TransactionRef | None = ...,
+        predates_member_epochs: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["transaction", b"transaction"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["offsets", b"offsets", "transaction", b"transaction"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["offsets", b"offsets", "predates_member_epochs", b"predates_member_epochs", "transaction", b"transaction"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -15,7 +15,7 @@ from headrace_core.records.batch import (
     Batch,
 )
 from headrace_core.records.compression import CODECS, compress, expand, levels_of
-from headrace_core.records.walk import check_layout
+from headrace_core.records.walk import Records, check_layout
 from headrace_core.topic_config import TopicConfig
 
 _SMALLEST_OF_ANY_FORMAT: Final = 26
@@ -26,6 +26,12 @@ _NO_LIMIT: Final = 1 << 40
 _CHEAP_UNCOMPRESSED_BYTES: Final = 4 << 20
 _CHEAP_LZ4_OR_SNAPPY_BYTES: Final = 128 << 10
 _CHEAP_GZIP_OR_ZSTD_BYTES: Final = 32 << 10
+
+_NO_KEY: Final = "A record has no key, which a compacted topic needs."
+
+
+class RecordsRefused(Refusal):
+    """The batch is well formed, but its topic does not take some of its records. `find_faults` says which."""
 
 
 def check_framing(records: Slice, max_batch_bytes: int) -> Batch:
@@ -64,20 +70,30 @@ def check_records(batch: Batch, config: TopicConfig, now_ms: int, max_expanded_b
         raise Refusal(ErrorCode.CORRUPT_MESSAGE, "The batch does not match its CRC.")
     _check_header(batch)
     max_record_bytes = _NO_LIMIT if batch.codec == UNCOMPRESSED else config.max_decompressed_message_bytes
-    earliest, latest = check_layout(batch, max_expanded_bytes, max_record_bytes, config.compacts)
+    earliest, latest, lacks_key = check_layout(batch, max_expanded_bytes, max_record_bytes, config.compacts)
+    if fault := _timestamp_fault(earliest, config, now_ms) or _timestamp_fault(latest, config, now_ms):
+        raise RecordsRefused(ErrorCode.INVALID_TIMESTAMP, fault)
+    if lacks_key:
+        raise RecordsRefused(ErrorCode.INVALID_RECORD, _NO_KEY)
 
     if config.message_timestamp_type != "CreateTime":
         if batch.has_log_append_time:
             raise Refusal(ErrorCode.INVALID_TIMESTAMP, "Only a broker may mark a batch as LogAppendTime.")
         return  # The leader overwrites the timestamp.
-    if earliest != NO_TIMESTAMP:
-        if earliest < now_ms and now_ms - earliest > config.message_timestamp_before_max_ms:
-            raise _out_of_bounds(earliest, now_ms, "message.timestamp.before.max.ms")
-        if latest > now_ms and (latest - now_ms > config.message_timestamp_after_max_ms or latest > _MAX_TIMESTAMP):
-            raise _out_of_bounds(latest, now_ms, "message.timestamp.after.max.ms")
     latest = max(latest, NO_TIMESTAMP)
     if batch.max_timestamp != latest or batch.has_log_append_time:
         batch.set_max_timestamp(latest, log_append_time=False)
+
+
+def find_faults(batch: Batch, config: TopicConfig, now_ms: int, at_most: int) -> dict[int, str]:
+    """By the record's index, after `RecordsRefused`."""
+    faults: dict[int, str] = {}
+    records = Records(batch)
+    while len(faults) < at_most and records.advance():
+        lacks_key = config.compacts and not records.has_key
+        if fault := _NO_KEY if lacks_key else _timestamp_fault(records.timestamp, config, now_ms):
+            faults[int(records.offset)] = fault
+    return faults
 
 
 def needs_recompression(batch: Batch, config: TopicConfig) -> bool:
@@ -109,6 +125,14 @@ def _invalid(message: str) -> Refusal:
     return Refusal(ErrorCode.INVALID_RECORD, message)
 
 
-def _out_of_bounds(timestamp_ms: int, now_ms: int, setting: str) -> Refusal:
-    message = f"The timestamp {timestamp_ms} is further from the server's time, {now_ms}, than {setting} allows."
-    return Refusal(ErrorCode.INVALID_TIMESTAMP, message)
+def _timestamp_fault(timestamp_ms: int, config: TopicConfig, now_ms: int) -> str:
+    if timestamp_ms < now_ms:
+        is_within, side = now_ms - timestamp_ms <= config.message_timestamp_before_max_ms, "before"
+    else:
+        is_within, side = timestamp_ms - now_ms <= config.message_timestamp_after_max_ms, "after"
+    if (is_within and timestamp_ms <= _MAX_TIMESTAMP) or timestamp_ms == NO_TIMESTAMP:
+        return ""
+    if config.message_timestamp_type != "CreateTime":
+        return ""
+    setting = f"message.timestamp.{side}.max.ms"
+    return f"The timestamp {timestamp_ms} is further from the server's time, {now_ms}, than {setting} allows."

@@ -27,15 +27,18 @@ _TRACEPARENT_START_BYTES: Final = 13
 _TRACEPARENT_HEADER_BYTES: Final = 68
 
 
-def check_layout(batch: Batch, max_expanded_bytes: int, max_record_bytes: int, needs_keys: bool) -> tuple[int, int]:
-    """Checks every length, the count and the offset deltas, and returns the earliest and the latest timestamp.
+def check_layout(
+    batch: Batch, max_expanded_bytes: int, max_record_bytes: int, needs_keys: bool
+) -> tuple[int, int, bool]:
+    """Checks every length, the count and the offset deltas.
 
-    Records without a timestamp count for neither. If none has one, both are NO_TIMESTAMP.
+    Returns the earliest and the latest timestamp, and whether a record lacks a key that it needs. Records without a
+    timestamp count for neither. If none has one, both are NO_TIMESTAMP.
     """
     records = expand(batch, max_expanded_bytes)
     base_timestamp = batch.base_timestamp
     try:
-        least, greatest, traced_at = _walk(
+        least, greatest, traced_at, lacks_key = _walk(
             records, batch.record_count, NO_TIMESTAMP - base_timestamp, max_record_bytes, needs_keys
         )
     except IndexError:
@@ -44,8 +47,8 @@ def check_layout(batch: Batch, max_expanded_bytes: int, max_record_bytes: int, n
         value = records.buffer[traced_at + _TRACEPARENT_START_BYTES : traced_at + _TRACEPARENT_HEADER_BYTES]
         batch.traceparent = value.decode("latin-1")
     if least > greatest:
-        return NO_TIMESTAMP, NO_TIMESTAMP
-    return base_timestamp + int(least), base_timestamp + int(greatest)
+        return NO_TIMESTAMP, NO_TIMESTAMP, lacks_key
+    return base_timestamp + int(least), base_timestamp + int(greatest), lacks_key
 
 
 class Records:
@@ -134,7 +137,7 @@ class Selection:
 
 def _walk(
     records: Slice, count: i64, no_timestamp_delta: i64, max_record_bytes: i64, needs_keys: bool
-) -> tuple[i64, i64, i64]:
+) -> tuple[i64, i64, i64, bool]:
     # The position only rises, so one comparison at a record's end catches any field that ran past it. Until then the
     # walk may read bytes beyond the slice, or raise IndexError beyond the buffer.
     buffer = records.buffer
@@ -144,6 +147,7 @@ def _walk(
     greatest: i64 = -_BEYOND_ANY_DELTA
     index: i64 = 0
     traced_at: i64 = 0
+    lacks_key = False
     while position < stop:
         length, position = _varint(buffer, position, _INT32_SHIFT)
         record_stop = position + length
@@ -154,7 +158,7 @@ def _walk(
         timestamp_delta, position = _varint(buffer, position + 1, _TIMESTAMP_SHIFT)
         offset_delta, position = _varint(buffer, position, _INT32_SHIFT)
         if needs_keys and _varint(buffer, position, _INT32_SHIFT)[0] < 0:
-            raise Refusal(ErrorCode.INVALID_RECORD, f"Record {index} has no key, which a compacted topic needs.")
+            lacks_key = True
         # A null key and no headers are common, and not calling `_varint` for them saves a sixth of the time.
         position = position + 1 if buffer[position] == _NULL else _skip_field(buffer, position, -1)
         position = _skip_field(buffer, position, -1)
@@ -184,7 +188,7 @@ def _walk(
         index += 1
     if index != count:
         raise _malformed(f"it declares {count} records and holds {index}")
-    return least, greatest, traced_at
+    return least, greatest, traced_at, lacks_key
 
 
 def _skip_field(buffer: bytearray, position: i64, min_length: i64) -> i64:

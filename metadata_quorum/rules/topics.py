@@ -17,7 +17,7 @@ from headrace_core.generated.controller_pb2 import (
 from headrace_core.generated.metadata_pb2 import MetadataRecord, PartitionsAdded, TopicDeleted
 from headrace_core.metadata.changes import partition_state
 from headrace_core.metadata.image import MetadataImage, Topic
-from headrace_core.metadata.names import TOPIC_NAME_RULE, is_legal_topic_name
+from headrace_core.metadata.names import METADATA_TOPIC, TOPIC_NAME_RULE, is_legal_topic_name
 from headrace_core.metadata.snapshots import topic_created
 from headrace_core.settings import Settings
 from metadata_quorum.rules.decision import Decision, attempt_each, checked_size
@@ -107,6 +107,8 @@ class _Creation:
     def _check_name(self, name: str) -> None:
         if not is_legal_topic_name(name):
             raise Refusal(ErrorCode.INVALID_TOPIC_EXCEPTION, TOPIC_NAME_RULE)
+        if name == METADATA_TOPIC:
+            raise Refusal(ErrorCode.INVALID_REQUEST, f"The name '{name}' is the quorum's.")
         taken = self._names.get(_folded(name))
         if taken == name:
             raise Refusal(ErrorCode.TOPIC_ALREADY_EXISTS, f"Topic '{name}' already exists.")
