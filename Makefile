@@ -4,7 +4,7 @@ BIN := .venv/bin
 # Without cached bytecode, each process of a cluster takes twice as long to start.
 unexport PYTHONDONTWRITEBYTECODE
 SPARK_PINS := docker/spark/requirements.txt
-GENERATED := headrace_core/generated gateway/protocol/generated docs/settings.md
+GENERATED := headrace_core/generated gateway/protocol/generated docs/settings.md docs/compatibility.md
 
 .PHONY: up test test-interop test-package test-containers test-jaeger test-audit-image test-spark demo simulate faults bench bench-recovery bench-scale bench-cleaner bench-groups bench-telemetry bench-audit lint format generate check-generated native pins
 
@@ -86,6 +86,7 @@ generate: .venv/installed
 	$(BIN)/python -m scripts.generate_protobuf
 	$(BIN)/python -m scripts.generate_codec
 	$(BIN)/python -m scripts.generate_settings
+	$(BIN)/python -m scripts.generate_compatibility
 
 check-generated: generate
 	@test -z "$$(git status --porcelain $(GENERATED) | tee /dev/stderr)" || { echo "Commit what make generate wrote."; exit 1; }

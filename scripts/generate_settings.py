@@ -1,6 +1,5 @@
 """Writes the tables of `docs/settings.md` from the models that validate the settings."""
 
-import re
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,13 +11,14 @@ from headrace_core.dotted import INT64_MAX, as_text, dotted
 from headrace_core.fixed_settings import FixedSettings
 from headrace_core.settings import Settings
 from headrace_core.topic_config import TopicConfig
+from scripts.pages import replace_table
 
 PAGE = Path(__file__).parent.parent / "docs" / "settings.md"
 
 
-def table(fields: Mapping[str, FieldInfo]) -> str:
+def table(fields: Mapping[str, FieldInfo]) -> list[str]:
     rows = [f"| `{dotted(name)}` | {_default(field)} | {field.description} |" for name, field in fields.items()]
-    return "\n".join(["| Setting | Default | Meaning |", "|---|---|---|", *rows])
+    return ["| Setting | Default | Meaning |", "|---|---|---|", *rows]
 
 
 def _default(field: FieldInfo) -> str:
@@ -33,17 +33,13 @@ def _default(field: FieldInfo) -> str:
 
 
 def main() -> None:
-    page = PAGE.read_text()
     live = {name: field for name, field in Settings.model_fields.items() if name not in FixedSettings.model_fields}
     for model, fields in {
         FixedSettings: FixedSettings.model_fields,
         Settings: live,
         TopicConfig: TopicConfig.model_fields,
     }.items():
-        marker = f"<!-- `make generate` writes this table from {model.__name__}. -->\n"
-        before, after = page.split(marker)
-        page = before + marker + table(fields) + "\n" + re.sub(r"\A(\|.*\n)*", "", after)
-    PAGE.write_text(page)
+        replace_table(PAGE, model.__name__, table(fields))
 
 
 if __name__ == "__main__":

@@ -18,11 +18,11 @@ SETTINGS = {
     "log.cleaner.backoff.ms": 300,
     "log.segment.delete.delay.ms": 200,
 }
-_FOR_KAFKA = SETTINGS | {"group.consumer.min.heartbeat.interval.ms": 200, "offsets.topic.num.partitions": 2}
-_FOR_KAFKA |= {"group.consumer.min.session.timeout.ms": 6000}
-_FOR_KAFKA |= {"group.consumer.assignment.interval.ms": 0, "group.consumer.assignor.offload.enable": "false"}
-_FOR_KAFKA |= {"transaction.state.log.num.partitions": 2}
-_FOR_KAFKA |= {"transaction.abort.timed.out.transaction.cleanup.interval.ms": 100}
+FOR_KAFKA = SETTINGS | {"group.consumer.min.heartbeat.interval.ms": 200, "offsets.topic.num.partitions": 2}
+FOR_KAFKA |= {"group.consumer.min.session.timeout.ms": 6000}
+FOR_KAFKA |= {"group.consumer.assignment.interval.ms": 0, "group.consumer.assignor.offload.enable": "false"}
+FOR_KAFKA |= {"transaction.state.log.num.partitions": 2}
+FOR_KAFKA |= {"transaction.abort.timed.out.transaction.cleanup.interval.ms": 100}
 SHAPES = {
     "up": {"settings": SETTINGS},
     "separate": {"brokers": 3, "separate": True, "settings": SETTINGS},
@@ -52,7 +52,7 @@ class SharedClusters:
         if shape not in self._running:
             directory = self._directories.mktemp(shape) / "data"
             is_kafka = shape == "apache-kafka"
-            cluster = ApacheKafka(directory, settings=_FOR_KAFKA) if is_kafka else Headrace(directory, **SHAPES[shape])
+            cluster = ApacheKafka(directory, settings=FOR_KAFKA) if is_kafka else Headrace(directory, **SHAPES[shape])
             self._running[shape] = cluster.__enter__()
         return self._running[shape]
 

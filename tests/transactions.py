@@ -14,7 +14,7 @@ from tests.wire import LATEST, READ_COMMITTED, READ_UNCOMMITTED, Wire, error_of
 TRANSACTION_KEY = 1
 ABORT, COMMIT = False, True
 # Apache Kafka sends the client away while it loads a shard or writes markers.
-_TRY_AGAIN = {"CONCURRENT_TRANSACTIONS", "COORDINATOR_LOAD_IN_PROGRESS", "COORDINATOR_NOT_AVAILABLE", "NOT_COORDINATOR"}
+TRY_AGAIN = {"CONCURRENT_TRANSACTIONS", "COORDINATOR_LOAD_IN_PROGRESS", "COORDINATOR_NOT_AVAILABLE", "NOT_COORDINATOR"}
 _CONTROL_BIT = 1 << 5
 
 on_one_shape = pytest.mark.parametrize("server", ["up", "apache-kafka"], indirect=True)
@@ -39,7 +39,7 @@ def retried(attempt, error=error_of):
 
     def is_final():
         answers.append(attempt())
-        return error(answers[-1]) not in _TRY_AGAIN
+        return error(answers[-1]) not in TRY_AGAIN
 
     wait_until(is_final, "an answer that is not to try again")
     return answers[-1]
