@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import Any
 
 from headrace.tables import printable
-from headrace_core.generated.metadata_pb2 import Envelope, MetadataRecord, PartitionState
+from headrace_core.generated.metadata_pb2 import Envelope, MetadataEntry, MetadataRecord, PartitionState
 from headrace_core.history.plain import cause_name, plain_record
 from headrace_core.history.reader import History
 from headrace_core.metadata.image import ALL_BROKERS, NO_LEADER
@@ -25,6 +25,10 @@ _SENTENCES = {
     "restore_begun": "quorum restored from a backup that ends at offset {backup_offset}",
     "restore_finished": "restore finished",
 }
+_SENTENCES_OF_A_RESTORE = _SENTENCES | {
+    "node_registered": "node {registration[node_id]} fenced until it starts again",
+    "shard_assigned": "shard {shard} left without an owner",
+}
 
 
 @dataclass(frozen=True)
@@ -33,7 +37,7 @@ class Decision:
 
     envelope: Envelope
     node_id: int | None
-    """Of the node that it registers, fences or otherwise marks."""
+    """Of the node that it registers, fences or otherwise marks. None too if its leader fell before that entry."""
 
     @property
     def time(self) -> datetime:
@@ -79,11 +83,13 @@ def replay(history: History) -> Iterator[Event]:
     narrator = _Narrator()
     entries = (found.entry for found in history.read(0, history.end_offset()))
     for envelope, grouped in groupby(entries, lambda entry: entry.envelope):
-        records = [(entry.offset, record) for entry in grouped for record in entry.records]
-        marked = (_node_of(plain_record(each)[1]) for _, each in records if _kind_of(each).startswith("node_"))
-        decision = Decision(envelope, next(marked, None))
-        for offset, record in records:
-            yield narrator.tell(offset, decision, record)
+        marks = [(entry, _marked_node(entry)) for entry in grouped]
+        # One large decision, or several in the same millisecond, as when a zone falls silent.
+        first_marked = next((node_id for _, node_id in marks if node_id is not None), None)
+        for entry, node_id in marks:
+            decision = Decision(envelope, first_marked if node_id is None else node_id)
+            for record in entry.records:
+                yield narrator.tell(entry.offset, decision, record)
 
 
 class _Narrator:
@@ -112,10 +118,13 @@ class _Narrator:
             details.append(f"{'created with' if kind == 'topic_created' else 'given'} {len(states)} new partition(s)")
         if "configs" in fields:
             details += self._compare_configs(topic_id or fields["broker_id"], fields["configs"])
-        nodes = {each for state in states.values() for each in state.replicas}
+        if kind == "node_forgotten":
+            self._configs.pop(fields["node_id"], None)
+        concerned = self._partitions.pop(topic_id, {}) if kind == "topic_deleted" else states
+        nodes = {each for state in concerned.values() for each in state.replicas}
         if (node_id := _node_of(fields)) is not None:
             nodes.add(node_id)
-        text = _sentence(kind, fields, "; ".join(details))
+        text = _sentence(kind, fields, "; ".join(details), decision.cause)
         return Event(offset, decision, kind, text, nodes, self._names.get(topic_id), None, states)
 
     def _compare_configs(self, owner: object, new: Mapping[str, str]) -> list[str]:
@@ -124,13 +133,14 @@ class _Narrator:
         return [f"{name} {old.get(name, 'unset')} → {new.get(name, 'unset')}" for name in changed]
 
 
-def _sentence(kind: str, fields: Mapping[str, Any], details: str) -> str:
+def _sentence(kind: str, fields: Mapping[str, Any], details: str, cause: str) -> str:
     if kind == "node_condition_changed":
         conditions = [name.replace("_", " ") for name in ("stopping", "disk_failed", "draining") if fields[name]]
         return f"node {fields['node_id']} marked as {', '.join(conditions) or 'well'}"
     if kind == "broker_configured":
         return f"{'all brokers' if fields['broker_id'] == ALL_BROKERS else f'broker {_node_of(fields)}'}: {details}"
-    return _SENTENCES[kind].format_map(fields) if kind in _SENTENCES else details or f"{kind} {fields}"
+    sentences = _SENTENCES_OF_A_RESTORE if cause == "restore" else _SENTENCES
+    return sentences[kind].format_map(fields) if kind in sentences else details or f"{kind} {fields}"
 
 
 def _compare_states(old: PartitionState, new: PartitionState) -> tuple[str, set[int]]:
@@ -158,8 +168,9 @@ def broker_list(brokers: Sequence[int]) -> str:
     return ",".join(map(str, brokers)) or "none"
 
 
-def _kind_of(record: MetadataRecord) -> str:
-    return record.WhichOneof("change") or ""
+def _marked_node(entry: MetadataEntry) -> int | None:
+    marks = (each for each in entry.records if (each.WhichOneof("change") or "").startswith("node_"))
+    return next((_node_of(plain_record(each)[1]) for each in marks), None)
 
 
 def _node_of(fields: Mapping[str, Any]) -> int | None:

@@ -1,6 +1,5 @@
 """Follows a partition's present state back to the last time that it was at rest."""
 
-from collections import deque
 from collections.abc import Mapping
 
 from headrace.history_events import Event, broker_list, leader_name, replay
@@ -10,13 +9,13 @@ from headrace_core.history.reader import History
 
 _MAX_STEPS = 20
 _REASONS = {
-    "session_expired": "broker {node}'s session expired",
-    "process_gone": "broker {node}'s process was gone",
-    "node_stopping": "broker {node} announced its stop",
-    "node_started": "broker {node} started again",
-    "node_ready": "broker {node} became live",
-    "disk_failed": "broker {node}'s disk failed",
-    "disk_recovered": "broker {node}'s disk recovered",
+    "session_expired": "{broker}'s session expired",
+    "process_gone": "{broker}'s process was gone",
+    "node_stopping": "{broker} announced its stop",
+    "node_started": "{broker} started again",
+    "node_ready": "{broker} became live",
+    "disk_failed": "{broker}'s disk failed",
+    "disk_recovered": "{broker}'s disk recovered",
     "replica_lagging": "{actor} found a replica lagging",
     "replica_caught_up": "{actor} found that a replica had caught up",
     "replica_damaged": "{actor} found its copy damaged",
@@ -34,25 +33,28 @@ _REASONS = {
 
 def explain(history: History, topic: str, index: int) -> list[str]:
     """The present, and then each step that led to it, the latest first."""
-    steps: deque[str] = deque(maxlen=_MAX_STEPS)
+    steps: list[str] = []
     starts: dict[int, Event] = {}
     state: PartitionState | None = None
     is_deleted = False
     for event in replay(history):
         if event.kind == "node_registered":
             starts[event.offset] = event
-        elif event.topic == topic and event.kind == "topic_deleted" and state is not None:
-            is_deleted, steps = True, deque([_step(event, starts)], _MAX_STEPS)
+        elif event.topic == topic and event.kind == "topic_deleted" and state is not None and not is_deleted:
+            is_deleted, steps = True, [_step(event, starts)]
         elif event.topic == topic and index in (states := event.states or {}):
             if event.kind != "partition_changed" or (state is not None and _is_at_rest(state)):
                 steps.clear()
             state, is_deleted = states[index], False
-            steps.appendleft(_step(event, starts))
+            steps.append(_step(event, starts))
     if state is None:
         raise CommandFailed(f"The history has no partition {index} of a topic {topic!r}.")
+    if len(steps) > _MAX_STEPS:  # The first is where the trouble began.
+        left_out = len(steps) - _MAX_STEPS + 1
+        steps[1 : 1 + left_out] = [f"  ... {left_out} more steps, which `headrace history --topic {topic}` lists"]
     replicas, isr = broker_list(state.replicas), broker_list(state.isr)
     present = f"has the leader {leader_name(state.leader)}, the replicas {replicas} and the ISR {isr}"
-    return [f"{topic}/{index} {'no longer exists' if is_deleted else present}.", *steps]
+    return [f"{topic}/{index} {'no longer exists' if is_deleted else present}.", *reversed(steps)]
 
 
 def _is_at_rest(state: PartitionState) -> bool:
@@ -63,7 +65,8 @@ def _is_at_rest(state: PartitionState) -> bool:
 def _step(event: Event, starts: Mapping[int, Event]) -> str:
     decision = event.decision
     reason = _REASONS.get(decision.cause, "of the cause " + decision.cause)
-    text = f"  {event.text} because {reason.format(node=decision.node_id, actor=decision.actor)} at {decision.when}"
+    broker = "a broker" if decision.node_id is None else f"broker {decision.node_id}"
+    text = f"  {event.text} because {reason.format(broker=broker, actor=decision.actor)} at {decision.when}"
     trigger = starts.get(decision.envelope.trigger_offset) if decision.envelope.HasField("trigger_offset") else None
     after = "" if trigger is None else f", after {trigger.text} (offset {trigger.offset})"
     return f"{text} (offset {event.offset}){after}"
