@@ -100,7 +100,7 @@ def relay(address, in_mid_read):
                 other, served_bytes = {self.request: voter, voter: self.request}, 0
                 while data := (source := select.select(other, [], [])[0][0]).recv(65536):
                     served_bytes += len(data) if source is voter else 0
-                    if served_bytes > 200_000:
+                    if served_bytes > 64_000:  # Half a page, which has a connection to itself.
                         in_mid_read()
                     other[source].sendall(data)
 
