@@ -22,7 +22,7 @@ class Member:
         self.target, self.assigned, self.revoking = map(
             partitions_of, (stored.target, stored.assigned, stored.revoking)
         )
-        self.last_owned: set[PartitionKey] | None = None  # As it has told this owner of the shard.
+        self.last_owned = partitions_of(stored.owned) if stored.HasField("owned") else None
         self.should_acknowledge_by_ms = 0
         self.expires_at_ms = 0
         self.must_revoke_by_ms = 0
@@ -60,6 +60,7 @@ class Member:
             target=share_of(self.target),
             assigned=share_of(self.assigned),
             revoking=share_of(self.revoking),
+            owned=None if self.last_owned is None else share_of(self.last_owned),
         )
 
 

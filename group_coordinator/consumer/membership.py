@@ -64,6 +64,7 @@ class ConsumerMembership:
             self._held |= member.assigned | member.revoking
             member.expires_at_ms = context.deadline_in(context.settings.group_consumer_session_timeout_ms + TRUST_MS)
             member.must_revoke_by_ms = context.deadline_in(member.rebalance_timeout_ms + TRUST_MS)
+            member.should_acknowledge_by_ms = context.effects.clock_ms() + _ACKNOWLEDGEMENT_WAIT_MS
 
     @property
     def is_empty(self) -> bool:

@@ -1137,6 +1137,7 @@ class ConsumerMember(_message.Message):
     TARGET_FIELD_NUMBER: _builtins.int
     ASSIGNED_FIELD_NUMBER: _builtins.int
     REVOKING_FIELD_NUMBER: _builtins.int
+    OWNED_FIELD_NUMBER: _builtins.int
     rack: _builtins.str
     rebalance_timeout_ms: _builtins.int
     regex: _builtins.str
@@ -1153,6 +1154,10 @@ class ConsumerMember(_message.Message):
     def assigned(self) -> Global___Share: ...
     @_builtins.property
     def revoking(self) -> Global___Share: ...
+    @_builtins.property
+    def owned(self) -> Global___Share:
+        """What it said last that it owns."""
+
     def __init__(
         self,
         *,
@@ -1167,10 +1172,11 @@ class ConsumerMember(_message.Message):
         target: Global___Share | None = ...,
         assigned: Global___Share | None = ...,
         revoking: Global___Share | None = ...,
+        owned: Global___Share | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["assigned", b"assigned", "identity", b"identity", "revoking", b"revoking", "target", b"target"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["assigned", b"assigned", "identity", b"identity", "owned", b"owned", "revoking", b"revoking", "target", b"target"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["assigned", b"assigned", "assignor", b"assignor", "epoch", b"epoch", "identity", b"identity", "previous_epoch", b"previous_epoch", "rack", b"rack", "rebalance_timeout_ms", b"rebalance_timeout_ms", "regex", b"regex", "revoking", b"revoking", "target", b"target", "topics", b"topics"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assigned", b"assigned", "assignor", b"assignor", "epoch", b"epoch", "identity", b"identity", "owned", b"owned", "previous_epoch", b"previous_epoch", "rack", b"rack", "rebalance_timeout_ms", b"rebalance_timeout_ms", "regex", b"regex", "revoking", b"revoking", "target", b"target", "topics", b"topics"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -143,7 +143,8 @@ class ClassicMember(Member):
             {"member_id": each, "assignment": assignment(self._topic, self.group.partitions[rank :: len(ids)])}
             for rank, each in enumerate([] if joined.skip_assignment else ids)
         ]
-        error, synced = await self.call("sync_group", assignments=shares, **self._identity())
+        chosen = {"protocol_type": "consumer", "protocol_name": joined.protocol_name}
+        error, synced = await self.call("sync_group", assignments=shares, **chosen, **self._identity())
         if error == "NONE":  # Its next heartbeat starts the lease.
             indexes = synced.assignment[12 + len(self._topic) : -4]
             self.is_current, self._partitions, self._lease_ends = (

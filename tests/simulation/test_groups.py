@@ -38,9 +38,9 @@ def owner(stage):
     return stage.cluster.image.live_owner(shard(stage))
 
 
-async def ask(stage, node, **request):
+async def ask(stage, node, generation=-1, **request):
     link = await stage.cluster.transport.open(node.address, GROUPS.method)
-    body = GroupCall(tenant="default", group_id="readers", generation=-1, **request).SerializeToString()
+    body = GroupCall(tenant="default", group_id="readers", generation=generation, **request).SerializeToString()
     link.send(CoordinateRequest(calls=[ShardCall(shard=shard(stage)[1], body=body)]))
     (reply,) = (await link.receive())[0].replies
     link.close()
@@ -53,6 +53,28 @@ async def history(stage):
 
 def layout(group):
     return {each.name: (each.generation, sorted(each.held)) for each in group.members}
+
+
+@scripted(coordinators=2)
+async def test_a_new_coordinator_takes_back_nothing_that_a_member_has_yet_to_acknowledge(stage):
+    """librdkafka drops an assignment that is replaced before it acts on it, and then has nothing to acknowledge."""
+
+    async def share_of(member_id, epoch, **heartbeat):
+        reply = await ask(stage, owner(stage), epoch, member={"member_id": member_id}, consumer_heartbeat=heartbeat)
+        assert not reply.error_code
+        return GroupReply.FromString(reply.body).assigned.share
+
+    async with group_of(stage, ClassicMember, None):
+        pass
+    await asyncio.sleep(10)
+    joining = {"topics": {"names": ["orders"]}, "rebalance_timeout_ms": 300_000, "owned": {}}
+    everything = await share_of("first", 0, **joining)
+    await stage.kill(owner(stage).id)
+    await asyncio.sleep(1)
+    await share_of("second", 0, **joining)
+
+    assert await share_of("first", 2) == everything
+    assert len((await share_of("first", 2, owned=everything)).topics[0].partitions) == 2
 
 
 @both_protocols
