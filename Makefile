@@ -17,6 +17,7 @@ test: native
 
 test-interop: native
 	$(BIN)/python -m benchmarks.testbed
+	$(BIN)/python -m tests.ecosystem
 	$(BIN)/pytest -m interop -n 2 --dist loadgroup --no-loadscope-reorder $(ARGS)
 
 # Builds and installs the package twice, which takes minutes.

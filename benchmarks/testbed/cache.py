@@ -1,6 +1,7 @@
 """Directories that are built once per user and shared by every checkout."""
 
 import fcntl
+import hashlib
 import os
 import shutil
 from collections.abc import Callable
@@ -31,3 +32,8 @@ def cached(name: str, build: Callable[[Path], None]) -> Path:
             build(partial)
             partial.rename(entry)
     return entry
+
+
+def digest(*parts: str) -> str:
+    """For the name of an entry that is built from these."""
+    return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:12]

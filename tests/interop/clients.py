@@ -42,6 +42,7 @@ class Record:
 class Client:
     sets_timestamps = True
     sends_null_header_values = True
+    keeps_header_order = True
 
     def close(self):
         """Ends whatever the client keeps between calls."""
@@ -208,25 +209,17 @@ class Kcat(Client):
         return result.stdout
 
 
-class JavaClient(Client):
-    def __init__(self):
-        source = Path(__file__).with_name("java") / "ClientDriver.java"
-        self.driver = JavaProgram(source, [*QUICK_START, "-Dlog4j2.level=WARN"])
+class DrivenClient(Client):
+    """A client in another process."""
+
+    def __init__(self, driver):
+        self.driver = driver
 
     def close(self):
         self.driver.close()
 
     def produce(self, bootstrap, topic, records, codec="none", partition=0):
-        entries = [
-            {
-                "key": _to_base64(record.key),
-                "value": _to_base64(record.value),
-                "headers": [{"name": name, "value": _to_base64(value)} for name, value in record.headers],
-                "timestampMs": record.timestamp_ms,
-            }
-            for record in records
-        ]
-        self._call("produce", bootstrap, topic, partition, records=entries, codec=codec)
+        self._call("produce", bootstrap, topic, partition, records=list(map(to_entry, records)), codec=codec)
 
     def transact(self, bootstrap, topic, transactions):
         entries = [{"values": list(map(_to_base64, values)), "commits": commits} for values, commits in transactions]
@@ -235,24 +228,23 @@ class JavaClient(Client):
     def consume(self, bootstrap, topic, count, partition=0, isolation_level="read_uncommitted"):
         options = {"count": count, "fetch_wait_ms": FETCH_WAIT_MS, "isolation_level": isolation_level}
         reply = self._call("consume", bootstrap, topic, partition, **options)
-        return [
-            Record(
-                _from_base64(entry["key"]),
-                _from_base64(entry["value"]),
-                tuple((header["name"], _from_base64(header["value"])) for header in entry["headers"]),
-                entry["timestampMs"],
-            )
-            for entry in reply["records"][:count]
-        ]
-
-    def transactions_tool(self, *arguments):
-        """What Kafka's `TransactionsCommand` prints. It runs in this JVM, as starting one takes seconds."""
-        return self.driver.call("transactions_tool", arguments=arguments)["output"]
+        return list(map(from_entry, reply["records"][:count]))
 
     def _call(self, method, bootstrap, topic, partition, **arguments):
         return self.driver.call(
             method, bootstrap=bootstrap, topic=topic, partition=partition, timeout_ms=TIMEOUT_S * 1000, **arguments
         )
+
+
+class JavaClient(DrivenClient):
+    def __init__(self):
+        source = Path(__file__).with_name("java") / "ClientDriver.java"
+        super().__init__(JavaProgram(source, [*QUICK_START, "-Dlog4j2.level=WARN"]))
+
+    def tool(self, name, *arguments, stdin=""):
+        """What one of Kafka's tools prints. It runs in this JVM, as starting one takes seconds."""
+        reply = self.driver.call("tool", name=name, arguments=list(map(str, arguments)), input=stdin)
+        return reply["output"]
 
 
 CLIENTS = {
@@ -276,9 +268,24 @@ def _received(message):
     return Record(message.key, message.value, tuple(message.headers), message.timestamp)
 
 
+def to_entry(record):
+    """A record as the drivers carry it."""
+    return {
+        "key": _to_base64(record.key),
+        "value": _to_base64(record.value),
+        "headers": [{"name": name, "value": _to_base64(value)} for name, value in record.headers],
+        "timestampMs": record.timestamp_ms,
+    }
+
+
+def from_entry(entry):
+    headers = tuple((header["name"], from_base64(header["value"])) for header in entry["headers"])
+    return Record(from_base64(entry["key"]), from_base64(entry["value"]), headers, entry["timestampMs"])
+
+
 def _to_base64(data):
     return None if data is None else base64.b64encode(data).decode()
 
 
-def _from_base64(text):
+def from_base64(text):
     return None if text is None else base64.b64decode(text)

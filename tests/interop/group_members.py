@@ -97,7 +97,9 @@ class AioKafka(Threaded):
                         await consumer.commit()
 
 
-class Java:
+class Driven:
+    """In the process of a `DrivenClient`."""
+
     def __init__(self, program, bootstrap, topic, **config):
         self._program, self._name = program, uuid.uuid4().hex
         config = shared_config(bootstrap, topic, config) | {"fetch.max.wait.ms": 50}

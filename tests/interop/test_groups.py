@@ -1,73 +1,31 @@
 """Unmodified clients share a topic in a group."""
 
 import contextlib
-import itertools
 import subprocess
 import sys
-from collections import Counter
 from functools import partial
 from pathlib import Path
 
 import pytest
 
-from benchmarks.testbed import Topics, kafka_tool, wait_until
+from benchmarks.testbed import kafka_tool, wait_until
 from tests.commands import output_of
 from tests.interop import group_members
 from tests.interop.group_members import AioKafka, Confluent, KafkaPython
-from tests.members import GroupWire
-from tests.wire import PartitionWire
+from tests.interop.team import PARTITIONS, Team
 
-PARTITIONS = 6
 CONSUMER = {"group.protocol": "consumer"}
-
-
-class Team:
-    def __init__(self, cluster, topic):
-        self.cluster, self.topic, self.members, self.written, self._read_by_leavers = cluster, topic, [], [], []
-        self._numbers = itertools.count()
-        Topics(cluster.bootstrap).create(topic, PARTITIONS)
-
-    def add(self, kind, **config):
-        self.members.append(kind(self.cluster.bootstrap, self.topic, **config))
-        return self.members[-1]
-
-    def remove(self, member):
-        self.members.remove(member)
-        self._read_by_leavers += member.stop()[1]
-
-    def shares(self):
-        return [sorted(each.state()[0]) for each in self.members]
-
-    def settle(self):
-        wait_until(
-            lambda: all(shares := self.shares()) and sorted(itertools.chain(*shares)) == list(range(PARTITIONS)),
-            "shares",
-        )
-
-    def flows(self):
-        """Writes to each partition, and waits until all is read once and committed."""
-        for index in range(PARTITIONS):
-            self.written.append(f"value-{next(self._numbers)}")
-            with PartitionWire(self.cluster.bootstrap, self.topic, index) as partition:
-                partition.write(self.written[-1].encode())
-        with GroupWire(self.cluster.bootstrap, self.topic) as group:
-            wait_until(lambda: self.shares() and sum(group.offsets().values()) == len(self.written), "the commits")
-        read = [*self._read_by_leavers, *(value for each in self.members for value in each.state()[1])]
-        assert Counter(read) == Counter(self.written)
 
 
 @pytest.fixture
 def team(shared_clusters, name):
-    team = Team(shared_clusters("separate"), name)
-    yield team
-    with contextlib.ExitStack() as stack:
-        for member in team.members:
-            stack.callback(member.stop)
+    with contextlib.closing(Team(shared_clusters("separate"), name)) as team:
+        yield team
 
 
 @pytest.fixture
 def java(clients):
-    return partial(group_members.Java, clients["java"].driver)
+    return partial(group_members.Driven, clients["java"].driver)
 
 
 @pytest.mark.parametrize("style", ["eager", "cooperative", "consumer protocol"])
@@ -81,17 +39,8 @@ def test_clients_share_a_topic_commit_leave_and_resume(team, java, style):
         ],
         "consumer protocol": [partial(Confluent, **CONSUMER), partial(java, **CONSUMER)],
     }[style]
-    for kind in kinds:
-        team.add(kind)
-    team.settle()
-    team.flows()
 
-    for kind in kinds:
-        team.remove(team.members[0])
-        team.settle()
-        team.add(kind)
-        team.settle()
-        team.flows()
+    team.take_turns(kinds)
 
 
 @pytest.mark.parametrize("config", [{}, CONSUMER], ids=["classic", "consumer protocol"])

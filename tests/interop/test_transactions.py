@@ -41,7 +41,7 @@ def test_a_client_commits_aborts_and_reads_only_what_is_committed(server, partit
 def test_kafkas_tool_finds_an_open_transaction_and_aborts_it(server, partition, clients, name):
     def rows(*arguments):
         """Without the heading."""
-        output = clients["java"].transactions_tool("--bootstrap-server", server.bootstrap, *arguments)
+        output = clients["java"].tool("TransactionsCommand", "--bootstrap-server", server.bootstrap, *arguments)
         return [line.split() for line in output.splitlines()[1:]]
 
     target = ("--topic", name, "--partition", "0")

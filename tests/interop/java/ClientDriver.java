@@ -1,7 +1,5 @@
 import com.fasterxml.jackson.databind.JsonNode;
-import java.io.ByteArrayOutputStream;
 import java.io.IOException;
-import java.io.PrintStream;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -17,8 +15,6 @@ import org.apache.kafka.common.TopicPartition;
 import org.apache.kafka.common.header.internals.RecordHeaders;
 import org.apache.kafka.common.serialization.ByteArrayDeserializer;
 import org.apache.kafka.common.serialization.ByteArraySerializer;
-import org.apache.kafka.common.utils.internals.Exit;
-import org.apache.kafka.tools.TransactionsCommand;
 
 /** The Java end of `JavaClient`, in clients.py. Jackson carries byte arrays as Base64. */
 public final class ClientDriver {
@@ -35,7 +31,7 @@ public final class ClientDriver {
                 "produce", ClientDriver::produce,
                 "transact", ClientDriver::transact,
                 "consume", ClientDriver::consume,
-                "transactions_tool", ClientDriver::transactionsTool,
+                "tool", Tools::run,
                 "join", ClientDriver::join,
                 "state", request -> GroupMember.BY_NAME.get(request.required("name").asText()).state(),
                 "stop", request -> GroupMember.BY_NAME.remove(request.required("name").asText()).stop()));
@@ -122,24 +118,6 @@ public final class ClientDriver {
             }
             return Map.of("records", entries);
         }
-    }
-
-    private static Map<String, ?> transactionsTool(JsonNode request) throws Exception {
-        var output = new ByteArrayOutputStream();
-        var original = System.out;
-        System.setOut(new PrintStream(output, true));
-        Exit.setExitProcedure((status, message) -> {
-            if (status != 0) {
-                throw new IllegalStateException("The tool exited with status " + status + ": " + message);
-            }
-        });
-        try {
-            TransactionsCommand.main(JsonLines.JSON.treeToValue(request.required("arguments"), String[].class));
-        } finally {
-            Exit.resetExitProcedure();
-            System.setOut(original);
-        }
-        return Map.of("output", output.toString());
     }
 
     private static TopicPartition partitionOf(JsonNode request) {
