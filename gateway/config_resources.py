@@ -6,7 +6,9 @@ from headrace_core.metadata.image import ALL_BROKERS, Topic
 from headrace_core.metadata.names import TOPIC_NAME_RULE, is_legal_topic_name
 
 TOPIC = 2
-_BROKER = 4
+BROKER = 4
+RESOURCE_TYPES = frozenset({TOPIC, BROKER, 8, 16, 32})
+"""All that Kafka has. The others are a broker's loggers, client metrics and groups."""
 
 
 def find_resource(lookup: Lookup, resource_type: int, name: str) -> Topic | int:
@@ -17,7 +19,7 @@ def find_resource(lookup: Lookup, resource_type: int, name: str) -> Topic | int:
         if (topic := lookup.topic(name)) is None:
             raise Refusal(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, "There is no such topic.")
         return topic
-    if resource_type != _BROKER:
+    if resource_type != BROKER:
         raise Refusal(ErrorCode.INVALID_REQUEST, f"Topics and brokers have settings; type {resource_type} has none.")
     if not name:
         return ALL_BROKERS

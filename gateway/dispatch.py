@@ -7,6 +7,7 @@ from gateway.apis import (
     add_partitions_to_txn,
     alter_configs,
     alter_partition_reassignments,
+    alter_replica_log_dirs,
     api_versions,
     consumer_group_describe,
     consumer_group_heartbeat,
@@ -32,6 +33,7 @@ from gateway.apis import (
     init_producer_id,
     join_group,
     leave_group,
+    list_config_resources,
     list_groups,
     list_offsets,
     list_partition_reassignments,
@@ -92,6 +94,8 @@ _OTHERS: Final = [
     list_transactions.API,
     txn_offset_commit.API,
     write_txn_markers.API,
+    alter_replica_log_dirs.API,
+    list_config_resources.API,
 ]
 _API_VERSIONS: Final = api_versions.listing(_OTHERS)
 APIS: Final[dict[int, Api]] = {int(api.key): api for api in [*_OTHERS, _API_VERSIONS]}

@@ -37,6 +37,8 @@ VERSIONS = {
     "list_partition_reassignments": 0,
     "describe_quorum": 2,
     "describe_log_dirs": 4,
+    "alter_replica_log_dirs": 2,
+    "list_config_resources": 1,
     "describe_configs": 4,
     "alter_configs": 2,
     "incremental_alter_configs": 1,

@@ -42,7 +42,10 @@ DIFFERENCES = {
         _OWN_SETTINGS + r"(broker.(heartbeat.interval|session.timeout).ms|leader.imbalance[a-z.]+)/value: ",
         _OWN_SETTINGS + r"producer.id.expiration.ms/read_only: ",
     ],
-    "Settings of loggers, client metrics and groups": [r"\w+_configs: (a broker's loggers|client metrics|a group): "],
+    "Settings of loggers, client metrics and groups": [
+        r"\w+_configs: (a broker's loggers|client metrics|a group): ",
+        r"list_config_resources: (every kind|loggers): /config_resources: ",
+    ],
     "An empty instance id": [r"join_group: an empty instance id: "],
     "An assignment that is not acknowledged": [
         r"consumer_group_heartbeat: (it has let go|it has yet to acknowledge): /assignment"

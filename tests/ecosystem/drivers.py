@@ -35,7 +35,7 @@ COMMANDS = {
 class OutsideClient(DrivenClient):
     def __init__(self, kind):
         super().__init__(Program(kind, COMMANDS[kind]()))
-        self.keeps_header_order = kind != "kafkajs"
+        self.keeps_header_order = self.sends_null_header_values = kind != "kafkajs"
 
     def relay(self, bootstrap, topic, target, count, commits):
         """Copies the group's next `count` records in one transaction, which also holds the group's offset."""

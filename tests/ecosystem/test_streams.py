@@ -22,7 +22,7 @@ CONFIG = {
     "processing.guarantee": "exactly_once_v2",
     "statestore.cache.max.bytes": 0,  # Every count is written, so each key's output must be 1, 2, 3 and so on.
     "repartition.purge.interval.ms": 200,
-    "transaction.timeout.ms": 120_000,
+    "producer.transaction.timeout.ms": 120_000,
     "consumer.session.timeout.ms": 6000,
     "consumer.heartbeat.interval.ms": 200,
     "consumer.group.instance.id": "only",  # Its successor need not wait for its session to end.

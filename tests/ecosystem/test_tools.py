@@ -103,7 +103,7 @@ def test_configs(tool, partition, name, entity, key, source):
     command("--alter", "--add-config", f"{key}=123456789")
     wait_until(lambda: f"{source}:{key}=123456789" in command("--describe"), "the setting")
     assert f"{key}=123456789" in command("--describe", "--all")
-    with pytest.raises(TestbedError, match="Invalid value many"):
+    with pytest.raises(TestbedError, match=r"errors\.Invalid(Configuration|Request)Exception: .*many"):
         command("--alter", "--add-config", f"{key}=many")
     command("--alter", "--delete-config", key)
     wait_until(lambda: key not in command("--describe"), "the setting to go")

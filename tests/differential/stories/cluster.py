@@ -107,4 +107,26 @@ def describe_log_dirs(ask):
     ask("unknown and repeated", topics=[orders.named | {"partitions": [1, 1, 2, -1]}, ask.absent.named])
 
 
-STORIES = [api_versions, metadata, describe_cluster, find_coordinator, describe_quorum, describe_log_dirs]
+def alter_replica_log_dirs(ask):
+    def move(label, *moves):
+        ask(label, dirs=[{"path": path, "topics": [{"name": name, "partitions": at}]} for path, name, *at in moves])
+
+    orders = ask.topic("orders", partitions=2).name
+    here = ask.wire.call("describe_log_dirs", topics=None).results[0].log_dir
+    move("where they are", (here, orders, 0, 1))
+    move("unknown and repeated partitions", (here, orders, 0, 0, 2, -1))
+    move("an unknown topic", (here, ask.absent.name, 0))
+    move("an illegal name", (here, ILLEGAL.name, 0))
+    move("the longest name", (here, "x" * 213, 0, 10))
+    for label, path in ("another directory", "/elsewhere"), ("a final slash", f"{here}/"), ("no path", ""):
+        move(label, (path, orders, 0, 2))
+    move("the last of two directories is right", ("/elsewhere", orders, 0), (here, orders, 0))
+    move("the last of two directories is wrong", (here, orders, 0), ("/elsewhere", orders, 0))
+    move("no partition", (here, orders))
+    move("no directory")
+
+
+STORIES = [
+    *(api_versions, metadata, describe_cluster, find_coordinator, describe_quorum),
+    *(describe_log_dirs, alter_replica_log_dirs),
+]

@@ -153,4 +153,27 @@ def incremental_alter_configs(ask):
                     ask.wire.alter(orders.name, {name: None})
 
 
-STORIES = [describe_configs, alter_configs, incremental_alter_configs]
+def list_config_resources(ask):
+    def own(answer):
+        listed = answer["config_resources"]
+        kept = [each for each in listed if each["resource_name"].isdigit() or ask.prefix in each["resource_name"]]
+        return answer | {"config_resources": kept}
+
+    ask.topic("orders")
+    if ask.version == 0:
+        ask("client metrics", own)
+        return
+    ask("every kind", own)
+    for label, kinds in {
+        "topics": [TOPIC],
+        "brokers": [BROKER],
+        "two kinds, one twice": [BROKER, TOPIC, BROKER],
+        "loggers": [_BROKER_LOGGER],
+        "client metrics and groups": [_CLIENT_METRICS, _GROUP],
+        "kind 0": [0],
+        "an unknown kind among others": [TOPIC, 99],
+    }.items():
+        ask(label, own, resource_types=kinds)
+
+
+STORIES = [describe_configs, alter_configs, incremental_alter_configs, list_config_resources]

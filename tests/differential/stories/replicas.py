@@ -4,6 +4,7 @@ from tests.batches import build_batch
 from tests.wire import PartitionWire, wait_until
 
 _FOLLOWER, _STRANGER = 2, 3
+_ROLES = {1: "the leader", _FOLLOWER: "a follower", _STRANGER: "a stranger"}
 
 
 def _replicated(ask):
@@ -17,7 +18,7 @@ def _replicated(ask):
 
 
 def _of_each_broker(ask, label, **fields):
-    for ask.broker_id, role in (1, "the leader"), (_FOLLOWER, "a follower"), (_STRANGER, "a stranger"):
+    for ask.broker_id, role in _ROLES.items():
         ask(f"{label} of {role}", **fields)
     ask.broker_id = 1
 
@@ -129,7 +130,15 @@ def create_partitions(ask):
         ask(label, topics=[{"name": orders.name, "count": 2, "assignments": [{"broker_ids": replicas}]}])
 
 
+def alter_replica_log_dirs(ask):
+    orders = _replicated(ask)
+    for ask.broker_id, role in _ROLES.items():
+        with PartitionWire(ask.bootstrap, orders.name, broker_id=ask.broker_id) as broker:
+            here = broker.call("describe_log_dirs", topics=None).results[0].log_dir
+        ask(f"asked of {role}", dirs=[{"path": here, "topics": [orders.named | {"partitions": [0]}]}])
+
+
 STORIES = [
     *(produce, fetch, list_offsets, offset_for_leader_epoch, delete_records, describe_producers),
-    *(elect_leaders, alter_partition_reassignments, create_topics, create_partitions),
+    *(elect_leaders, alter_partition_reassignments, create_topics, create_partitions, alter_replica_log_dirs),
 ]

@@ -30,6 +30,7 @@ module.exports = {
   },
 
   async delete_records(admin, { topic, offset }) {
+    await admin.fetchTopicOffsets(topic); // The next call takes the leaders for known.
     await admin.deleteTopicRecords({ topic, partitions: [{ partition: 0, offset: String(offset) }] });
   },
 
@@ -54,6 +55,8 @@ module.exports = {
   },
 
   async delete_group(admin, { topic }) {
-    await admin.deleteGroups([topic]);
+    await admin.deleteGroups([topic]).catch((failure) => {
+      throw failure.groups?.[0].error ?? failure;
+    });
   },
 };
