@@ -29,7 +29,7 @@ def mirror_maker_command(source, target, directory):
     for alias, cluster in (("kafka", source), ("headrace", target)):
         config, count = re.subn(rf"(?m)^({alias}\.bootstrap\.servers = ).*", rf"\g<1>{cluster.bootstrap}", config)
         assert count == 1
-    (directory / "mm2.properties").write_text(config)
+    (directory / "mm2.properties").write_text(config + "headrace.plugin.discovery = service_load\n")  # Starts sooner.
     arguments = (directory / "mm2.properties", "--clusters", "headrace")
     return java_command("org.apache.kafka.connect.mirror.MirrorMaker", *arguments, options=JVM_OPTIONS, jars=CONNECT)
 
@@ -110,6 +110,9 @@ def test_records_topic_settings_and_group_offsets_arrive(kafka, server, tmp_path
 
         assert sorted(resumed) == [f"order {index}-{n}" for index in range(PARTITIONS) for n in range(150, 160)]
         assert " ERROR " not in programs.log_text()
+
+    with Wire(kafka.bootstrap) as wire:
+        assert {each.name for each in wire.call("metadata", topics=None).topics if not each.is_internal} == set(shapes)
 
 
 def _count(partitions):
