@@ -55,6 +55,7 @@ class Library:
         self._raft = _HookedSyncObj(
             Node(voter_id), list(self._peers.values()), _configure(journal), self._transport, random, may_stand
         )
+        self._fallback_s = self._raft.conf.leaderFallbackTimeout
         self._raft._SyncObj__raftLastApplied = applied_index
         if not peer_ids:
             self._raft._SyncObj__raftElectionDeadline = -math.inf
@@ -103,6 +104,10 @@ class Library:
     def tick(self) -> None:
         """Runs the timers, advances the commit index, and advances `applied_index` by at most a batch."""
         self._raft.doTick(0)
+
+    def set_grace(self, grace_s: float) -> None:
+        """A leader waits this much longer than usual for a majority's answers before it steps down."""
+        self._raft.conf.leaderFallbackTimeout = self._fallback_s + grace_s
 
     def hasten_appends(self) -> None:
         """Makes the next tick send to every peer that is not paused."""

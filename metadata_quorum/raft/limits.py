@@ -12,6 +12,8 @@ LEADER_FALLBACK_S = 0.7
 """A leader that has heard from no majority for this long steps down."""
 LEADER_ALIVE_S = MIN_ELECTION_TIMEOUT_S - HEARTBEAT_S
 """A voter backs no candidacy for this long after an append or a new term. Another may have had one heartbeat less."""
+MAX_CANVASS_S = 16 * MIN_ELECTION_TIMEOUT_S
+"""The longest round of a pre-vote, and so the longest round trip with which voters can still elect."""
 MAX_CLOCK_STEP_S = 2 * HEARTBEAT_S
 """The most that one turn of the pump adds to a voter's clock, however long the event loop was stalled."""
 MAX_SYNC_PATIENCE_S = 3.0

@@ -90,6 +90,10 @@ class Replica:
     def end_turn(self) -> Outgoing:
         for peer_id in [peer_id for peer_id, until in self._paused_until.items() if until <= self._now]:
             self._resume(peer_id)
+        if self.leader_id is not None and self._journal.holds(self._journal.commit_index, self._journal.term):
+            self._pre_vote.settle()
+        # A new leader's first answers take a whole round trip. Later ones follow each other as its heartbeats do.
+        self._library.set_grace(self._pre_vote.slowness_s)
         self._library.tick()
         if self._library.leads and self._peer_ids and self._announced != self._progress():
             self._library.hasten_appends()

@@ -20,6 +20,8 @@ class Weather:
     repetition: float = 0.0
     lateness: float = 0.0
     """The share of messages that take up to two seconds."""
+    delay_s: float = 0.0
+    """What every message takes longer, as between processes that are short of CPU."""
 
 
 class Forgetful:
@@ -120,6 +122,7 @@ class Cluster:
         for _ in range(2 if self.random.random() < self.weather.repetition else 1):
             late = self.random.random() < self.weather.lateness
             delay_s = self.random.uniform(0, 2) if late else self.random.uniform(0.0005, 0.001)
+            delay_s += self.weather.delay_s
             asyncio.get_running_loop().call_later(delay_s, self._deliver, receiver_id, message.SerializeToString())
 
     def _deliver(self, receiver_id, encoded):
