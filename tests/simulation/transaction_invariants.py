@@ -104,8 +104,8 @@ async def an_offset_is_refused_if_the_marker_has_overtaken_it(stage):
     require(await stage.stable_offset_of(producer) == -1, "stuck", "an offset waits for a marker that has been")
 
 
-def _end_without_a_bump(self, producer, end, end_as_asked=TransactionalId.end):
-    end_as_asked(self, producer, EndTransaction(commits=end.commits))
+def _end_without_a_bump(self, producer, end, now_ms, end_as_asked=TransactionalId.end):
+    end_as_asked(self, producer, EndTransaction(commits=end.commits), now_ms)
 
 
 @without(f"{_ID}.end", _end_without_a_bump, "aborted read")
