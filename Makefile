@@ -6,7 +6,7 @@ unexport PYTHONDONTWRITEBYTECODE
 SPARK_PINS := docker/spark/requirements.txt
 GENERATED := headrace_core/generated gateway/protocol/generated docs/settings.md docs/compatibility.md
 
-.PHONY: up test test-interop test-package test-containers test-jaeger test-audit-image test-spark demo simulate faults bench bench-recovery bench-scale bench-cleaner bench-groups bench-telemetry bench-audit lint format generate check-generated native pins
+.PHONY: up test test-interop test-kerberos test-package test-containers test-jaeger test-audit-image test-spark demo simulate faults bench bench-recovery bench-scale bench-cleaner bench-groups bench-telemetry bench-audit lint format generate check-generated native pins
 
 up: native
 	$(BIN)/headrace up $(ARGS)
@@ -19,6 +19,12 @@ test-interop: native
 	$(BIN)/python -m benchmarks.testbed
 	$(BIN)/python -m tests.ecosystem
 	$(BIN)/pytest -m interop -n 2 --dist loadgroup --no-loadscope-reorder $(ARGS)
+
+# On Debian it needs krb5-kdc, krb5-admin-server, krb5-user and libkrb5-dev.
+test-kerberos: native
+	$(BIN)/uv pip install -q -p $(BIN)/python gssapi==1.12.0
+	$(BIN)/python -m benchmarks.testbed
+	$(BIN)/pytest -m kerberos tests/security $(ARGS)
 
 # Builds and installs the package twice, which takes minutes.
 test-package: .venv/installed

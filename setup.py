@@ -42,6 +42,7 @@ HOT_MODULES = {
         "leader_hints",
         "lookup",
         "refused_partitions",
+        "session",
         "tallies",
     ],
     "gateway/apis": ["fetch", "offset_commit", "produce"],

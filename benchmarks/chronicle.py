@@ -13,8 +13,9 @@ from headrace_core.generated.metadata_pb2 import Caller, Cause, Envelope, Metada
 from headrace_core.journal.entry import Entry, payload_of
 from headrace_core.journal.frames import Standing
 from headrace_core.metadata.entries import apply_entry, seal
-from headrace_core.metadata.image import DEFAULT_TENANT, MetadataImage, Partition, PartitionKey, Topic
+from headrace_core.metadata.image import MetadataImage, Partition, PartitionKey, Topic
 from headrace_core.metadata.snapshots import snapshot_parts
+from headrace_core.metadata.tenants import DEFAULT_TENANT
 from headrace_core.metadata.versions import SUPPORTED, encode_range
 from headrace_core.settings import Settings
 from metadata_quorum.checkpoint import save_checkpoint

@@ -10,6 +10,7 @@ from headrace_core.errors import ErrorCode, Refusal, Unavailable
 from headrace_core.generated.controller_pb2 import LatestOffsetRequest, Outcome
 from headrace_core.rpc.methods import DESCRIBE_QUORUM, LATEST_OFFSET
 from headrace_core.rpc.transport import Request, Response, Unary
+from headrace_core.security.acls import Operation
 from headrace_core.telemetry.spans import Subject
 
 DEFAULT_TIMEOUT_MS = 30_000  # For clients that send none.
@@ -42,10 +43,14 @@ async def _ask(exchange: Exchange, method: Unary[Request, Response], request: Re
     return response
 
 
-async def fresh_lookup(exchange: Exchange, timeout_ms: int) -> Lookup:
+async def catch_up(exchange: Exchange, timeout_ms: int) -> None:
     """Unlike `Lookup.settle_doubt`, it waits out an election."""
     await ask(exchange, LATEST_OFFSET, LatestOffsetRequest(), timeout_ms)
-    return Lookup(exchange.session)
+
+
+async def fresh_lookup(exchange: Exchange, operation: Operation | None, timeout_ms: int) -> Lookup:
+    await catch_up(exchange, timeout_ms)
+    return Lookup(exchange.session, operation)
 
 
 def report(results: Sequence[Result], outcomes: Sequence[Outcome]) -> None:

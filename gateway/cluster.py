@@ -5,6 +5,7 @@ from typing import Final
 from gateway.broker_view import Endpoint, brokers_by_slot, coordinator_fronts, endpoints
 from gateway.fetch_sessions import FetchSessions
 from gateway.freshness import Freshness
+from gateway.security.passwords import Passwords
 from gateway.tallies import Tallies
 from headrace_core.configs import Configs
 from headrace_core.environment import Environment
@@ -27,6 +28,9 @@ class Cluster:
         self.transactions: Final = services.transactions
         self.configs: Final = Configs(settings)
         self.freshness: Final = Freshness(controller, view)
+        self.passwords: Final = Passwords(view, self.freshness)
+        self.checks_acls: Final = settings.checks_acls
+        self.super_users: Final = {each.strip() for each in settings.super_users.split(";")}
         self.producer_ids: Final = services.producer_ids
         self.fetch_sessions: Final = FetchSessions(
             settings.max_incremental_fetch_session_cache_slots, environment.random

@@ -12,6 +12,7 @@ from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.generated.controller_pb2 import AlterConfigsRequest, ConfigChange, ConfigOperation
 from headrace_core.metadata.image import Topic
 from headrace_core.rpc.methods import ALTER_CONFIGS
+from headrace_core.security.acls import Operation
 
 SET = 0
 _DELETE = 1
@@ -38,7 +39,7 @@ async def alter(wishes: Sequence[Wish], exchange: Exchange, *, replace: bool, va
     request = AlterConfigsRequest(caller=exchange.caller(), validate_only=validate_only)
     pending = []
     try:
-        lookup = await admin.fresh_lookup(exchange, admin.DEFAULT_TIMEOUT_MS)
+        lookup = await admin.fresh_lookup(exchange, Operation.ALTER_CONFIGS, admin.DEFAULT_TIMEOUT_MS)
         for wish in wishes:
             try:
                 if mentions[wish.resource_type, wish.resource_name] > 1:
@@ -64,7 +65,7 @@ def _change(wish: Wish, lookup: Lookup, replace: bool) -> ConfigChange:
         change.edits.add(name=name, operation=_OPERATIONS[operation], value=value)
     if wish.resource_type == TOPIC and not wish.resource_name:
         raise Refusal(ErrorCode.INVALID_REQUEST, "The defaults of topics are the settings of brokers.")
-    resource = find_resource(lookup, wish.resource_type, wish.resource_name)
+    resource = find_resource(lookup, Operation.ALTER_CONFIGS, wish.resource_type, wish.resource_name)
     if isinstance(resource, Topic):
         change.topic_id = resource.id
     else:

@@ -50,6 +50,8 @@ _KINDS_IN_KAFKA = {
     **dict.fromkeys(["advertised.listeners", "controller.quorum.voters", "listeners", "log.dirs"], Kind.LIST),
     **dict.fromkeys(["offsets.topic.replication.factor", "transaction.state.log.replication.factor"], Kind.SHORT),
     **dict.fromkeys(["leader.imbalance.check.interval.seconds", "offsets.retention.check.interval.ms"], Kind.LONG),
+    **dict.fromkeys(["sasl.enabled.mechanisms", "sasl.kerberos.principal.to.local.rules"], Kind.LIST),
+    "sasl.oauthbearer.expected.audience": Kind.LIST,
     "replica.lag.time.max.ms": Kind.LONG,
 }
 

@@ -7,11 +7,13 @@ from collections import deque
 from collections.abc import Callable, Coroutine
 from typing import Any, Final
 
+from gateway.apis import sasl_authenticate
 from gateway.dispatch import open_request
-from gateway.exchange import Api, Exchange, Session
+from gateway.exchange import Api, Exchange
 from gateway.protocol.header import read_request_header
 from gateway.protocol.message import Response
 from gateway.protocol.reader import MalformedRequest, Reader
+from gateway.session import Session
 from headrace_core.buffers import Slice
 from headrace_core.net.connection import Connection
 from headrace_core.net.inbox import Buffers
@@ -34,7 +36,7 @@ class ClientConnection:
         tasks: asyncio.TaskGroup,
         on_close: Callable[["ClientConnection"], None],
     ) -> None:
-        self._session: Final = session
+        self.session: Final = session
         self._tasks: Final = tasks
         self._on_close: Final = on_close
         self._loop: Final = asyncio.get_running_loop()
@@ -51,8 +53,7 @@ class ClientConnection:
         self._closed = False
         self._was_active = True
         self._on_settled: Final[Callable[[], None]] = self._settled
-        max_frame_bytes = session.cluster.settings.socket_request_max_bytes
-        self._connection: Final = Connection(peer, buffers, max_frame_bytes, self._advance)
+        self._connection: Final = Connection(peer, buffers, session.max_frame_bytes, self._advance)
 
     def was_idle(self) -> bool:
         """Whether nothing has been asked or awaited since the last call."""
@@ -64,7 +65,7 @@ class ClientConnection:
             return
         self._closed = True
         if reason is not None:
-            log.warning("Closed the connection from %s: %s.", self._session.source_address, reason)
+            log.warning("Closed the connection from %s: %s.", self.session.source_address, reason)
         handling = self._handling
         if self._handler is not None and handling is not None:
             self._handler.cancel()
@@ -82,7 +83,7 @@ class ClientConnection:
             pass
         self._advancing = False
         connection = self._connection
-        self._session.has_left = connection.ended
+        self.session.has_left = connection.ended
         # With acks=0 a client may write and leave at once, so whatever it sent is still served.
         if connection.ended and not self._has_waiting_writes():
             self.close(connection.fault)
@@ -129,14 +130,21 @@ class ClientConnection:
         self._was_active = True
         reader = Reader(frame)
         self._requests_opened += 1
-        header = read_request_header(reader)
-        exchange = Exchange(self._session, self._requests_opened, header, len(frame), self._on_settled)
+        login = self.session.login
+        is_bare_token = login is not None and login.takes_bare_tokens
+        header = sasl_authenticate.BARE_HEADER if is_bare_token else read_request_header(reader)
+        exchange = Exchange(self.session, self._requests_opened, header, len(frame), self._on_settled)
+        if is_bare_token:
+            return sasl_authenticate.BARE_API, bytes(frame.view), exchange
+        if login is not None and (objection := login.objection_to(header.api_key)) is not None:
+            raise MalformedRequest(objection)
         api, request = open_request(header, reader)
         return api, request, exchange
 
     async def _await(self, handling: Coroutine[Any, Any, Response | None], exchange: Exchange) -> None:
         response = await handling
         self._handler = self._handling = None
+        self._connection.inbox.max_frame_bytes = self.session.max_frame_bytes  # It may have authenticated.
         self._advancing = True
         if response is not None:
             exchange.answer(response)
@@ -159,7 +167,7 @@ class ClientConnection:
             self._unanswered_bytes -= exchange.size
             self._connection.outbox.add(exchange.response)
             exchange.end_spans()
-            self._session.refused_partitions.note_sent(exchange.number, self._connection.inbox.frames_received)
+            self.session.refused_partitions.note_sent(exchange.number, self._connection.inbox.frames_received)
             if exchange.reason_to_close is not None:
                 self.close(exchange.reason_to_close)
         if sent:

@@ -12,6 +12,7 @@ from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.generated.controller_pb2 import CreateTopicsRequest, NewTopic
 from headrace_core.metadata.image import INTERNAL_TENANT, PartitionKey
 from headrace_core.rpc.methods import CREATE_TOPICS
+from headrace_core.security.acls import Operation
 
 _CREATION_TIMEOUT_MS = 3000
 
@@ -53,11 +54,14 @@ async def ensure_state_topic(exchange: Exchange, kind: Kind) -> None:
         raise Refusal(ErrorCode.COORDINATOR_NOT_AVAILABLE, f"{kind.topic_name} cannot be created. {reason}")
 
 
-async def look_up(exchange: Exchange, partitions: Iterable[tuple[str, bytes, int]]) -> Lookup:
+async def look_up(
+    exchange: Exchange, operation: Operation, partitions: Iterable[tuple[str, bytes, int]], by_id: bool = False
+) -> Lookup:
     """One that is right about those partitions, each a topic's name or id and an index."""
-    lookup = Lookup(exchange.session)
+    lookup = Lookup(exchange.session, operation, by_id)
     for name, topic_id, index in partitions:
-        if (topic := lookup.topic(name, topic_id)) is None or index >= len(topic.partitions):
+        topic = lookup.topic(name, topic_id)
+        if not lookup.is_denied and (topic is None or index >= len(topic.partitions)):
             await lookup.settle_doubt()
             if not lookup.confirmed:  # Being behind must never look like a missing topic, or a missing offset.
                 raise Refusal(ErrorCode.COORDINATOR_NOT_AVAILABLE, "No controller answers.")

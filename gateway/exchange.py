@@ -1,4 +1,4 @@
-"""What a handler is given: the client's session, and the exchange through which it answers one request."""
+"""What a handler is given: the exchange through which it answers one request."""
 
 import time
 from collections.abc import Callable, Coroutine
@@ -6,34 +6,13 @@ from typing import Any, Final
 
 from opentelemetry.trace import Span
 
-from gateway.broker_view import NO_BROKER
-from gateway.cluster import Cluster
 from gateway.protocol.generated.api_keys import ApiKey
 from gateway.protocol.header import RequestHeader
 from gateway.protocol.message import Response, write_response
 from gateway.protocol.reader import Reader
-from gateway.refused_partitions import RefusedPartitions
+from gateway.session import Session
 from headrace_core.buffers import Chunk
 from headrace_core.generated.metadata_pb2 import Caller
-from headrace_core.metadata.image import DEFAULT_TENANT
-
-
-class Session:
-    """One client connection: who it is, and which broker it believes that it is talking to."""
-
-    def __init__(self, cluster: Cluster, listener_name: str, slot: int, source_address: str) -> None:
-        self.cluster: Final = cluster
-        self.listener_name: Final = listener_name
-        self.source_address: Final = source_address
-        self.tenant = DEFAULT_TENANT
-        self.principal = "User:ANONYMOUS"
-        self.has_left = False
-        self.refused_partitions: Final = RefusedPartitions()
-        self._slot: Final = slot
-
-    @property
-    def broker_id(self) -> int:
-        return self.cluster.brokers_by_slot.get(self._slot, NO_BROKER)
 
 
 class Exchange:
@@ -68,6 +47,9 @@ class Exchange:
             for code in writer.error_codes:
                 self.session.cluster.tallies.note_error(self.header.api_key, code)
         self._settle(writer.frame())
+
+    def answer_bare(self, body: bytes) -> None:
+        self._settle([len(body).to_bytes(4) + body])
 
     def stay_silent(self) -> None:
         self._settle([])

@@ -38,9 +38,9 @@ class Position:
 
 
 class FetchSession:
-    def __init__(self, tenant: str, by_topic_id: bool) -> None:
+    def __init__(self, owner: str, by_topic_id: bool) -> None:
         self.id: int = _NO_SESSION
-        self.tenant: Final = tenant
+        self.owner: Final = owner
         self.by_topic_id: Final = by_topic_id
         self.next_epoch = 1
         self.used_at = 0.0
@@ -77,16 +77,16 @@ class FetchSessions:
         self._random: Final = random
         self._by_id: Final[dict[int, FetchSession]] = {}  # The least recently used comes first.
 
-    def resolve(self, request: FetchRequest, version: int, tenant: str, now: float) -> FetchSession:
+    def resolve(self, request: FetchRequest, version: int, owner: str, now: float) -> FetchSession:
         """The session with the request applied. Its id is 0 if it is not kept. Raises a `Refusal`."""
         session = self._by_id.get(request.session_id)
-        if session is not None and session.tenant != tenant:
+        if session is not None and session.owner != owner:
             session = None
         by_topic_id = version >= BY_TOPIC_ID_FROM
         if request.session_epoch == _FIRST_EPOCH or request.session_epoch == _LAST_EPOCH:
             if session is not None:
                 del self._by_id[session.id]
-            session = FetchSession(tenant, by_topic_id)
+            session = FetchSession(owner, by_topic_id)
             session.update(request)
             if request.session_epoch == _FIRST_EPOCH and self._make_room(now):
                 session.id = self._unused_id()

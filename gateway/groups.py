@@ -5,13 +5,14 @@ from gateway.exchange import Exchange
 from headrace_core.coordinator.kinds import GROUPS
 from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.generated.groups_pb2 import GroupCall, GroupDescription, GroupReply, Identity, Plain
+from headrace_core.security.acls import Operation, Resource
 
 UNTIL_REBALANCED_MS = 3_600_000
 """The other members' timeouts decide how long that takes. A client that gives up closes its connection."""
 
 
 def identify(exchange: Exchange, member_id: str, instance_id: str | None) -> Identity:
-    host = exchange.session.source_address.rpartition(":")[0].strip("[]")
+    host = exchange.session.host
     return Identity(
         member_id=member_id, instance_id=instance_id or "", client_id=exchange.header.client_id, client_host=f"/{host}"
     )
@@ -23,7 +24,11 @@ def require_id(group_id: str) -> str:
     return group_id
 
 
-async def ask(exchange: Exchange, call: GroupCall, wait_ms: int = 0) -> GroupReply:
+async def ask(
+    exchange: Exchange, call: GroupCall, wait_ms: int = 0, *, needs: Operation = Operation.READ
+) -> GroupReply:
+    if exchange.session.is_restricted:
+        exchange.session.require(needs, Resource.GROUP, call.group_id)
     cluster, call.tenant = exchange.session.cluster, exchange.session.tenant
     if GROUPS.topic(cluster.view.image) is None:
         await coordinators.ensure_state_topic(exchange, GROUPS)
@@ -32,7 +37,9 @@ async def ask(exchange: Exchange, call: GroupCall, wait_ms: int = 0) -> GroupRep
 
 
 async def describe(exchange: Exchange, group_id: str, kind: str) -> GroupDescription:
-    (described,) = (await ask(exchange, GroupCall(group_id=group_id, describe=Plain()))).groups
+    (described,) = (
+        await ask(exchange, GroupCall(group_id=group_id, describe=Plain()), needs=Operation.DESCRIBE)
+    ).groups
     if described.kind != kind:
         raise Refusal(ErrorCode.GROUP_ID_NOT_FOUND, f"The group uses the {described.kind} protocol.")
     return described

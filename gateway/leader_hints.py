@@ -3,8 +3,8 @@
 from typing import Final
 
 from gateway.broker_view import Endpoint
-from gateway.exchange import Session
 from gateway.lookup import Lookup
+from gateway.session import Session
 from headrace_core.errors import ErrorCode
 from headrace_core.metadata.image import Partition
 
@@ -17,7 +17,9 @@ class LeaderHints:
     def __init__(self, session: Session) -> None:
         self.endpoints: Final[dict[int, Endpoint]] = {}
         self._session: Final = session
-        self._lookup: Final = Lookup(session)
+        self._lookup: Final = Lookup(
+            session, None
+        )  # Only a partition that the client may use gets one of those errors.
 
     def find(self, topic_name: str, topic_id: bytes, index: int, error_code: int) -> Partition | None:
         """The partition as it is now, if its leader is worth naming. That leader is then among `endpoints`."""

@@ -3,10 +3,11 @@
 from typing import Final
 
 from gateway.broker_view import NO_BROKER
-from gateway.exchange import Session
 from gateway.protocol.message import ZERO_UUID
+from gateway.session import Session
 from headrace_core.errors import ErrorCode
 from headrace_core.metadata.image import Partition, Topic
+from headrace_core.security.acls import Operation, Resource
 
 NO_EPOCH: Final = -1
 
@@ -16,36 +17,51 @@ class Lookup:
 
     So a handler looks up all that it needs, and if `in_doubt` is then set, calls `settle_doubt` and looks again.
     Unless the controller confirms that the thing is absent, the client is told to retry.
+
+    It finds only topics of the client's tenant on which the client may perform `operation`. Without an operation, the
+    caller has checked a permission that covers them all.
     """
 
-    def __init__(self, session: Session, by_id: bool = False) -> None:
+    def __init__(self, session: Session, operation: Operation | None, by_id: bool = False) -> None:
         """`by_id` says that the request's version knows topics by id."""
         self.in_doubt = False
-        self._session: Final = session
+        self.is_denied = False
+        """Whether the client may not have the topic that was looked up last, whether or not that exists."""
+        self.session: Final = session
+        self._operation: Final = operation
         self._image = session.cluster.view.image
         self.broker_id = session.broker_id
         self.confirmed = False
         self._missing_topic_error: Final = ErrorCode.UNKNOWN_TOPIC_ID if by_id else ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
 
     async def settle_doubt(self) -> None:
-        self.confirmed = await self._session.cluster.freshness.catch_up()
+        self.confirmed = await self.session.cluster.freshness.catch_up()
         self.refresh()
 
     def refresh(self) -> None:
         """Must follow every `await`: `Cluster.brokers` agrees only with the current image."""
-        self._image = self._session.cluster.view.image
-        self.broker_id = self._session.broker_id
+        self._image = self.session.cluster.view.image
+        self.broker_id = self.session.broker_id
 
     def topic(self, name: str, topic_id: bytes = ZERO_UUID) -> Topic | None:
         """By id if the request gave no name."""
         if name or topic_id == ZERO_UUID:
-            found: Topic | None = self._image.topics_by_name.get((self._session.tenant, name))
-            return found
-        found = self._image.topics.get(topic_id)
-        return found if found is not None and found.tenant == self._session.tenant else None
+            found: Topic | None = self._image.topics_by_name.get((self.session.tenant, name))
+            self.is_denied = not self._permits(name)
+        else:
+            found = self._image.topics.get(topic_id)
+            found = found if found is not None and found.tenant == self.session.tenant else None
+            self.is_denied = found is not None and not self._permits(found.name)
+        return None if self.is_denied else found
+
+    @property
+    def absence(self) -> ErrorCode:
+        """Why the topic that was looked up last was not found."""
+        return ErrorCode.TOPIC_AUTHORIZATION_FAILED if self.is_denied else self._missing_topic_error
 
     def all_topics(self) -> list[Topic]:
-        return [topic for topic in self._image.sorted_topics() if topic.tenant == self._session.tenant]
+        tenant = self.session.tenant
+        return [topic for topic in self._image.sorted_topics() if topic.tenant == tenant and self._permits(topic.name)]
 
     def broker_named(self, name: str) -> int | None:
         return next((node.id for node in self._image.nodes.values() if node.is_broker and str(node.id) == name), None)
@@ -53,9 +69,9 @@ class Lookup:
     def error(
         self, topic: Topic | None, index: int, client_epoch: int = NO_EPOCH, follower_will_do: bool = False
     ) -> ErrorCode | None:
-        """Why this port's broker cannot serve a partition, if it cannot."""
+        """Why this port's broker cannot serve a partition of the topic that was looked up last, if it cannot."""
         if topic is None:
-            return self._if_confirmed(self._missing_topic_error)
+            return self.absence if self.is_denied else self._if_confirmed(self.absence)
         if not 0 <= index < len(topic.partitions):
             return self._if_confirmed(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION)
         partition = topic.partitions[index]
@@ -74,6 +90,11 @@ class Lookup:
         if partition.leader != self.broker_id or nodes[partition.leader].rack == rack:
             return NO_BROKER
         return next((broker for broker in partition.isr if nodes[broker].rack == rack), NO_BROKER)
+
+    def _permits(self, name: str) -> bool:
+        if not self.session.is_restricted or self._operation is None:
+            return True
+        return self.session.may(self._operation, Resource.TOPIC, name)
 
     def _if_confirmed(self, error: ErrorCode) -> ErrorCode:
         self.in_doubt = True

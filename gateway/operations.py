@@ -1,35 +1,24 @@
-"""Kafka's ACL operations, as the bit sets in which Metadata and DescribeCluster say what a client may do."""
+"""The bit sets in which responses say what a client may do."""
 
-from enum import IntEnum
+from gateway.acl_codes import CODES
+from gateway.session import Session
+from headrace_core.security.acls import CLUSTER_NAME, Operation, Resource
 
-
-class Operation(IntEnum):
-    READ = 3
-    WRITE = 4
-    CREATE = 5
-    DELETE = 6
-    ALTER = 7
-    DESCRIBE = 8
-    CLUSTER_ACTION = 9
-    DESCRIBE_CONFIGS = 10
-    ALTER_CONFIGS = 11
-    IDEMPOTENT_WRITE = 12
-
-
-def _all_except(*inapplicable: Operation) -> int:
-    return sum(1 << operation for operation in Operation if operation not in inapplicable)
+_OF_ALL = Operation.DESCRIBE, Operation.DESCRIBE_CONFIGS, Operation.ALTER_CONFIGS
+_APPLICABLE = {
+    Resource.TOPIC: (*_OF_ALL, Operation.READ, Operation.WRITE, Operation.CREATE, Operation.DELETE, Operation.ALTER),
+    Resource.GROUP: (*_OF_ALL, Operation.READ, Operation.DELETE),
+    Resource.CLUSTER: (
+        *_OF_ALL,
+        Operation.CREATE,
+        Operation.ALTER,
+        Operation.CLUSTER_ACTION,
+        Operation.IDEMPOTENT_WRITE,
+    ),
+}
 
 
-# Nobody is authenticated, so everybody may do all that applies.
-TOPIC_OPERATIONS = _all_except(Operation.CLUSTER_ACTION, Operation.IDEMPOTENT_WRITE)
-CLUSTER_OPERATIONS = _all_except(Operation.READ, Operation.WRITE, Operation.DELETE)
-GROUP_OPERATIONS = sum(
-    1 << each
-    for each in (
-        Operation.READ,
-        Operation.DELETE,
-        Operation.DESCRIBE,
-        Operation.DESCRIBE_CONFIGS,
-        Operation.ALTER_CONFIGS,
-    )
-)
+def operations_on(session: Session, resource: Resource, name: str = CLUSTER_NAME) -> int:
+    if not session.may(Operation.DESCRIBE, resource, name):
+        return 0
+    return sum(1 << CODES[each] for each in _APPLICABLE[resource] if session.may(each, resource, name))

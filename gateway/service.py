@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import socket
+import ssl
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -11,15 +12,20 @@ from functools import partial
 
 from gateway.cluster import Cluster
 from gateway.connection import ClientConnection
-from gateway.exchange import Session
+from gateway.security.authenticator import Authenticator
+from gateway.security.login import Login
+from gateway.session import Session
 from headrace_core.disk import open_file_limit
 from headrace_core.environment import Environment
+from headrace_core.metadata.image import Delta, MetadataImage
 from headrace_core.net.inbox import Buffers
 from headrace_core.net.sockets import accept_forever, listen
+from headrace_core.net.tls import describe_failure, secure
 from headrace_core.services import Services
 from headrace_core.settings import Settings
 from headrace_core.telemetry import metrics
 
+_AUTHENTICATION_TIMEOUT_S = 30
 _IDLE_CHECKS = 4
 _MAX_IDLE_CHECK_INTERVAL_S = 10**9
 
@@ -43,12 +49,23 @@ def bind_ports(settings: Settings, resources: ExitStack) -> list[Port]:
 
 
 class Gateway:
-    def __init__(self, settings: Settings, environment: Environment, services: Services, buffers: Buffers) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        environment: Environment,
+        services: Services,
+        buffers: Buffers,
+        authenticator: Authenticator,
+    ) -> None:
         self._settings = settings
+        self._authenticator = authenticator
+        self._listeners = {each.name: each for each in settings.bound_listeners}
+        self._handshakes: set[asyncio.Task[None]] = set()
         self._cluster = Cluster(settings, environment, services)
         self._buffers = buffers
         self._connections: dict[ClientConnection, None] = {}  # A set that keeps its order.
         self._max_connections = open_file_limit() // 2  # The logs and the journal must always get a descriptor.
+        services.view.subscribe(self._follow)
 
     async def run(self, ports: Sequence[Port]) -> None:
         """Runs until it is cancelled. The image must hold this process's registration."""
@@ -61,7 +78,7 @@ class Gateway:
                 await self._close_idle_connections()
             finally:
                 # A group that is shutting down takes no new task, so all that could start one stops first.
-                for task in accepting:
+                for task in [*accepting, *self._handshakes]:
                     task.cancel()
                 for connection in list(self._connections):
                     connection.close()
@@ -70,12 +87,51 @@ class Gateway:
         return [metrics.CONNECTIONS(len(self._connections)), *self._cluster.tallies.read(self._cluster.view.image)]
 
     def _admit(self, tasks: asyncio.TaskGroup, port: Port, peer: socket.socket, source: str) -> None:
-        if len(self._connections) >= self._max_connections:
+        if len(self._connections) + len(self._handshakes) >= self._max_connections:
             log.warning("Turned %s away: `ulimit -n` leaves room for %d connections.", source, self._max_connections)
             peer.close()
             return
         session = Session(self._cluster, port.listener_name, port.slot, source)
-        self._connections[ClientConnection(peer, session, self._buffers, tasks, self._connections.pop)] = None
+        if (context := self._authenticator.context_for(self._listeners[port.listener_name])) is None:
+            self._serve(tasks, peer, session)
+        else:
+            handshake = tasks.create_task(self._serve_securely(tasks, peer, session, context))
+            self._handshakes.add(handshake)
+            handshake.add_done_callback(self._handshakes.discard)
+
+    async def _serve_securely(
+        self, tasks: asyncio.TaskGroup, peer: socket.socket, session: Session, context: ssl.SSLContext
+    ) -> None:
+        try:
+            async with asyncio.timeout(_AUTHENTICATION_TIMEOUT_S):
+                secured = await secure(peer, context)
+        except (ssl.SSLEOFError, ssl.SSLZeroReturnError, ConnectionError):  # As a check of the port does.
+            return
+        except OSError as error:
+            log.warning("Turned %s away: %s.", session.source_address, describe_failure(error))
+        else:
+            self._serve(tasks, secured, session)
+
+    def _serve(self, tasks: asyncio.TaskGroup, peer: socket.socket, session: Session) -> None:
+        if self._listeners[session.listener_name].has_sasl:
+            session.login = Login(self._cluster, self._authenticator.mechanisms)
+        elif (identity := self._authenticator.identify(peer, session.host)) and identity.holds_in(
+            self._cluster.view.image
+        ):
+            session.assume(identity)
+        else:
+            log.warning("Turned %s away: no rule maps it to a user of a tenant that exists.", session.source_address)
+            peer.close()
+            return
+        connection = ClientConnection(peer, session, self._buffers, tasks, self._connections.pop)
+        self._connections[connection] = None
+        if session.identity is None:
+            asyncio.get_running_loop().call_later(_AUTHENTICATION_TIMEOUT_S, _close_if_stranger, connection)
+
+    def _follow(self, image: MetadataImage, delta: Delta) -> None:
+        for connection in list(self._connections) if delta.tenants else []:
+            if connection.session.tenant in delta.tenants and not connection.session.reconsider():
+                connection.close("its password or its tenant is gone")
 
     async def _close_idle_connections(self) -> None:
         """Looks a few times in each `connections.max.idle.ms`, which spares every request a reading of the clock."""
@@ -87,3 +143,8 @@ class Gateway:
             for connection, checks in idle_checks.items():
                 if checks >= _IDLE_CHECKS:
                     connection.close()
+
+
+def _close_if_stranger(connection: ClientConnection) -> None:
+    if connection.session.identity is None:
+        connection.close("it has not authenticated in time")

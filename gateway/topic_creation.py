@@ -2,9 +2,15 @@
 
 from gateway import admin
 from gateway.exchange import Exchange
+from gateway.session import Session
 from headrace_core.errors import Refusal
 from headrace_core.generated.controller_pb2 import CreateTopicsRequest, NewTopic, NewTopicResult
 from headrace_core.rpc.methods import CREATE_TOPICS
+from headrace_core.security.acls import Operation, Resource
+
+
+def may_create(name: str, session: Session) -> bool:
+    return session.may(Operation.CREATE, Resource.CLUSTER) or session.may(Operation.CREATE, Resource.TOPIC, name)
 
 
 def new_topic(name: str, exchange: Exchange, partition_count: int = -1, replication_factor: int = -1) -> NewTopic:

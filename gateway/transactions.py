@@ -8,6 +8,7 @@ from headrace_core.coordinator import transactions
 from headrace_core.coordinator.kinds import TRANSACTIONS
 from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.generated.transactions_pb2 import TransactionCall, TransactionReply
+from headrace_core.security.acls import Operation, Resource
 
 
 class FromProducer(Protocol):
@@ -24,8 +25,11 @@ def call_of(request: FromProducer) -> TransactionCall:
     )
 
 
-async def ask(exchange: Exchange, call: TransactionCall, *, is_patient: bool = True) -> TransactionReply:
+async def ask(
+    exchange: Exchange, call: TransactionCall, *, is_patient: bool = True, needs: Operation = Operation.WRITE
+) -> TransactionReply:
     """Raises a `Refusal`, also if no coordinator answers."""
+    exchange.session.require(needs, Resource.TRANSACTIONAL_ID, call.transactional_id)
     if not call.transactional_id:
         raise Refusal(ErrorCode.INVALID_REQUEST, "A transactional id cannot be empty.")
     await coordinators.ensure_state_topic(exchange, TRANSACTIONS)

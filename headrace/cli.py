@@ -10,6 +10,8 @@ from typing import Annotated
 import typer
 
 from headrace import (
+    access_commands,
+    certs_command,
     cluster_commands,
     doctor_command,
     group_commands,
@@ -36,6 +38,10 @@ app.add_typer(group_commands.app, name="group")
 app.add_typer(txn_commands.app, name="txn")
 app.add_typer(cluster_commands.app, name="cluster")
 app.add_typer(metadata_commands.app, name="metadata")
+app.add_typer(access_commands.tenant_app, name="tenant")
+app.add_typer(access_commands.user_app, name="user")
+app.add_typer(access_commands.acl_app, name="acl")
+app.command()(certs_command.certs)
 app.command()(doctor_command.doctor)
 for command in history_commands.history, history_commands.why, spark_commands.audit, spark_commands.export:
     app.command()(command)

@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 from typing import TypeVar
 
 from headrace.options import CommandFailed
-from headrace.sources import read_secret
+from headrace.sources import read_certificates, read_secret
 from headrace_core.controller_client import ControllerClient
 from headrace_core.coordinator.client import ShardClient
 from headrace_core.coordinator.kinds import Kind
@@ -14,7 +14,8 @@ from headrace_core.errors import Refusal, Unavailable
 from headrace_core.generated.controller_pb2 import LatestOffsetRequest
 from headrace_core.generated.data_plane_pb2 import DescribeReplicasRequest, DescribeReplicasResponse
 from headrace_core.generated.metadata_pb2 import Caller
-from headrace_core.metadata.image import DEFAULT_TENANT, INTERNAL_TENANT, MetadataImage, Node, Topic
+from headrace_core.metadata.image import INTERNAL_TENANT, MetadataImage, Node, Topic
+from headrace_core.metadata.tenants import DEFAULT_TENANT
 from headrace_core.metadata.view import MetadataView
 from headrace_core.rpc.grpc_client import GrpcTransport
 from headrace_core.rpc.methods import DESCRIBE_REPLICAS, LATEST_OFFSET
@@ -67,9 +68,9 @@ class ClusterClient:
         raise CommandFailed(reason)
 
     def topic(self, name: str) -> Topic:
-        """An operator can name the coordinators' state topics too."""
-        by_name = self.image.topics_by_name
-        topic = by_name.get((DEFAULT_TENANT, name)) or by_name.get((INTERNAL_TENANT, name))
+        """An operator can name the coordinators' state topics too, and another tenant's as TENANT/TOPIC."""
+        by_name, (tenant, _, own_name) = self.image.topics_by_name, name.rpartition("/")
+        topic = by_name.get((tenant or DEFAULT_TENANT, own_name)) or by_name.get((INTERNAL_TENANT, name))
         if topic is None:
             raise CommandFailed(f"There is no topic {name!r}.")
         return topic
@@ -94,7 +95,7 @@ def with_client(
     settings: Settings, work: Callable[[ClusterClient], Awaitable[None]], *, during_restore: bool = False
 ) -> None:
     """Runs `work` with a current image. Raises `CommandFailed` or `CannotStart`."""
-    secret = ClusterSecret(read_secret(settings))
+    secret = ClusterSecret(read_secret(settings), certificates=read_certificates(settings))
     voters = [voter.strip().partition("@")[2] for voter in settings.controller_quorum_voters.split(",")]
 
     async def begin(client: ClusterClient) -> None:

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from headrace.cluster_client import ClusterClient, with_client
 from headrace.doctor_probes import Listing, Stranger, Unreachable, try_controller, try_kafka, try_port
 from headrace.options import CommandFailed
-from headrace.sources import read_secret
+from headrace.sources import read_certificates, read_secret
 from headrace.tables import print_table
+from headrace_core.listeners import PLAINTEXT
 from headrace_core.metadata.image import MetadataImage, Node
 from headrace_core.net.addresses import join_address, split_address
 from headrace_core.rpc.grpc_client import GrpcTransport
@@ -113,7 +114,7 @@ def _redirect(bootstrap: str, advertised: str) -> str:
 async def _try_voters(settings: Settings) -> list[Finding]:
     advice = "Start voter {}, or make its entry in 'controller.quorum.voters' lead to its 'internal.listener'."
     voters = [voter.strip().split("@") for voter in settings.controller_quorum_voters.split(",")]
-    secret = ClusterSecret(read_secret(settings))
+    secret = ClusterSecret(read_secret(settings), certificates=read_certificates(settings))
     async with asyncio.TaskGroup() as tasks:
         transport = GrpcTransport(secret, tasks)
         tries = [_find(f"Voter {each}", at, try_controller(transport, at), advice.format(each)) for each, at in voters]
@@ -148,7 +149,9 @@ def _listener_tries(image: MetadataImage) -> Iterator[Awaitable[Finding]]:
                 if slot < len(listener.ports):
                     subject = f"Node {gateway.id}, {listener.name}, {purpose}"
                     address = join_address(listener.host, listener.first_port + slot)
-                    yield _find(subject, address, try_kafka(address, image.cluster_id), advice, listener.name)
+                    is_open = listener.protocol == PLAINTEXT  # The others say nothing to a stranger.
+                    attempt = try_kafka(address, image.cluster_id) if is_open else try_port(address)
+                    yield _find(subject, address, attempt, advice, listener.name)
 
 
 def _shared_addresses(image: MetadataImage) -> Iterator[Finding]:

@@ -69,7 +69,7 @@ async def try_kafka(address: str, cluster_id: str | None = None) -> Listing:
                     raise EOFError
                 listing = _read_listing(Reader(Slice.copy_of(await incoming.readexactly(size))))
         except (EOFError, ConnectionError, MalformedRequest, ValueError):
-            raise Unreachable("what listens there does not speak Kafka's protocol") from None
+            raise Unreachable("what listens there does not speak Kafka's protocol, or asks for TLS or SASL") from None
     if cluster_id not in (None, listing.cluster_id):
         raise Unreachable("another cluster answers")
     return listing

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from headrace.cluster_commands import Partitions, run_as_operator
-from headrace.options import Assignments, Bootstrap, CommandFailed, ConfigFile, Directory, find_cluster
+from headrace.options import Assignments, Bootstrap, ClientConfig, CommandFailed, ConfigFile, Directory, find_cluster
 
 if TYPE_CHECKING:
     from headrace.group_client import GroupClient
@@ -18,20 +18,29 @@ Group = Annotated[str, typer.Argument(help="The group's id.")]
 
 
 @app.command("list")
-def list_groups(directory: Directory = None, bootstrap: Bootstrap = None) -> None:
+def list_groups(
+    directory: Directory = None,
+    bootstrap: Bootstrap = None,
+    client_config: ClientConfig = None,
+) -> None:
     """Show every group."""
     from headrace.tables import print_table
 
-    print_table(("Group", "Protocol", "State"), _connect(directory, bootstrap).groups())
+    print_table(("Group", "Protocol", "State"), _connect(directory, bootstrap, client_config).groups())
 
 
 @app.command()
-def describe(group: Group, directory: Directory = None, bootstrap: Bootstrap = None) -> None:
+def describe(
+    group: Group,
+    directory: Directory = None,
+    bootstrap: Bootstrap = None,
+    client_config: ClientConfig = None,
+) -> None:
     """Show who reads each partition, and how far behind the group is in records and in seconds."""
     from headrace.group_client import words
     from headrace.tables import print_table
 
-    client = _connect(directory, bootstrap)
+    client = _connect(directory, bootstrap, client_config)
     described = client.describe(group)
     print(f"Protocol: {words(described.type)}; state: {words(described.state)}; members: {len(described.members)}\n")
     rows = [
@@ -52,11 +61,12 @@ def seek(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show the new offsets.")] = False,
     directory: Directory = None,
     bootstrap: Bootstrap = None,
+    client_config: ClientConfig = None,
 ) -> None:
     """Set the offsets of a group that has no members."""
     from headrace.tables import print_table
 
-    target, client = _parse_target(to), _connect(directory, bootstrap)
+    target, client = _parse_target(to), _connect(directory, bootstrap, client_config)
     offsets = client.plan_seek(group, topic or [], partitions or [], target)
     if not dry_run:
         client.seek(group, offsets)
@@ -64,9 +74,14 @@ def seek(
 
 
 @app.command()
-def delete(group: Group, directory: Directory = None, bootstrap: Bootstrap = None) -> None:
+def delete(
+    group: Group,
+    directory: Directory = None,
+    bootstrap: Bootstrap = None,
+    client_config: ClientConfig = None,
+) -> None:
     """Delete a group that has no members, with its offsets and its history."""
-    _connect(directory, bootstrap).delete(group)
+    _connect(directory, bootstrap, client_config).delete(group)
     print(f"Deleted {group}.")
 
 
@@ -86,10 +101,10 @@ def history(
     run_as_operator(partial(print_history, group_id=group, with_moves=moves), directory, config, assignments)
 
 
-def _connect(directory: Directory, bootstrap: Bootstrap) -> "GroupClient":
+def _connect(directory: Directory, bootstrap: Bootstrap, client_config: ClientConfig) -> "GroupClient":
     from headrace.group_client import GroupClient
 
-    return GroupClient(find_cluster(directory, bootstrap))
+    return GroupClient(find_cluster(directory, bootstrap), client_config)
 
 
 def _parse_target(text: str) -> int | str:

@@ -13,6 +13,7 @@ from headrace.options import Assignments, CommandFailed, ConfigFile, Directory
 def history(
     topic: Annotated[str | None, typer.Option(help="Only what concerns topics of this name.")] = None,
     broker: Annotated[int | None, typer.Option(metavar="N", help="Only what concerns this node.")] = None,
+    tenant: Annotated[str | None, typer.Option(metavar="NAME", help="Only what concerns this tenant.")] = None,
     since: Since = None,
     until: Until = None,
     source: Source = None,
@@ -27,7 +28,11 @@ def history(
     has_any = False
     with _explained():
         for event in replay(open_history(find_history(source, directory, config, assignments))):
-            is_wanted = topic in (None, event.topic) and (broker is None or broker in event.nodes)
+            is_wanted = (
+                topic in (None, event.topic)
+                and tenant in (None, event.tenant)
+                and (broker is None or broker in event.nodes)
+            )
             if is_wanted and (since or event.decision.time) <= event.decision.time <= (until or event.decision.time):
                 print(event.line())
                 has_any = True

@@ -10,8 +10,10 @@ from headrace.tables import printable
 from headrace_core.generated.metadata_pb2 import Envelope, MetadataEntry, MetadataRecord, PartitionState
 from headrace_core.history.plain import cause_name, plain_record
 from headrace_core.history.reader import History
-from headrace_core.metadata.image import ALL_BROKERS, NO_LEADER
+from headrace_core.metadata.image import ALL_BROKERS, INTERNAL_TENANT, NO_LEADER
+from headrace_core.metadata.tenants import DEFAULT_TENANT
 
+_ACL = "{permission} {principal!r} from {host} to {operation} the {pattern} {resource} {name!r}"
 _SENTENCES = {
     "cluster_formed": "cluster {cluster_id} formed",
     "version_finalized": "cluster version {version} finalized",
@@ -24,6 +26,12 @@ _SENTENCES = {
     "topic_deleted": "deleted",
     "restore_begun": "quorum restored from a backup that ends at offset {backup_offset}",
     "restore_finished": "restore finished",
+    "tenant_created": "tenant {tenant} created",
+    "tenant_deleted": "tenant {tenant} deleted",
+    "credential_set": "{mechanism} password of {user!r} set in tenant {tenant}",
+    "credential_removed": "{mechanism} password of {user!r} removed from tenant {tenant}",
+    "acl_added": f"ACL added to tenant {{tenant}}: {_ACL}",
+    "acl_removed": f"ACL removed from tenant {{tenant}}: {_ACL}",
 }
 _SENTENCES_OF_A_RESTORE = _SENTENCES | {
     "node_registered": "node {registration[node_id]} fenced until it starts again",
@@ -55,7 +63,10 @@ class Decision:
     def actor(self) -> str:
         caller = self.envelope.caller
         client = f" with client id {caller.client_id!r}" if caller.client_id else ""
-        return printable(caller.principal + client + (f" at {caller.source_address}" if caller.source_address else ""))
+        tenant = "" if caller.tenant in ("", DEFAULT_TENANT, INTERNAL_TENANT) else f" of {caller.tenant}"
+        return printable(
+            caller.principal + tenant + client + (f" at {caller.source_address}" if caller.source_address else "")
+        )
 
 
 @dataclass(frozen=True)
@@ -69,6 +80,7 @@ class Event:
     partition: int | None = None
     states: Mapping[int, PartitionState] | None = None
     """The partitions that it creates or changes."""
+    tenant: str | None = None
 
     def line(self) -> str:
         subject = (
@@ -95,6 +107,7 @@ def replay(history: History) -> Iterator[Event]:
 class _Narrator:
     def __init__(self) -> None:
         self._names: dict[str, str] = {}
+        self._tenants: dict[str, str] = {}
         self._partitions: dict[str, dict[int, PartitionState]] = {}
         self._configs: dict[object, Mapping[str, str]] = {}
 
@@ -106,11 +119,23 @@ class _Narrator:
             old, partitions[change.partition] = partitions.get(change.partition, PartitionState()), new
             text, nodes = _compare_states(old, new)
             name, states = self._names.get(topic_id, topic_id), {change.partition: new}
-            return Event(offset, decision, "partition_changed", text, nodes, name, change.partition, states)
+            return Event(
+                offset,
+                decision,
+                "partition_changed",
+                text,
+                nodes,
+                name,
+                change.partition,
+                states,
+                self._tenants.get(topic_id),
+            )
         kind, fields = plain_record(record)
         topic_id, states, details = fields.get("topic_id", ""), {}, []
         if kind == "topic_created":
-            self._names[topic_id] = fields["name"]
+            tenant = self._tenants[topic_id] = fields["tenant"]
+            is_plain = tenant in (DEFAULT_TENANT, INTERNAL_TENANT)
+            self._names[topic_id] = fields["name"] if is_plain else f"{tenant}/{fields['name']}"
         if "partitions" in fields:
             partitions = self._partitions.setdefault(topic_id, {})
             states = dict(enumerate(getattr(record, kind).partitions, len(partitions)))
@@ -125,7 +150,8 @@ class _Narrator:
         if (node_id := _node_of(fields)) is not None:
             nodes.add(node_id)
         text = _sentence(kind, fields, "; ".join(details), decision.cause)
-        return Event(offset, decision, kind, text, nodes, self._names.get(topic_id), None, states)
+        owner = fields.get("tenant", self._tenants.get(topic_id))
+        return Event(offset, decision, kind, text, nodes, self._names.get(topic_id), None, states, owner)
 
     def _compare_configs(self, owner: object, new: Mapping[str, str]) -> list[str]:
         old, self._configs[owner] = self._configs.get(owner, {}), new

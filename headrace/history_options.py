@@ -39,10 +39,12 @@ def find_history(
 ) -> dict[str, str]:
     """The options that `open_history` and the Spark data source take."""
     from headrace import sources
+    from headrace_core.history.options import TLS_OPTIONS
 
     if source and directory:
         raise CommandFailed("Give either --dir or --from, not both.")
     if source:
         return {"directory": str(source.absolute())}
     settings = sources.validate(find_quorum(directory, sources.gather(config, assignments or [])))
-    return {"voters": settings.controller_quorum_voters, "secret": sources.read_secret(settings)}
+    files = dict(zip(TLS_OPTIONS, settings.internal_certificate_files or (), strict=False))
+    return {"voters": settings.controller_quorum_voters, "secret": sources.read_secret(settings)} | files

@@ -2,24 +2,34 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, TopicCollection, TopicPartition
 from confluent_kafka.admin import AdminClient, OffsetSpec, TopicMetadata  # type: ignore[attr-defined]
 
 from headrace.options import CommandFailed
+from headrace.sources import read_text
 
 TIMEOUT_S = 30
 _CONNECT_TIMEOUT_S = 5
+_REFUSALS = KafkaError._AUTHENTICATION, KafkaError._SSL
 
 
 class KafkaClient:
-    def __init__(self, bootstrap: str) -> None:
+    def __init__(self, bootstrap: str, config_file: Path | None = None) -> None:
         self._config: dict[str, Any] = {"bootstrap.servers": bootstrap, "client.id": "headrace", "log_level": 0}
-        self._admin = AdminClient(self._config | {"allow.auto.create.topics": False})
+        self._config |= {} if config_file is None else _read_properties(config_file)
+        errors: list[KafkaError] = []
+        own: dict[str, Any] = {"allow.auto.create.topics": False, "error_cb": errors.append}
+        with explained(f"Cannot use {config_file}"):
+            self._admin = AdminClient(self._config | own)
         try:
             self._listing = self._admin.list_topics(timeout=_CONNECT_TIMEOUT_S)
         except KafkaException:
+            self._admin.poll(0)
+            if refusals := [each.str() for each in errors if each.code() in _REFUSALS]:
+                raise CommandFailed(f"Cannot connect: {refusals[-1]}.") from None
             raise CommandFailed(f"No cluster answers at {bootstrap}.") from None
 
     def topic_id(self, name: str) -> str:
@@ -42,6 +52,17 @@ class KafkaClient:
             if not isinstance(error, KafkaException) or error.args[0].code() != KafkaError.OFFSET_NOT_AVAILABLE:
                 offsets[partition.partition] = answer.result().offset
         return offsets
+
+
+def _read_properties(path: Path) -> dict[str, str]:
+    properties = {}
+    for number, line in enumerate(map(str.strip, read_text(path).splitlines()), start=1):
+        if line and not line.startswith("#"):
+            key, equals, value = line.partition("=")
+            if not equals:
+                raise CommandFailed(f"Line {number} of {path} is not of the form KEY=VALUE.")
+            properties[key.strip()] = value.strip()
+    return properties
 
 
 @contextmanager

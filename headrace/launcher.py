@@ -52,7 +52,7 @@ class _Launch:
 def up(directory: Path, brokers: int, separate: bool, port: int, given: Mapping[str, str]) -> None:
     """Returns after SIGINT or SIGTERM. Raises `CannotStart`."""
     directory = directory.absolute()
-    sources.validate(given)
+    protocol = sources.validate(given).security_protocol
     if chosen := [key for key in _CHOSEN_BY_UP if key in given]:
         raise CannotStart(f"`headrace up` chooses {chosen[0]!r} itself; to set it, use `headrace run`.")
     if (directory / IDENTITY_FILE).exists():
@@ -64,7 +64,9 @@ def up(directory: Path, brokers: int, separate: bool, port: int, given: Mapping[
         layout.save(directory)
         (directory / CLUSTER_FILE).unlink(missing_ok=True)
         shared = _with_secret_in_file(given, directory)
-        launches = [_Launch(member, shared | layout.settings_of(member, directory)) for member in layout.members]
+        launches = [
+            _Launch(member, shared | layout.settings_of(member, directory, protocol)) for member in layout.members
+        ]
         announce = partial(_announce, directory, layout, launches)
         if len(launches) == 1:
             _run_here(launches[0], announce)

@@ -70,7 +70,7 @@ class Layout(_Version):
         first = self.internal_ports[member.name]
         return [*self._client_range(member), *range(first, first + _INTERNAL_PORTS), self.monitoring_ports[member.name]]
 
-    def settings_of(self, member: Member, directory: Path) -> dict[str, str]:
+    def settings_of(self, member: Member, directory: Path, protocol: str = "PLAINTEXT") -> dict[str, str]:
         voters = [f"{each.node_id}@{self._address(each)}" for each in self.members if Role.CONTROLLER in each.roles]
         settings = {
             "node.id": str(member.node_id),
@@ -83,7 +83,7 @@ class Layout(_Version):
         if member.has_directory:
             settings["log.dirs"] = str(directory / member.name)
         if ports := self._client_range(member):
-            settings["listeners"] = f"PLAINTEXT://{HOST}:{ports[0]}-{ports[-1]}"
+            settings["listeners"] = f"{protocol}://{HOST}:{ports[0]}-{ports[-1]}"
         return settings
 
     def assign_ports(self, client_port: int) -> None:

@@ -62,6 +62,7 @@ def _writing(path: Path) -> Iterator[BackupWriter]:
     """The file takes its name only once it has been synced, read back and replayed."""
     draft = path.parent / f"{path.name}.{os.getpid()}.tmp"
     try:
+        draft.touch(mode=0o600)  # It holds the hashes of passwords.
         with draft.open("w+b") as file:
             yield (writer := BackupWriter(file))
             writer.finish()

@@ -7,6 +7,7 @@ from contextlib import closing
 from functools import partial
 
 from data_plane.service import DataPlane
+from gateway.security.authenticator import Authenticator
 from gateway.service import Gateway, Port
 from group_coordinator.groups import Groups
 from group_coordinator.metrics import read_groups
@@ -53,6 +54,7 @@ class Node:
         self._directory: DataDirectory | None = None
         self.controller: Controller | None = None
         self.data_plane: DataPlane | None = None
+        self._authenticator = Authenticator(settings) if Role.GATEWAY in roles else None
         self._gateway: Gateway | None = None
         self._services: Services | None = None
         self._is_stopping = False
@@ -149,8 +151,8 @@ class Node:
         await self._membership.become_live()
         if self.roles & {Role.GATEWAY, Role.TXN_COORDINATOR}:
             tasks.create_task(services.producer_ids.run())
-        if Role.GATEWAY in self.roles:
-            self._gateway = Gateway(self._settings, self._environment, services, buffers)
+        if self._authenticator is not None:
+            self._gateway = Gateway(self._settings, self._environment, services, buffers, self._authenticator)
             tasks.create_task(self._gateway.run(ports))
 
     def _machine_of(self, kind: Kind, services: Services) -> Load:

@@ -14,7 +14,7 @@ import uvloop
 from gateway.service import bind_ports
 from headrace import runtime
 from headrace.node import Node
-from headrace.sources import read_secret, read_text
+from headrace.sources import read_certificates, read_secret, read_text
 from headrace.vitals import Vitals
 from headrace_core.directory import locked
 from headrace_core.environment import Environment
@@ -147,9 +147,9 @@ def _cluster_secret(roles: Set[Role], settings: Settings) -> ClusterSecret:
         secret = secrets.token_hex()  # A whole cluster in one process admits nobody.
     if not secret:
         raise CannotStart("The processes of a cluster share a secret: set 'cluster.secret' or 'cluster.secret.file'.")
-    if Role.CONTROLLER in roles and settings.metadata_reader_secret_file:
-        return ClusterSecret(secret, read_text(Path(settings.metadata_reader_secret_file)).strip())
-    return ClusterSecret(secret)
+    has_readers = Role.CONTROLLER in roles and settings.metadata_reader_secret_file
+    reader_secret = read_text(Path(settings.metadata_reader_secret_file)).strip() if has_readers else ""
+    return ClusterSecret(secret, reader_secret, read_certificates(settings))
 
 
 def _first_leaf(failure: BaseException) -> BaseException:

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from headrace_core.dotted import dotted, explain
 from headrace_core.errors import CannotStart
 from headrace_core.native import INTERPRETED_VARIABLE
+from headrace_core.security.certificates import Certificates
 from headrace_core.settings import Settings
 
 _PREFIX = "HEADRACE_"
@@ -41,6 +42,12 @@ def read_secret(settings: Settings) -> str:
     if settings.cluster_secret_file:
         return read_text(Path(settings.cluster_secret_file)).strip()
     return settings.cluster_secret.get_secret_value()
+
+
+def read_certificates(settings: Settings) -> Certificates | None:
+    """Those for calls between processes."""
+    files = settings.internal_certificate_files
+    return None if files is None else Certificates(*files)
 
 
 def read_text(path: Path) -> str:

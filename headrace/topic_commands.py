@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from headrace.options import Bootstrap, CommandFailed, Directory, find_cluster
+from headrace.options import Bootstrap, ClientConfig, CommandFailed, Directory, find_cluster
 
 if TYPE_CHECKING:
     from headrace.topic_client import TopicClient
@@ -33,10 +33,11 @@ def create(
     config: Config = None,
     directory: Directory = None,
     bootstrap: Bootstrap = None,
+    client_config: ClientConfig = None,
 ) -> None:
     """Create a topic."""
     configs = _parse_configs(config)
-    _connect(directory, bootstrap).create(name, partitions or -1, replication_factor or -1, configs)
+    _connect(directory, bootstrap, client_config).create(name, partitions or -1, replication_factor or -1, configs)
     print(f"Created {name}.")
 
 
@@ -50,6 +51,7 @@ def alter(
     partitions: Annotated[int | None, typer.Option(min=1, max=_INT32_MAX, help="Add up to this many.")] = None,
     directory: Directory = None,
     bootstrap: Bootstrap = None,
+    client_config: ClientConfig = None,
 ) -> None:
     """Change a topic's settings, or add partitions to it."""
     configs, unwanted = _parse_configs(config), unset or []
@@ -57,7 +59,7 @@ def alter(
         raise CommandFailed("Give --config, --unset or --partitions.")
     if both := [key for key in unwanted if key in configs]:
         raise CommandFailed(f"{both[0]!r} cannot be both set and unset.")
-    client = _connect(directory, bootstrap)
+    client = _connect(directory, bootstrap, client_config)
     if unknown := sorted(set(unwanted) - set(client.settings(name))):
         raise CommandFailed(f"There is no topic setting {unknown[0]!r}.")
     if partitions:
@@ -79,27 +81,39 @@ def trim(
     partition: Annotated[list[int] | None, typer.Option(metavar="N", help="Only this one. Repeatable.")] = None,
     directory: Directory = None,
     bootstrap: Bootstrap = None,
+    client_config: ClientConfig = None,
 ) -> None:
     """Delete a topic's oldest records, for good."""
     if everything == (before is not None):
         raise CommandFailed("Give either --before or --all.")
-    for index, start_offset in sorted(_connect(directory, bootstrap).trim(name, partition or [], before).items()):
+    for index, start_offset in sorted(
+        _connect(directory, bootstrap, client_config).trim(name, partition or [], before).items()
+    ):
         print(f"{name}-{index} starts at offset {start_offset}.")
 
 
 @app.command("list")
-def list_topics(directory: Directory = None, bootstrap: Bootstrap = None) -> None:
+def list_topics(
+    directory: Directory = None,
+    bootstrap: Bootstrap = None,
+    client_config: ClientConfig = None,
+) -> None:
     """Print the name of every topic."""
-    for name in _connect(directory, bootstrap).names():
+    for name in _connect(directory, bootstrap, client_config).names():
         print(name)
 
 
 @app.command()
-def describe(name: Name, directory: Directory = None, bootstrap: Bootstrap = None) -> None:
+def describe(
+    name: Name,
+    directory: Directory = None,
+    bootstrap: Bootstrap = None,
+    client_config: ClientConfig = None,
+) -> None:
     """Show where each partition of a topic lives, the offsets that it holds, and the topic's own settings."""
     from headrace.tables import print_table
 
-    client = _connect(directory, bootstrap)
+    client = _connect(directory, bootstrap, client_config)
     rows = [
         (each.index, each.leader, each.replicas, each.isr, each.start_offset, each.end_offset)
         for each in client.describe(name)
@@ -111,18 +125,27 @@ def describe(name: Name, directory: Directory = None, bootstrap: Bootstrap = Non
 
 
 @app.command()
-def delete(name: Name, directory: Directory = None, bootstrap: Bootstrap = None) -> None:
+def delete(
+    name: Name,
+    directory: Directory = None,
+    bootstrap: Bootstrap = None,
+    client_config: ClientConfig = None,
+) -> None:
     """Delete a topic and its records."""
-    _connect(directory, bootstrap).delete(name)
+    _connect(directory, bootstrap, client_config).delete(name)
     print(f"Deleted {name}.")
 
 
 @app.command()
 def produce(
-    name: Name, key_separator: KeySeparator = None, directory: Directory = None, bootstrap: Bootstrap = None
+    name: Name,
+    key_separator: KeySeparator = None,
+    directory: Directory = None,
+    bootstrap: Bootstrap = None,
+    client_config: ClientConfig = None,
 ) -> None:
     """Write each line of standard input as a record."""
-    count = _connect(directory, bootstrap).produce(name, _read_records(key_separator))
+    count = _connect(directory, bootstrap, client_config).produce(name, _read_records(key_separator))
     print(f"Wrote {count} record{'' if count == 1 else 's'} to {name}.", file=sys.stderr)
 
 
@@ -134,9 +157,10 @@ def consume(
     key_separator: KeySeparator = None,
     directory: Directory = None,
     bootstrap: Bootstrap = None,
+    client_config: ClientConfig = None,
 ) -> None:
     """Print a topic's records from the beginning, one a line."""
-    records = _connect(directory, bootstrap).consume(name, follow or max_messages is not None)
+    records = _connect(directory, bootstrap, client_config).consume(name, follow or max_messages is not None)
     with suppress(KeyboardInterrupt):
         for key, value in islice(records, max_messages):
             prefix = b"" if key_separator is None else (key or b"") + key_separator.encode()
@@ -144,10 +168,10 @@ def consume(
             sys.stdout.buffer.flush()
 
 
-def _connect(directory: Directory, bootstrap: Bootstrap) -> "TopicClient":
+def _connect(directory: Directory, bootstrap: Bootstrap, client_config: ClientConfig) -> "TopicClient":
     from headrace.topic_client import TopicClient
 
-    return TopicClient(find_cluster(directory, bootstrap))
+    return TopicClient(find_cluster(directory, bootstrap), client_config)
 
 
 def _parse_configs(assignments: list[str] | None) -> dict[str, str]:

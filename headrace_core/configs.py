@@ -22,6 +22,7 @@ LIST_SETTINGS = frozenset(
     }
 )
 _SAME_FOR_ALL_REPLICAS = ("log.cleanup.policy", "min.insync.replicas", "unclean.leader.election.enable")
+_POLICY_PREFIX = "topic.policy."
 
 
 class Configs:
@@ -54,6 +55,8 @@ class Configs:
                 raise Refusal(ErrorCode.INVALID_REQUEST, f"The setting {name!r} changes only with a restart.")
             if name in _SAME_FOR_ALL_REPLICAS and broker_id != ALL_BROKERS:
                 raise Refusal(ErrorCode.INVALID_CONFIG, f"Set {name!r} for a topic or for all brokers, not for one.")
+            if name.startswith(_POLICY_PREFIX) and broker_id != ALL_BROKERS:
+                raise Refusal(ErrorCode.INVALID_CONFIG, f"Set {name!r} for all brokers, not for one.")
         cluster = () if broker_id == ALL_BROKERS else image.broker_overrides.get(ALL_BROKERS, ())
         try:
             self._resolve_broker(cluster, tuple(overrides.items())).topic_defaults.check_lags()

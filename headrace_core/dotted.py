@@ -1,9 +1,10 @@
 """Models whose fields people write with dots, as Kafka does: the field `segment_bytes` is `segment.bytes`."""
 
 import re
+from collections.abc import Callable
 from difflib import get_close_matches
 
-from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
 
 INT32_MAX = 2**31 - 1
 INT64_MAX = 2**63 - 1
@@ -55,3 +56,11 @@ def explain(error: ValidationError, model: type[BaseModel], noun: str) -> str:
         (nearest,) = get_close_matches(key[:100], map(dotted, model.model_fields), n=1, cutoff=0)
         return f"Headrace has no {noun} {key[:100]!r}; the nearest is {nearest!r}."
     return f"The {noun} {key!r} cannot be {problem['input']!r:.100}: {reason[0].lower()}{reason[1:]}."
+
+
+def parsed_by(parse: Callable[[str], object]) -> AfterValidator:
+    def check(text: str) -> str:
+        parse(text)
+        return text
+
+    return AfterValidator(check)

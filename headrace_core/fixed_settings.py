@@ -4,12 +4,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, SecretStr, model_validator
+from pydantic import Field, SecretStr, model_validator
 
-from headrace_core.dotted import INT32_MAX, INT64_MAX, DottedModel
-from headrace_core.listeners import Listener, advertise, parse_listeners
+from headrace_core.dotted import INT32_MAX, INT64_MAX, parsed_by
+from headrace_core.listeners import Listener, advertise, parse_listeners, with_protocols
 from headrace_core.metadata.versions import SUPPORTED
 from headrace_core.net.addresses import WILDCARD_HOSTS, join_address, split_address
+from headrace_core.security.settings import SecuritySettings
 
 MAX_PARTITIONS_PER_REQUEST = 10_000
 _MIB = 1024 * 1024
@@ -46,31 +47,24 @@ def _parse_directory(text: str) -> None:
         raise ValueError("a process has one directory, so run a process for each disk")
 
 
-def _parsed_by(parse: Callable[[str], object]) -> AfterValidator:
-    def check(text: str) -> str:
-        parse(text)
-        return text
-
-    return AfterValidator(check)
-
-
 _Positive = Annotated[int, Field(ge=1, le=INT32_MAX)]
-_InternalAddress = Annotated[str, _parsed_by(_parse_internal_address)]
+_InternalAddress = Annotated[str, parsed_by(_parse_internal_address)]
 
 
-class FixedSettings(DottedModel):
+class FixedSettings(SecuritySettings):
     node_id: Annotated[int, Field(ge=0, le=INT32_MAX)] = Field(
         1, description="Unique in the cluster. It is the broker id of a data-plane node, and the id of a voter."
     )
     broker_rack: Annotated[str, Field(max_length=255)] = Field("", description="The zone that the process runs in.")
-    log_dirs: Annotated[str, Field(min_length=1), _parsed_by(_parse_directory)] = Field(
+    log_dirs: Annotated[str, Field(min_length=1), parsed_by(_parse_directory)] = Field(
         "headrace-data", description="The one directory of a controller or a data-plane node."
     )
-    listeners: Annotated[str, _parsed_by(parse_listeners)] = Field(
-        "PLAINTEXT://127.0.0.1:9092-9099",
-        description="A gateway's named port ranges: one port to bootstrap, then one for each broker.",
+    listeners: Annotated[str, parsed_by(parse_listeners)] = Field(
+        default_factory=lambda earlier: f"{earlier['security_protocol']}://127.0.0.1:9092-9099",
+        description="A gateway's named port ranges: one port to bootstrap, then one for each broker. "
+        "By default `PLAINTEXT://127.0.0.1:9092-9099`, or named after `security.protocol`.",
     )
-    advertised_listeners: Annotated[str, _parsed_by(parse_listeners)] = Field(
+    advertised_listeners: Annotated[str, parsed_by(parse_listeners)] = Field(
         "", description="`NAME://HOST:FIRST_PORT` for each listener that clients reach at another address."
     )
     internal_listener: _InternalAddress = Field(
@@ -79,11 +73,11 @@ class FixedSettings(DottedModel):
     advertised_internal_listener: _InternalAddress = Field(
         "", description="Where other processes reach `internal.listener`, if that differs."
     )
-    monitoring_listener: Annotated[str, _parsed_by(split_address)] = Field(
+    monitoring_listener: Annotated[str, parsed_by(split_address)] = Field(
         "",
         description="Where `/healthz`, `/readyz` and `/metrics` are. By default, two ports after `internal.listener`.",
     )
-    controller_quorum_voters: Annotated[str, _parsed_by(parse_voters)] = Field(
+    controller_quorum_voters: Annotated[str, parsed_by(parse_voters)] = Field(
         "", description="`ID@HOST:PORT` of 1, 3 or 5 controllers, with commas. By default, this process alone."
     )
     cluster_brokers: _Positive = Field(
@@ -205,6 +199,7 @@ class FixedSettings(DottedModel):
     @model_validator(mode="after")
     def _check_together(self) -> Self:
         advertise(self.bound_listeners, self.advertised_listeners)
+        self._check_security(self.bound_listeners)
         if split_address(self.address)[0] in WILDCARD_HOSTS:
             raise ValueError(f"No peer can connect to {self.address}, so set 'advertised.internal.listener'.")
         if self.cluster_secret.get_secret_value() and self.cluster_secret_file:
@@ -242,7 +237,14 @@ class FixedSettings(DottedModel):
 
     @property
     def bound_listeners(self) -> list[Listener]:
-        return parse_listeners(self.listeners)
+        listeners = parse_listeners(self.listeners)
+        return with_protocols(listeners, self.listener_security_protocol_map, self.security_protocol)
+
+    @property
+    def checks_acls(self) -> bool:
+        if self.authorizer_enable == "auto":
+            return any(map(self.authenticates, self.bound_listeners))
+        return self.authorizer_enable == "true"
 
     @property
     def client_listeners(self) -> list[Listener]:

@@ -3,12 +3,14 @@
 import re
 from dataclasses import dataclass, replace
 
+from headrace_core.dotted import split_list
 from headrace_core.net.addresses import HOST_PATTERN, WILDCARD_HOSTS, join_address
 
 DEFAULT_PORT_COUNT = 8
 _MAX_PORT_COUNT = 1024
 _LISTENER = re.compile(r"(?P<name>\w+)://" + HOST_PATTERN + r"?:(?P<first>[0-9]{1,5})(-(?P<last>[0-9]{1,5}))?")
-_NAMES_THAT_PROMISE_SECURITY = ("SSL", "SASL_SSL", "SASL_PLAINTEXT")
+PLAINTEXT = "PLAINTEXT"
+PROTOCOLS = (PLAINTEXT, "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,6 +21,15 @@ class Listener:
     host: str
     first_port: int
     last_port: int
+    protocol: str = PLAINTEXT
+
+    @property
+    def has_tls(self) -> bool:
+        return self.protocol.endswith("SSL")
+
+    @property
+    def has_sasl(self) -> bool:
+        return self.protocol.startswith("SASL")
 
     @property
     def ports(self) -> range:
@@ -37,6 +48,20 @@ def parse_listeners(text: str) -> list[Listener]:
     return listeners
 
 
+def with_protocols(listeners: list[Listener], protocol_map: str, default: str) -> list[Listener]:
+    """Each gets the protocol that the map gives its name, or else the one that it is named after, or else `default`."""
+    protocols = {each: each for each in PROTOCOLS}
+    for name, _, protocol in (each.upper().partition(":") for each in split_list(protocol_map)):
+        if protocol not in PROTOCOLS:
+            raise ValueError(
+                f"'listener.security.protocol.map' takes NAME:PROTOCOL, with one of {', '.join(PROTOCOLS)}."
+            )
+        if name not in PROTOCOLS and all(name != each.name for each in listeners):
+            raise ValueError(f"'listener.security.protocol.map' names {name}, which is not in 'listeners'.")
+        protocols[name] = protocol
+    return [replace(each, protocol=protocols.get(each.name, default)) for each in listeners]
+
+
 def advertise(bound: list[Listener], advertised_text: str) -> list[Listener]:
     """The listeners as clients reach them. An advertised range is as long as the bound one."""
     overrides = {listener.name: listener for listener in parse_listeners(advertised_text)} if advertised_text else {}
@@ -45,7 +70,9 @@ def advertise(bound: list[Listener], advertised_text: str) -> list[Listener]:
         shown = overrides.pop(listener.name, listener)
         if shown.host in WILDCARD_HOSTS:
             raise ValueError(f"Clients cannot connect to {shown.host}, so name a host in 'advertised.listeners'.")
-        listeners.append(replace(shown, last_port=shown.first_port + len(listener.ports) - 1))
+        listeners.append(
+            replace(shown, last_port=shown.first_port + len(listener.ports) - 1, protocol=listener.protocol)
+        )
     if overrides:
         raise ValueError(f"'advertised.listeners' names {min(overrides)}, which is not in 'listeners'.")
     return listeners
@@ -55,11 +82,8 @@ def _parse_listener(text: str) -> Listener:
     match = _LISTENER.fullmatch(text)
     if match is None:
         raise ValueError("a listener is of the form NAME://HOST:FIRST_PORT-LAST_PORT")
-    name = match["name"].upper()
-    if name in _NAMES_THAT_PROMISE_SECURITY:
-        raise ValueError(f"every listener is plaintext and unauthenticated, so none may be called {name}")
     first_port = int(match["first"])
     last_port = int(match["last"]) if match["last"] else first_port + DEFAULT_PORT_COUNT - 1
     if not 0 < first_port < last_port < min(first_port + _MAX_PORT_COUNT, 65536):
         raise ValueError(f"a listener needs 2 to {_MAX_PORT_COUNT} valid ports: one to bootstrap and one a broker")
-    return Listener(name, (match["host"] or WILDCARD_HOSTS[0]).strip("[]"), first_port, last_port)
+    return Listener(match["name"].upper(), (match["host"] or WILDCARD_HOSTS[0]).strip("[]"), first_port, last_port)

@@ -5,10 +5,12 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
-from headrace_core.dotted import INT64_MAX, dotted
+from headrace_core.dotted import INT32_MAX, INT64_MAX, dotted
+from headrace_core.errors import Refusal
 from headrace_core.fixed_settings import FixedSettings, from_three_brokers
+from headrace_core.patterns import matcher
 from headrace_core.topic_config import CompressionType, TopicConfig
 
 TOPIC_DEFAULTS = {
@@ -49,6 +51,15 @@ COARSER_UNITS = {
 """The settings that one follows if it is not given, the strongest first."""
 
 _Rate = Annotated[int, Field(ge=1, le=INT64_MAX)]
+_Count = Annotated[int, Field(ge=1, le=INT32_MAX)]
+
+
+def _check_pattern(text: str) -> str:
+    try:
+        matcher(text)
+    except Refusal:
+        raise ValueError("it is not a regular expression of RE2") from None
+    return text
 
 
 def _default_of(name: str, derive: Callable[[dict[str, Any]], int] | None = None, remark: str = "") -> Any:
@@ -82,6 +93,15 @@ class Settings(FixedSettings):
     log_cleaner_io_max_bytes_per_second: Annotated[float, Field(ge=1)] = Field(
         sys.float_info.max, description="The most that the cleaner reads and writes, together."
     )
+
+    topic_policy_name_pattern: Annotated[str, AfterValidator(_check_pattern)] = Field(
+        ".*", description="The regular expression that the whole name of a new topic must match."
+    )
+    topic_policy_min_partitions: _Count = Field(1, description="The fewest partitions of a new topic.")
+    topic_policy_max_partitions: _Count = Field(INT32_MAX, description="The most that a topic is given or grows to.")
+    topic_policy_min_replication_factor: _Count = Field(1, description="The fewest replicas of a new topic.")
+    topic_policy_max_replication_factor: _Count = Field(32_767, description="The most replicas of a new topic.")
+    topic_policy_allowed_configs: str = Field("*", description="The settings that a topic may be given, or `*`.")
 
     compression_gzip_level: int = _default_of("compression_gzip_level")
     compression_lz4_level: int = _default_of("compression_lz4_level")

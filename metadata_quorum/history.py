@@ -10,4 +10,6 @@ async def read_history(request: ReadHistoryRequest, log: MetadataLog) -> ReadHis
     response = ReadHistoryResponse(end_offset=log.image.offset + 1, is_leader=log.raft.leading_term is not None)
     if request.HasField("offset") and 0 <= request.offset < response.end_offset:
         response.entries.extend(log.read(log.raft_index_of(request.offset), _RESPONSE_BYTES)[0])
+    for entry in response.entries:
+        entry.ClearField("secrets")
     return response

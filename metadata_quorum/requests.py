@@ -15,6 +15,7 @@ from metadata_quorum.decider import Decider, node_caller, not_controller
 from metadata_quorum.elector import Elector
 from metadata_quorum.log import MetadataLog
 from metadata_quorum.restore.service import Restorer
+from metadata_quorum.rules.access import decide_alter_access
 from metadata_quorum.rules.configs import decide_alter_configs
 from metadata_quorum.rules.isr import decide_alter_isr, decide_drop_damaged
 from metadata_quorum.rules.producer_ids import decide_allocate
@@ -60,6 +61,7 @@ class Requests:
         add(methods.DELETE_TOPICS, self._delete_topics)
         add(methods.ALLOCATE_PRODUCER_IDS, self._allocate_producer_ids)
         add(methods.ALTER_CONFIGS, self._alter_configs)
+        add(methods.ALTER_ACCESS, self._alter_access)
         add(methods.ALTER_ISR, self._alter_isr)
         add(methods.REPORT_DAMAGE, self._report_damage)
         add(methods.ELECT_LEADERS, self._elect_leaders)
@@ -101,6 +103,10 @@ class Requests:
         rule = partial(decide_alter_configs, configs=self._configs, request=request)
         outcomes = await self._decide(rule, request.caller, Cause.CAUSE_REQUEST)
         return calls.AlterConfigsResponse(metadata_offset=self._log.image.offset, outcomes=outcomes)
+
+    async def _alter_access(self, request: calls.AlterAccessRequest) -> calls.AlterAccessResponse:
+        await self._decide(partial(decide_alter_access, wishes=request.records), request.caller, Cause.CAUSE_REQUEST)
+        return calls.AlterAccessResponse(metadata_offset=self._log.image.offset)
 
     async def _alter_isr(self, request: calls.AlterIsrRequest) -> calls.AlterIsrResponse:
         rule = partial(

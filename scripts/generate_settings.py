@@ -9,6 +9,7 @@ from pydantic.fields import FieldInfo
 
 from headrace_core.dotted import INT64_MAX, as_text, dotted
 from headrace_core.fixed_settings import FixedSettings
+from headrace_core.security.settings import SecuritySettings
 from headrace_core.settings import Settings
 from headrace_core.topic_config import TopicConfig
 from scripts.pages import replace_table
@@ -34,8 +35,10 @@ def _default(field: FieldInfo) -> str:
 
 def main() -> None:
     live = {name: field for name, field in Settings.model_fields.items() if name not in FixedSettings.model_fields}
+    security = SecuritySettings.model_fields
     for model, fields in {
-        FixedSettings: FixedSettings.model_fields,
+        FixedSettings: {name: field for name, field in FixedSettings.model_fields.items() if name not in security},
+        SecuritySettings: security,
         Settings: live,
         TopicConfig: TopicConfig.model_fields,
     }.items():

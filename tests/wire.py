@@ -64,6 +64,13 @@ VERSIONS = {
     "describe_producers": 0,
     "describe_transactions": 0,
     "list_transactions": 2,
+    "sasl_handshake": 1,
+    "sasl_authenticate": 2,
+    "create_acls": 3,
+    "delete_acls": 3,
+    "describe_acls": 3,
+    "alter_user_scram_credentials": 0,
+    "describe_user_scram_credentials": 0,
 }
 """The version that a call uses unless it names one: the last that names topics, not their ids."""
 
@@ -136,14 +143,14 @@ def error_of(result):
     return code.name.upper() if isinstance(code, enum.Enum) else code
 
 
-def _connect(address, *others):
+def _connect(address, *others, source_host):
     host, port = address.rsplit(":", 1)
     try:
-        return socket.create_connection((host, int(port)), timeout=30)
+        return socket.create_connection((host, int(port)), timeout=30, source_address=source_host and (source_host, 0))
     except ConnectionRefusedError:
         if not others:
             raise
-        return _connect(*others)
+        return _connect(*others, source_host=source_host)
 
 
 class Wire:
@@ -151,8 +158,10 @@ class Wire:
 
     client_id = "wire"
 
-    def __init__(self, address):
-        self.socket = _connect(*address.split(","))
+    def __init__(self, address, tls=None, source_host=None):
+        self.socket = _connect(*address.split(","), source_host=source_host)
+        if tls is not None:
+            self.socket = tls.wrap_socket(self.socket, server_hostname=address.rpartition(",")[2].rpartition(":")[0])
         self.source = "{}:{}".format(*self.socket.getsockname())
         self._stream = self.socket.makefile("rb")
         self._awaited = []

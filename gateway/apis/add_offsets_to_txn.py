@@ -5,6 +5,7 @@ from gateway.exchange import Api, Exchange
 from gateway.protocol.generated import add_offsets_to_txn as wire
 from headrace_core.coordinator.kinds import GROUPS
 from headrace_core.errors import Refusal
+from headrace_core.security.acls import Operation, Resource
 
 _FENCED_FROM_VERSION = 2
 
@@ -13,6 +14,8 @@ async def add_offsets_to_txn(request: wire.AddOffsetsToTxnRequest, exchange: Exc
     call = transactions.call_of(request)
     call.add.group_ids.append(request.group_id)
     try:
+        exchange.session.require(Operation.WRITE, Resource.TRANSACTIONAL_ID, request.transactional_id)
+        exchange.session.require(Operation.READ, Resource.GROUP, request.group_id)
         await coordinators.ensure_state_topic(exchange, GROUPS)  # The marker will need it.
         await transactions.ask(exchange, call)
     except Refusal as refusal:

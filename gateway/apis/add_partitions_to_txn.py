@@ -7,6 +7,7 @@ from headrace_core.coordinator.transactions import participants_of
 from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.generated.transactions_pb2 import TransactionCall
 from headrace_core.metadata.image import PartitionKey
+from headrace_core.security.acls import Operation, Resource
 
 _FENCED_FROM_VERSION = 2
 
@@ -15,15 +16,16 @@ async def add_partitions_to_txn(
     request: wire.AddPartitionsToTxnRequest, exchange: Exchange
 ) -> wire.AddPartitionsToTxnResponse:
     asked = [(topic.name, index) for topic in request.v3_and_below_topics for index in topic.partitions]
-    unknown: set[tuple[str, int]] = set()
+    unknown: dict[tuple[str, int], ErrorCode] = {}
     try:
-        lookup = await coordinators.look_up(exchange, ((name, b"", index) for name, index in asked))
+        exchange.session.require(Operation.WRITE, Resource.TRANSACTIONAL_ID, request.v3_and_below_transactional_id)
+        lookup = await coordinators.look_up(exchange, Operation.WRITE, ((name, b"", index) for name, index in asked))
         partitions: list[PartitionKey] = []
         for name, index in asked:
             if (topic := lookup.topic(name)) is not None and 0 <= index < len(topic.partitions):
                 partitions.append((topic.id, index))
             else:
-                unknown.add((name, index))
+                unknown[name, index] = lookup.absence
         if unknown:
             raise Refusal(ErrorCode.OPERATION_NOT_ATTEMPTED)
         call = TransactionCall(
@@ -40,8 +42,7 @@ async def add_partitions_to_txn(
     for each in request.v3_and_below_topics:
         results = [
             wire.AddPartitionsToTxnPartitionResult(
-                partition_index=index,
-                partition_error_code=ErrorCode.UNKNOWN_TOPIC_OR_PARTITION if (each.name, index) in unknown else code,
+                partition_index=index, partition_error_code=unknown.get((each.name, index), code)
             )
             for index in each.partitions
         ]

@@ -6,6 +6,7 @@ from gateway.protocol.generated import alter_partition_reassignments as wire
 from headrace_core.errors import Refusal
 from headrace_core.generated.controller_pb2 import Move, ReassignRequest, Replicas
 from headrace_core.rpc.methods import REASSIGN
+from headrace_core.security.acls import Operation
 
 _Request = wire.AlterPartitionReassignmentsRequest
 _Response = wire.AlterPartitionReassignmentsResponse
@@ -17,7 +18,8 @@ async def alter_partition_reassignments(request: _Request, exchange: Exchange) -
     reassignment = ReassignRequest(caller=exchange.caller(), keep_replication_factor=not may_resize)
     pending = []
     try:
-        lookup = await admin.fresh_lookup(exchange, request.timeout_ms)
+        exchange.session.require_operator(Operation.ALTER)
+        lookup = await admin.fresh_lookup(exchange, None, request.timeout_ms)
         for asked in request.topics:
             topic = lookup.topic(asked.name)
             results = [
@@ -33,7 +35,18 @@ async def alter_partition_reassignments(request: _Request, exchange: Exchange) -
                     pending.append(result)
         admin.report(pending, (await admin.ask(exchange, REASSIGN, reassignment, request.timeout_ms)).outcomes)
     except Refusal as refusal:
-        return _Response(error_code=refusal.code, error_message=refusal.message)
+        return _refused(request, refusal)
+    return response
+
+
+def _refused(request: _Request, refusal: Refusal) -> _Response:
+    response = _Response(error_code=refusal.code, error_message=refusal.message)
+    for asked in request.topics:
+        results = [
+            wire.ReassignablePartitionResponse(partition_index=each.partition_index) for each in asked.partitions
+        ]
+        admin.report_refusal(results, refusal)
+        response.responses.append(wire.ReassignableTopicResponse(name=asked.name, partitions=results))
     return response
 
 

@@ -9,6 +9,7 @@ from gateway.exchange import Api, Exchange
 from gateway.lookup import Lookup
 from gateway.protocol.generated import alter_replica_log_dirs as wire
 from headrace_core.errors import ErrorCode, Unavailable
+from headrace_core.security.acls import Operation
 
 # Kafka names the copy that it makes after the partition, and refuses if that would be too long for a file's name.
 _MAX_PARTITION_NAME_LENGTH = 215
@@ -17,7 +18,8 @@ _MAX_PARTITION_NAME_LENGTH = 215
 async def alter_replica_log_dirs(
     request: wire.AlterReplicaLogDirsRequest, exchange: Exchange
 ) -> wire.AlterReplicaLogDirsResponse:
-    lookup = Lookup(exchange.session)
+    lookup = Lookup(exchange.session, None)
+    is_permitted = exchange.session.may_operate(Operation.ALTER)
     await lookup.settle_doubt()
     directory = await _directory_of(exchange, lookup.broker_id)
     lookup.refresh()
@@ -26,7 +28,7 @@ async def alter_replica_log_dirs(
     }
     by_topic = defaultdict(list)
     for (name, index), path in paths.items():
-        error = _error(lookup, name, index, path, directory)
+        error = _error(lookup, name, index, path, directory) if is_permitted else ErrorCode.CLUSTER_AUTHORIZATION_FAILED
         by_topic[name].append(wire.AlterReplicaLogDirPartitionResult(partition_index=index, error_code=error))
     return wire.AlterReplicaLogDirsResponse(
         results=[

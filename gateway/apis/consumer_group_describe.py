@@ -3,10 +3,11 @@
 from gateway import admin, groups
 from gateway.exchange import Api, Exchange
 from gateway.lookup import Lookup
-from gateway.operations import GROUP_OPERATIONS
+from gateway.operations import operations_on
 from gateway.protocol.generated import consumer_group_describe as wire
 from headrace_core.errors import Refusal
 from headrace_core.generated import groups_pb2 as messages
+from headrace_core.security.acls import Operation, Resource
 
 _CONSUMER_PROTOCOL = 1
 
@@ -20,14 +21,16 @@ async def consumer_group_describe(
         response.groups.append(result)
         try:
             group = await groups.describe(exchange, groups.require_id(group_id), "consumer")
+            result.members = [
+                _member(each.consumer, Lookup(exchange.session, Operation.DESCRIBE)) for each in group.members
+            ]
         except Refusal as refusal:
             admin.report_refusal([result], refusal)
             continue
         result.group_state, result.assignor_name = group.state, group.protocol_name
         result.group_epoch, result.assignment_epoch = group.generation, group.assignment_epoch
-        result.members = [_member(each.consumer, Lookup(exchange.session)) for each in group.members]
         if request.include_authorized_operations:
-            result.authorized_operations = GROUP_OPERATIONS
+            result.authorized_operations = operations_on(exchange.session, Resource.GROUP, group_id)
     return response
 
 
@@ -49,11 +52,12 @@ def _member(member: messages.ConsumerMember, lookup: Lookup) -> wire.Member:
 
 
 def _assignment(share: messages.Share, lookup: Lookup) -> wire.Assignment:
-    topics = [
-        wire.TopicPartitions(topic_id=topic.id, topic_name=topic.name, partitions=each.partitions[:])
-        for each in share.topics
-        if (topic := lookup.topic("", each.topic_id)) is not None
-    ]
+    topics = []
+    for each in share.topics:
+        if (topic := lookup.topic("", each.topic_id)) is not None:
+            topics.append(wire.TopicPartitions(topic_id=topic.id, topic_name=topic.name, partitions=each.partitions[:]))
+        elif lookup.is_denied:
+            raise Refusal(lookup.absence, "The group reads a topic that this client may not describe.")
     return wire.Assignment(topic_partitions=topics)
 
 

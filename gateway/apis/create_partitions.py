@@ -9,6 +9,7 @@ from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.generated.controller_pb2 import AddPartitionsRequest, TopicGrowth
 from headrace_core.metadata.image import Topic
 from headrace_core.rpc.methods import ADD_PARTITIONS
+from headrace_core.security.acls import Operation, Resource
 
 
 async def create_partitions(request: wire.CreatePartitionsRequest, exchange: Exchange) -> wire.CreatePartitionsResponse:
@@ -17,11 +18,13 @@ async def create_partitions(request: wire.CreatePartitionsRequest, exchange: Exc
     addition = AddPartitionsRequest(caller=exchange.caller(), validate_only=request.validate_only)
     pending = []
     try:
-        lookup = await admin.fresh_lookup(exchange, request.timeout_ms)
+        lookup = await admin.fresh_lookup(exchange, Operation.ALTER, request.timeout_ms)
         for wanted in request.topics:
             result = results[wanted.name]
             if mentions[wanted.name] > 1:
                 result.error_code, result.error_message = ErrorCode.INVALID_REQUEST, "The request names it twice."
+            elif not exchange.session.may(Operation.ALTER, Resource.TOPIC, wanted.name):
+                admin.report_refusal([result], exchange.session.denial(Operation.ALTER, Resource.TOPIC))
             elif (topic := lookup.topic(wanted.name)) is None:
                 admin.report_unknown_topic(result)
             elif wanted.assignments == []:

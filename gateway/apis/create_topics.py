@@ -10,16 +10,21 @@ from gateway.protocol.generated import create_topics as wire
 from headrace_core.errors import ErrorCode
 from headrace_core.generated.controller_pb2 import NewTopic, NewTopicResult
 from headrace_core.metadata.image import ALL_BROKERS, Overrides
+from headrace_core.security.acls import Operation, Resource
 from headrace_core.tasks import in_turns
 
 
 async def create_topics(request: wire.CreateTopicsRequest, exchange: Exchange) -> wire.CreateTopicsResponse:
     results: dict[str, wire.CreatableTopicResult] = {}
     wishes: list[NewTopic] = []
+    session = exchange.session
     mentions = Counter(topic.name for topic in request.topics)
     for topic in request.topics:
         if mentions[topic.name] > 1:
             results[topic.name] = _refused(topic.name, ErrorCode.INVALID_REQUEST, "The request names this topic twice.")
+        elif not topic_creation.may_create(topic.name, session):
+            denial = session.denial(Operation.CREATE, Resource.TOPIC)
+            results[topic.name] = _refused(topic.name, denial.code, denial.message)
         elif unset := [config.name for config in topic.configs if config.value is None]:
             results[topic.name] = _refused(topic.name, ErrorCode.INVALID_CONFIG, f"The setting {unset[0]!r} is null.")
         else:
@@ -30,8 +35,13 @@ async def create_topics(request: wire.CreateTopicsRequest, exchange: Exchange) -
     describe = cache(partial(_describe_settings, exchange))
     async for wish, outcome in in_turns(zip(wishes, outcomes, strict=True), per_turn=10):
         results[wish.name] = _result(wish, outcome)
-        if not outcome.error_code:
+        if outcome.error_code:
+            continue
+        if session.may(Operation.DESCRIBE_CONFIGS, Resource.TOPIC, wish.name):
             results[wish.name].configs = describe(tuple(sorted(wish.configs.items())))
+        else:
+            results[wish.name].topic_config_error_code = ErrorCode.TOPIC_AUTHORIZATION_FAILED
+            results[wish.name].num_partitions = results[wish.name].replication_factor = -1
     return wire.CreateTopicsResponse(topics=[results[name] for name in mentions])
 
 

@@ -5,12 +5,13 @@ from gateway.lookup import Lookup
 from gateway.protocol.generated import delete_records as wire
 from headrace_core.errors import ErrorCode, Unavailable
 from headrace_core.generated.data_plane_pb2 import PartitionToTrim, TrimResult
+from headrace_core.security.acls import Operation
 
 _Pending = list[tuple[PartitionToTrim, wire.DeleteRecordsPartitionResult]]
 
 
 async def delete_records(request: wire.DeleteRecordsRequest, exchange: Exchange) -> wire.DeleteRecordsResponse:
-    lookup = Lookup(exchange.session)
+    lookup = Lookup(exchange.session, Operation.DELETE)
     response, pending = _plan(request, lookup)
     if lookup.in_doubt:
         await lookup.settle_doubt()

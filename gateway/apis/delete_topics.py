@@ -10,6 +10,7 @@ from gateway.protocol.message import ZERO_UUID
 from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.generated.controller_pb2 import DeleteTopicsRequest
 from headrace_core.rpc.methods import DELETE_TOPICS
+from headrace_core.security.acls import Operation, Resource
 
 _TWICE = "The request names this topic twice."
 
@@ -19,7 +20,7 @@ async def delete_topics(request: wire.DeleteTopicsRequest, exchange: Exchange) -
     mentions.update((topic.name, topic.topic_id) for topic in request.topics)
     results = [wire.DeletableTopicResult(name=name, topic_id=topic_id) for name, topic_id in mentions]
     try:
-        lookup = await admin.fresh_lookup(exchange, request.timeout_ms)
+        lookup = await admin.fresh_lookup(exchange, Operation.DESCRIBE, request.timeout_ms)
         for result, count in zip(results, mentions.values(), strict=True):
             _resolve(result, count, lookup)
         results = _without_doubles(results)
@@ -39,8 +40,12 @@ def _resolve(result: wire.DeletableTopicResult, mentions: int, lookup: Lookup) -
     elif mentions > 1:
         result.error_code, result.error_message = ErrorCode.INVALID_REQUEST, _TWICE
     elif (topic := lookup.topic(result.name or "", result.topic_id)) is None:
-        result.error_code = ErrorCode.UNKNOWN_TOPIC_ID if by_id else ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
-        result.error_message = "There is no such topic."
+        code = ErrorCode.UNKNOWN_TOPIC_ID if by_id else ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
+        denial = lookup.session.denial(Operation.DELETE, Resource.TOPIC)
+        admin.report_refusal([result], denial if lookup.is_denied else Refusal(code, "There is no such topic."))
+    elif not lookup.session.may(Operation.DELETE, Resource.TOPIC, topic.name):
+        result.name = topic.name
+        admin.report_refusal([result], lookup.session.denial(Operation.DELETE, Resource.TOPIC))
     else:
         result.name, result.topic_id = topic.name, topic.id
 

@@ -2,9 +2,10 @@
 
 from gateway.broker_view import controller_id, endpoints
 from gateway.exchange import Api, Exchange
-from gateway.operations import CLUSTER_OPERATIONS
+from gateway.operations import operations_on
 from gateway.protocol.generated import describe_cluster as wire
 from headrace_core.errors import ErrorCode
+from headrace_core.security.acls import Resource
 
 _BROKERS = 1
 _CONTROLLERS = 2
@@ -22,7 +23,7 @@ async def describe_cluster(request: wire.DescribeClusterRequest, exchange: Excha
     image = session.cluster.view.image
     listed = endpoints(image, session.listener_name, include_fenced=request.include_fenced_brokers)
     response = wire.DescribeClusterResponse(
-        cluster_id=image.cluster_id,
+        cluster_id=image.cluster_id_of(session.tenant),
         controller_id=controller_id(listed, session.broker_id),
         brokers=[
             wire.DescribeClusterBroker(
@@ -36,7 +37,7 @@ async def describe_cluster(request: wire.DescribeClusterRequest, exchange: Excha
         ],
     )
     if request.include_cluster_authorized_operations:
-        response.cluster_authorized_operations = CLUSTER_OPERATIONS
+        response.cluster_authorized_operations = operations_on(session, Resource.CLUSTER)
     return response
 
 

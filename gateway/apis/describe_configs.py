@@ -9,11 +9,12 @@ from gateway.lookup import Lookup
 from gateway.protocol.generated import describe_configs as wire
 from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.metadata.image import Topic
+from headrace_core.security.acls import Operation
 from headrace_core.tasks import in_turns
 
 
 async def describe_configs(request: wire.DescribeConfigsRequest, exchange: Exchange) -> wire.DescribeConfigsResponse:
-    lookup = Lookup(exchange.session)
+    lookup = Lookup(exchange.session, Operation.DESCRIBE_CONFIGS)
     await lookup.settle_doubt()  # A change that was made through another gateway shows at once.
     response = wire.DescribeConfigsResponse()
     distinct = {
@@ -36,7 +37,7 @@ async def describe_configs(request: wire.DescribeConfigsRequest, exchange: Excha
 
 def _entries(resource: wire.DescribeConfigsResource, lookup: Lookup, exchange: Exchange) -> Iterator[Entry]:
     cluster = exchange.session.cluster
-    found = find_resource(lookup, resource.resource_type, resource.resource_name)
+    found = find_resource(lookup, Operation.DESCRIBE_CONFIGS, resource.resource_type, resource.resource_name)
     if isinstance(found, Topic):
         return Entries(cluster.configs, cluster.view.image, lookup.broker_id).of_topic(found.overrides)
     return Entries(cluster.configs, cluster.view.image, found).of_broker()

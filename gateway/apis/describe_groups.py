@@ -2,10 +2,11 @@
 
 from gateway import admin, groups
 from gateway.exchange import Api, Exchange
-from gateway.operations import GROUP_OPERATIONS
+from gateway.operations import operations_on
 from gateway.protocol.generated import describe_groups as wire
 from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.generated import groups_pb2 as messages
+from headrace_core.security.acls import Resource
 
 _GROUP_NOT_FOUND_FROM_VERSION = 6
 
@@ -26,7 +27,7 @@ async def describe_groups(request: wire.DescribeGroupsRequest, exchange: Exchang
             result.group_state, result.protocol_type = group.state, group.protocol_type
             result.protocol_data, result.members = group.protocol_name, list(map(_member, group.members))
         if request.include_authorized_operations and not result.error_code:
-            result.authorized_operations = GROUP_OPERATIONS
+            result.authorized_operations = operations_on(exchange.session, Resource.GROUP, group_id)
     return response
 
 

@@ -6,10 +6,13 @@ from gateway.exchange import Api, Exchange
 from gateway.lookup import Lookup
 from gateway.protocol.generated import describe_log_dirs as wire
 from headrace_core.errors import ErrorCode, Unavailable
+from headrace_core.security.acls import Operation
 
 
 async def describe_log_dirs(request: wire.DescribeLogDirsRequest, exchange: Exchange) -> wire.DescribeLogDirsResponse:
     cluster, broker_id = exchange.session.cluster, exchange.session.broker_id
+    if not exchange.session.may_operate(Operation.DESCRIBE):
+        return wire.DescribeLogDirsResponse(error_code=ErrorCode.CLUSTER_AUTHORIZATION_FAILED)
     if broker_id not in cluster.brokers:
         return wire.DescribeLogDirsResponse(error_code=ErrorCode.BROKER_NOT_AVAILABLE)
     node = cluster.view.image.nodes[broker_id]
@@ -18,7 +21,7 @@ async def describe_log_dirs(request: wire.DescribeLogDirsRequest, exchange: Exch
     except Unavailable:
         return wire.DescribeLogDirsResponse(error_code=ErrorCode.BROKER_NOT_AVAILABLE)
 
-    lookup = Lookup(exchange.session)
+    lookup = Lookup(exchange.session, None)
     wanted = {(asked.topic, index) for asked in request.topics or [] for index in asked.partitions}
     by_topic = defaultdict(list)
     for replica in described.replicas:

@@ -8,6 +8,7 @@ from gateway.protocol.generated import describe_producers as wire
 from headrace_core.errors import ErrorCode, Unavailable
 from headrace_core.generated.data_plane_pb2 import ProducerDescription, ProducersQuery, ProducersResult
 from headrace_core.metadata.names import TOPIC_NAME_RULE, is_legal_topic_name
+from headrace_core.security.acls import Operation, Resource
 
 _Place = tuple[str, int]
 
@@ -24,6 +25,8 @@ async def describe_producers(
             result.error_code, result.error_message = ErrorCode.INVALID_TOPIC_EXCEPTION, TOPIC_NAME_RULE
         elif found.error_code == ErrorCode.UNKNOWN_TOPIC_OR_PARTITION:
             result.error_message = "There is no such partition."
+        elif found.error_code == ErrorCode.TOPIC_AUTHORIZATION_FAILED:
+            result.error_message = exchange.session.denial(Operation.READ, Resource.TOPIC).message
         by_topic[name].append(result)
     return wire.DescribeProducersResponse(
         topics=[wire.TopicResponse(name=name, partitions=partitions) for name, partitions in by_topic.items()]
@@ -31,7 +34,7 @@ async def describe_producers(
 
 
 async def _describe(exchange: Exchange, places: Iterable[_Place]) -> dict[_Place, ProducersResult]:
-    lookup, results = Lookup(exchange.session), dict.fromkeys(places, ProducersResult())
+    lookup, results = Lookup(exchange.session, Operation.READ), dict.fromkeys(places, ProducersResult())
     if any(lookup.error(lookup.topic(name), index, follower_will_do=True) for name, index in results):
         await lookup.settle_doubt()
     queries = {}

@@ -8,15 +8,17 @@ from headrace_core.generated.controller_pb2 import DescribeQuorumRequest, Voter
 from headrace_core.metadata.names import METADATA_TOPIC
 from headrace_core.net.addresses import split_address
 from headrace_core.rpc.methods import DESCRIBE_QUORUM
+from headrace_core.security.acls import Operation
 
 _TIMEOUT_MS = 10_000
 
 
 async def describe_quorum(request: wire.DescribeQuorumRequest, exchange: Exchange) -> wire.DescribeQuorumResponse:
     asked = [(topic.topic_name, each.partition_index) for topic in request.topics for each in topic.partitions]
-    if asked != [(METADATA_TOPIC, 0)]:
-        return wire.DescribeQuorumResponse(error_message=None, topics=[_unknown(topic) for topic in request.topics])
     try:
+        exchange.session.require_operator(Operation.DESCRIBE)
+        if asked != [(METADATA_TOPIC, 0)]:
+            return wire.DescribeQuorumResponse(error_message=None, topics=[_unknown(topic) for topic in request.topics])
         quorum = await admin.ask(exchange, DESCRIBE_QUORUM, DescribeQuorumRequest(), _TIMEOUT_MS)
     except Refusal as refusal:
         return wire.DescribeQuorumResponse(error_code=refusal.code, error_message=refusal.message)

@@ -3,11 +3,12 @@
 from gateway.broker_view import endpoints
 from gateway.exchange import Api, Exchange
 from gateway.lookup import Lookup
-from gateway.operations import TOPIC_OPERATIONS
+from gateway.operations import operations_on
 from gateway.protocol.generated import describe_topic_partitions as wire
 from headrace_core.errors import ErrorCode
 from headrace_core.metadata.image import NO_LEADER, Partition
 from headrace_core.metadata.names import is_legal_topic_name
+from headrace_core.security.acls import Operation, Resource
 
 _MAX_PARTITIONS = 2000
 
@@ -15,7 +16,7 @@ _MAX_PARTITIONS = 2000
 async def describe_topic_partitions(
     request: wire.DescribeTopicPartitionsRequest, exchange: Exchange
 ) -> wire.DescribeTopicPartitionsResponse:
-    lookup = Lookup(exchange.session)
+    lookup = Lookup(exchange.session, Operation.DESCRIBE)
     await lookup.settle_doubt()
     names = {each.name for each in request.topics}
     cursor = request.cursor or wire.RequestCursor()
@@ -34,10 +35,10 @@ async def describe_topic_partitions(
             response.next_cursor = wire.ResponseCursor(topic_name=name)
             break
         if (topic := lookup.topic(name)) is None:
-            response.topics.append(_topic(name, _why_absent(name, lookup)))
+            response.topics.append(_topic(name, _why_absent(name, lookup), lookup))
             continue
         rest = range(cursor.partition_index if name == cursor.topic_name else 0, len(topic.partitions))
-        described = _topic(name, ErrorCode.NONE)
+        described = _topic(name, ErrorCode.NONE, lookup)
         described.topic_id = topic.id
         described.partitions = [_partition(index, topic.partitions[index], live) for index in rest[:room]]
         response.topics.append(described)
@@ -49,15 +50,18 @@ async def describe_topic_partitions(
 
 
 def _why_absent(name: str, lookup: Lookup) -> ErrorCode:
+    if lookup.is_denied:
+        return lookup.absence
     if not is_legal_topic_name(name):
         return ErrorCode.INVALID_TOPIC_EXCEPTION
     return ErrorCode.UNKNOWN_TOPIC_OR_PARTITION if lookup.confirmed else ErrorCode.LEADER_NOT_AVAILABLE
 
 
-def _topic(name: str, code: ErrorCode) -> wire.DescribeTopicPartitionsResponseTopic:
-    return wire.DescribeTopicPartitionsResponseTopic(
-        error_code=code, name=name, topic_authorized_operations=TOPIC_OPERATIONS
-    )
+def _topic(name: str, code: ErrorCode, lookup: Lookup) -> wire.DescribeTopicPartitionsResponseTopic:
+    topic = wire.DescribeTopicPartitionsResponseTopic(error_code=code, name=name)
+    if not lookup.is_denied:
+        topic.topic_authorized_operations = operations_on(lookup.session, Resource.TOPIC, name)
+    return topic
 
 
 def _partition(index: int, partition: Partition, live: set[int]) -> wire.DescribeTopicPartitionsResponsePartition:

@@ -10,6 +10,7 @@ from headrace_core.coordinator.transactions import is_unfinished, partitions_of,
 from headrace_core.errors import Refusal
 from headrace_core.generated.groups_pb2 import Plain
 from headrace_core.generated.transactions_pb2 import TransactionCall
+from headrace_core.security.acls import Operation
 
 
 async def describe_transactions(
@@ -21,10 +22,11 @@ async def describe_transactions(
 
 async def _describe(name: str, exchange: Exchange) -> wire.TransactionState:
     try:
-        reply = await transactions.ask(exchange, TransactionCall(transactional_id=name, describe=Plain()))
+        call = TransactionCall(transactional_id=name, describe=Plain())
+        reply = await transactions.ask(exchange, call, needs=Operation.DESCRIBE)
     except Refusal as refusal:
         return wire.TransactionState(transactional_id=name, error_code=refusal.code)
-    state, lookup, indexes = reply.transactions[name], Lookup(exchange.session), defaultdict(list)
+    state, lookup, indexes = reply.transactions[name], Lookup(exchange.session, Operation.DESCRIBE), defaultdict(list)
     for topic_id, index in partitions_of(state.participants) if is_unfinished(state) else []:
         if (topic := lookup.topic("", topic_id)) is not None:
             indexes[topic.name].append(index)

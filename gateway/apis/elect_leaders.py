@@ -6,6 +6,7 @@ from gateway.protocol.generated import elect_leaders as wire
 from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.generated.controller_pb2 import ElectLeadersRequest
 from headrace_core.rpc.methods import ELECT_LEADERS
+from headrace_core.security.acls import Operation
 
 _PREFERRED = 0
 _UNCLEAN = 1
@@ -18,7 +19,8 @@ async def elect_leaders(request: wire.ElectLeadersRequest, exchange: Exchange) -
     try:
         if request.election_type not in (_PREFERRED, _UNCLEAN):
             raise Refusal(ErrorCode.INVALID_REQUEST, f"There is no election type {request.election_type}.")
-        lookup = await admin.fresh_lookup(exchange, request.timeout_ms)
+        exchange.session.require_operator(Operation.ALTER)
+        lookup = await admin.fresh_lookup(exchange, None, request.timeout_ms)
         if request.topic_partitions is None:
             response = _unanswered(
                 [

@@ -24,10 +24,16 @@ from gateway.traces import link_fetch
 from headrace_core.broker.interface import Read
 from headrace_core.errors import ErrorCode, Refusal, Unavailable
 from headrace_core.metadata.image import Topic
+from headrace_core.security.acls import Operation
 
 READ_COMMITTED: Final = 1
 _FROM_FOLLOWERS_FROM_VERSION: Final = 11
 _LEADER_HINTS_FROM_VERSION: Final = 16
+_REFUSED_BEFORE_READING: Final = (
+    ErrorCode.UNKNOWN_TOPIC_OR_PARTITION,
+    ErrorCode.UNKNOWN_TOPIC_ID,
+    ErrorCode.TOPIC_AUTHORIZATION_FAILED,
+)
 
 
 class _Redirect(Read):
@@ -42,11 +48,11 @@ async def fetch(request: FetchRequest, exchange: Exchange) -> FetchResponse:
     cluster = exchange.session.cluster
     now = asyncio.get_running_loop().time()
     try:
-        session = cluster.fetch_sessions.resolve(request, exchange.version, exchange.session.tenant, now)
+        session = cluster.fetch_sessions.resolve(request, exchange.version, exchange.session.owner, now)
     except Refusal as refusal:
         return FetchResponse(error_code=refusal.code)
     positions = list(session.positions.values())
-    lookup = Lookup(exchange.session, exchange.version >= BY_TOPIC_ID_FROM)
+    lookup = Lookup(exchange.session, Operation.READ, exchange.version >= BY_TOPIC_ID_FROM)
     reads = _plan(positions, lookup, exchange.version, request.rack_id)
     if lookup.in_doubt:
         await lookup.settle_doubt()
@@ -57,6 +63,7 @@ async def fetch(request: FetchRequest, exchange: Exchange) -> FetchResponse:
 
     served = [read for read in reads if read.error_code == 0]
     if served:
+        access_changes = exchange.session.access_changes
         if request.isolation_level == READ_COMMITTED:
             for read in served:
                 read.is_isolated = True
@@ -70,6 +77,8 @@ async def fetch(request: FetchRequest, exchange: Exchange) -> FetchResponse:
         except Unavailable:
             for read in served:
                 read.error_code = ErrorCode.NOT_LEADER_OR_FOLLOWER
+        if exchange.session.access_changes != access_changes:
+            _withhold_what_is_now_denied(served, lookup)
     response = _respond(request, session, positions, reads)
     _account_for(served, exchange)
     for read in reads:
@@ -100,6 +109,12 @@ def _plan(positions: list[Position], lookup: Lookup, version: int, rack: str) ->
             else:
                 reads.append(_Redirect(topic.id, index, partition.leader_epoch, position.offset, follower_id))
     return reads
+
+
+def _withhold_what_is_now_denied(reads: list[Read], lookup: Lookup) -> None:
+    for read in reads:
+        if lookup.topic("", read.topic_id) is None:
+            read.error_code, read.records = lookup.absence, b""
 
 
 def _account_for(reads: list[Read], exchange: Exchange) -> None:
@@ -155,7 +170,7 @@ def _respond(
 
 def _aborted_in(read: Read) -> list[AbortedTransaction] | None:
     if read.error_code != 0:
-        return [] if read.error_code in (ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, ErrorCode.UNKNOWN_TOPIC_ID) else None
+        return [] if read.error_code in _REFUSED_BEFORE_READING else None
     if not read.is_isolated:
         return None
     pairs = read.aborted or []

@@ -4,6 +4,7 @@ from gateway import admin, coordinators
 from gateway.exchange import Api, Exchange
 from gateway.protocol.generated import find_coordinator as wire
 from headrace_core.errors import ErrorCode, Refusal
+from headrace_core.security.acls import Operation, Resource
 
 _GROUP = 0
 _TRANSACTION = 1
@@ -18,8 +19,12 @@ async def find_coordinator(request: wire.FindCoordinatorRequest, exchange: Excha
     try:
         if shards is None:
             raise Refusal(ErrorCode.INVALID_REQUEST, "This cluster has coordinators only for groups and transactions.")
-        await coordinators.ensure_state_topic(exchange, shards.kind)
+        resource = Resource.GROUP if request.key_type == _GROUP else Resource.TRANSACTIONAL_ID
         for each in found:
+            if not session.may(Operation.DESCRIBE, resource, each.key):
+                admin.report_refusal([each], session.denial(Operation.DESCRIBE, resource))
+                continue
+            await coordinators.ensure_state_topic(exchange, shards.kind)
             if (front := coordinators.front_of(exchange, shards.shard_of(session.tenant, each.key))) is None:
                 raise Refusal(ErrorCode.COORDINATOR_NOT_AVAILABLE, "No broker is live.")
             each.node_id, each.host, each.port = front.broker.id, front.host, front.port

@@ -5,6 +5,7 @@ from gateway.exchange import Api, Exchange
 from gateway.protocol.generated import init_producer_id as wire
 from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.generated.transactions_pb2 import InitProducer, TransactionCall
+from headrace_core.security.acls import Operation, Resource
 
 _FENCED_FROM_VERSION = 4
 
@@ -14,6 +15,8 @@ async def init_producer_id(request: wire.InitProducerIdRequest, exchange: Exchan
         if (request.producer_id == -1) != (request.producer_epoch == -1):
             raise Refusal(ErrorCode.INVALID_REQUEST)
         if request.transactional_id is None:
+            if not exchange.session.may_on_some(Operation.WRITE, Resource.TOPIC):
+                exchange.session.require(Operation.IDEMPOTENT_WRITE, Resource.CLUSTER)
             producer_id = await exchange.session.cluster.producer_ids.take()
             return wire.InitProducerIdResponse(producer_id=producer_id, producer_epoch=0)
         call = TransactionCall(

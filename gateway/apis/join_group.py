@@ -27,7 +27,8 @@ async def join_group(request: wire.JoinGroupRequest, exchange: Exchange) -> wire
         call = GroupCall(group_id=groups.require_id(request.group_id), member=member, join=join)
         joined = (await groups.ask(exchange, call, groups.UNTIL_REBALANCED_MS)).joined
     except Refusal as refusal:
-        return _refused(refusal.code, request.member_id, exchange.version)
+        is_denied = refusal.code == ErrorCode.GROUP_AUTHORIZATION_FAILED
+        return _refused(refusal.code, "" if is_denied else request.member_id, exchange.version)
     if joined.must_rejoin:
         return _refused(ErrorCode.MEMBER_ID_REQUIRED, joined.member_id, exchange.version)
     return wire.JoinGroupResponse(

@@ -6,6 +6,7 @@ from gateway.protocol.generated import list_groups as wire
 from headrace_core.errors import Refusal
 from headrace_core.generated import groups_pb2 as messages
 from headrace_core.generated.groups_pb2 import GroupCall
+from headrace_core.security.acls import Operation, Resource
 
 
 async def list_groups(request: wire.ListGroupsRequest, exchange: Exchange) -> wire.ListGroupsResponse:
@@ -18,6 +19,8 @@ async def list_groups(request: wire.ListGroupsRequest, exchange: Exchange) -> wi
         return wire.ListGroupsResponse(error_code=refusal.code)
     states = {each.strip().lower() for each in request.states_filter}
     kinds = {each.lower() for each in request.types_filter}
+    if not exchange.session.may(Operation.DESCRIBE, Resource.CLUSTER):
+        found = [each for each in found if exchange.session.may(Operation.DESCRIBE, Resource.GROUP, each.group_id)]
     listed = [
         wire.ListedGroup(
             group_id=each.group_id, protocol_type=each.protocol_type, group_state=each.state, group_type=each.kind

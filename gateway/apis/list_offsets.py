@@ -8,6 +8,7 @@ from gateway.lookup import Lookup
 from gateway.protocol.generated import list_offsets as wire
 from headrace_core.errors import ErrorCode, Unavailable
 from headrace_core.generated.data_plane_pb2 import Landmark, OffsetQuery, OffsetResult
+from headrace_core.security.acls import Operation
 
 # Each special timestamp: the version that it needs, and what it means here. No offset is ever in tiered storage.
 _SPECIAL_TIMESTAMPS = {
@@ -25,7 +26,7 @@ _Pending = list[tuple[OffsetQuery, wire.ListOffsetsPartitionResponse]]
 
 
 async def list_offsets(request: wire.ListOffsetsRequest, exchange: Exchange) -> wire.ListOffsetsResponse:
-    lookup = Lookup(exchange.session)
+    lookup = Lookup(exchange.session, Operation.DESCRIBE)
     response, pending = _plan(request, exchange.version, lookup)
     if lookup.in_doubt:
         await lookup.settle_doubt()
@@ -57,7 +58,9 @@ def _plan(request: wire.ListOffsetsRequest, version: int, lookup: Lookup) -> tup
             result = wire.ListOffsetsPartitionResponse(partition_index=index)
             response.topics[-1].partitions.append(result)
             needed_version, landmark = _SPECIAL_TIMESTAMPS.get(wanted.timestamp, (wire.VERSIONS.stop, None))
-            if mentions[asked.name, index] > 1 or not 0 <= request.isolation_level <= READ_COMMITTED:
+            if lookup.is_denied:
+                result.error_code = lookup.absence
+            elif mentions[asked.name, index] > 1 or not 0 <= request.isolation_level <= READ_COMMITTED:
                 result.error_code = ErrorCode.INVALID_REQUEST
             elif wanted.timestamp < 0 and version < needed_version:
                 result.error_code = ErrorCode.UNSUPPORTED_VERSION

@@ -7,6 +7,7 @@ from gateway.exchange import Api, Exchange
 from gateway.protocol.generated import list_partition_reassignments as wire
 from headrace_core.errors import Refusal
 from headrace_core.metadata.image import Topic
+from headrace_core.security.acls import Operation
 
 _Request = wire.ListPartitionReassignmentsRequest
 _Response = wire.ListPartitionReassignmentsResponse
@@ -14,15 +15,23 @@ _Response = wire.ListPartitionReassignmentsResponse
 
 async def list_partition_reassignments(request: _Request, exchange: Exchange) -> _Response:
     try:
-        lookup = await admin.fresh_lookup(exchange, request.timeout_ms)
+        exchange.session.require_operator(Operation.DESCRIBE)
+        lookup = await admin.fresh_lookup(exchange, None, request.timeout_ms)
     except Refusal as refusal:
-        return _Response(error_code=refusal.code, error_message=refusal.message)
+        return _Response(
+            error_code=refusal.code, error_message=refusal.message, topics=list(map(_echo, request.topics or []))
+        )
     if request.topics is None:
         topics = [_ongoing(topic, range(len(topic.partitions))) for topic in lookup.all_topics()]
     else:
         found = [(lookup.topic(asked.name), asked.partition_indexes) for asked in request.topics]
         topics = [_ongoing(topic, indexes) for topic, indexes in found if topic is not None]
     return _Response(error_message=None, topics=[topic for topic in topics if topic.partitions])
+
+
+def _echo(asked: wire.ListPartitionReassignmentsTopics) -> wire.OngoingTopicReassignment:
+    partitions = [wire.OngoingPartitionReassignment(partition_index=index) for index in asked.partition_indexes]
+    return wire.OngoingTopicReassignment(name=asked.name, partitions=partitions)
 
 
 def _ongoing(topic: Topic, indexes: Iterable[int]) -> wire.OngoingTopicReassignment:

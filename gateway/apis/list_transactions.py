@@ -6,6 +6,7 @@ from gateway.protocol.generated import list_transactions as wire
 from headrace_core.coordinator import transactions
 from headrace_core.errors import Refusal
 from headrace_core.patterns import matcher
+from headrace_core.security.acls import Operation, Resource
 
 _KAFKAS_OTHER_STATES = ("Dead", "PrepareEpochFence")
 
@@ -26,6 +27,7 @@ async def list_transactions(request: wire.ListTransactionsRequest, exchange: Exc
         and (state.producer.id in producer_ids or not producer_ids)
         and (request.duration_filter < 0 or now_ms - state.started_ms > request.duration_filter)
         and matches(name)
+        and exchange.session.may(Operation.DESCRIBE, Resource.TRANSACTIONAL_ID, name)
     ]
     unknown = [each for each in states if each not in transactions.STATE_NAMES + _KAFKAS_OTHER_STATES]
     return wire.ListTransactionsResponse(unknown_state_filters=unknown, transaction_states=listed)

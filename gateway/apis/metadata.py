@@ -3,14 +3,15 @@
 from gateway.broker_view import controller_id, endpoints
 from gateway.exchange import Api, Exchange
 from gateway.lookup import Lookup
-from gateway.operations import CLUSTER_OPERATIONS, TOPIC_OPERATIONS
+from gateway.operations import operations_on
 from gateway.protocol.generated import metadata as wire
 from gateway.protocol.message import ZERO_UUID
-from gateway.topic_creation import create_topics, new_topic
+from gateway.topic_creation import create_topics, may_create, new_topic
 from headrace_core.errors import ErrorCode
 from headrace_core.fixed_settings import MAX_PARTITIONS_PER_REQUEST
 from headrace_core.metadata.image import NO_LEADER, Partition, Topic
 from headrace_core.metadata.names import is_legal_topic_name
+from headrace_core.security.acls import Operation, Resource
 
 _BY_ID_FROM_VERSION = 12
 _AUTO_CREATION_TIMEOUT_MS = 3000
@@ -25,7 +26,7 @@ async def metadata(request: wire.MetadataRequest, exchange: Exchange) -> wire.Me
     if None in names or (ids and exchange.version < _BY_ID_FROM_VERSION):
         return _invalid(request.topics or [])
     wanted = list(dict.fromkeys([("", each) for each in ids] + [(each or "", ZERO_UUID) for each in names]))
-    lookup = Lookup(session)
+    lookup = Lookup(session, Operation.DESCRIBE)
     failures: dict[str, int] = {}
     if not wanted or any(lookup.topic(name, topic_id) is None for name, topic_id in wanted):
         await lookup.settle_doubt()
@@ -34,7 +35,11 @@ async def metadata(request: wire.MetadataRequest, exchange: Exchange) -> wire.Me
             and request.allow_auto_topic_creation
             and session.cluster.settings.auto_create_topics_enable
         ):
-            missing = [name for name, _ in wanted if is_legal_topic_name(name) and lookup.topic(name) is None]
+            missing = [
+                name
+                for name, _ in wanted
+                if is_legal_topic_name(name) and lookup.topic(name) is None and not lookup.is_denied
+            ]
             failures = await _auto_create(missing, exchange)
             lookup.refresh()
 
@@ -53,7 +58,7 @@ async def metadata(request: wire.MetadataRequest, exchange: Exchange) -> wire.Me
             )
             for each in listed
         ],
-        cluster_id=image.cluster_id,
+        cluster_id=image.cluster_id_of(session.tenant),
         controller_id=controller_id(listed, session.broker_id),
     )
     if lists_all:
@@ -62,10 +67,11 @@ async def metadata(request: wire.MetadataRequest, exchange: Exchange) -> wire.Me
         topic = lookup.topic(name, topic_id)
         response.topics.append(_absent(name, topic_id, lookup, failures) if topic is None else _describe(topic, live))
     if request.include_cluster_authorized_operations:
-        response.cluster_authorized_operations = CLUSTER_OPERATIONS
+        response.cluster_authorized_operations = operations_on(session, Resource.CLUSTER)
     if request.include_topic_authorized_operations:
         for described in response.topics:
-            described.topic_authorized_operations = TOPIC_OPERATIONS
+            if described.error_code != ErrorCode.TOPIC_AUTHORIZATION_FAILED:
+                described.topic_authorized_operations = operations_on(session, Resource.TOPIC, described.name or "")
     return response
 
 
@@ -79,13 +85,14 @@ def _invalid(topics: list[wire.MetadataRequestTopic]) -> wire.MetadataResponse:
 
 async def _auto_create(names: list[str], exchange: Exchange) -> dict[str, int]:
     """The error for each name, should its topic still be absent afterwards."""
-    failures: dict[str, int] = dict.fromkeys(names, ErrorCode.LEADER_NOT_AVAILABLE)
-    if names:
+    failures: dict[str, int] = dict.fromkeys(names, ErrorCode.TOPIC_AUTHORIZATION_FAILED)
+    if names := [name for name in names if may_create(name, exchange.session)]:
+        failures |= dict.fromkeys(names, ErrorCode.LEADER_NOT_AVAILABLE)
         fitting = MAX_PARTITIONS_PER_REQUEST // exchange.session.cluster.settings.num_partitions
         wishes = [new_topic(name, exchange) for name in names[: min(fitting, _MAX_AUTO_CREATED_AT_ONCE)]]
         results = await create_topics(wishes, exchange, _AUTO_CREATION_TIMEOUT_MS, automatic=True)
         for wish, result in zip(wishes, results, strict=True):
-            if result.error_code == ErrorCode.INVALID_TOPIC_EXCEPTION:
+            if result.error_code in (ErrorCode.INVALID_TOPIC_EXCEPTION, ErrorCode.POLICY_VIOLATION):
                 failures[wish.name] = result.error_code
     return failures
 
@@ -93,7 +100,9 @@ async def _auto_create(names: list[str], exchange: Exchange) -> dict[str, int]:
 def _absent(name: str, topic_id: bytes, lookup: Lookup, failures: dict[str, int]) -> wire.MetadataResponseTopic:
     by_id = topic_id != ZERO_UUID
     code: int
-    if not by_id and not is_legal_topic_name(name):
+    if lookup.is_denied:
+        code = lookup.absence
+    elif not by_id and not is_legal_topic_name(name):
         code = ErrorCode.INVALID_TOPIC_EXCEPTION
     elif not lookup.confirmed:
         code = ErrorCode.LEADER_NOT_AVAILABLE

@@ -5,6 +5,7 @@ from gateway.exchange import Api, Exchange
 from gateway.protocol.generated import offset_commit as wire
 from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.generated.groups_pb2 import GroupCall
+from headrace_core.security.acls import Operation, Resource
 
 _GROUP_NOT_FOUND_FROM_VERSION = 9
 _MEMBER_EPOCHS_FROM_VERSION = 9
@@ -31,10 +32,12 @@ async def offset_commit(request: wire.OffsetCommitRequest, exchange: Exchange) -
 
 
 async def _commit(request: wire.OffsetCommitRequest, response: wire.OffsetCommitResponse, exchange: Exchange) -> None:
+    if exchange.session.is_restricted:
+        exchange.session.require(Operation.READ, Resource.GROUP, request.group_id)
     named = (
         (asked.name, asked.topic_id, each.partition_index) for asked in request.topics for each in asked.partitions
     )
-    lookup = await coordinators.look_up(exchange, named)
+    lookup = await coordinators.look_up(exchange, Operation.READ, named, exchange.version >= _BY_TOPIC_ID_FROM_VERSION)
     call = GroupCall(group_id=request.group_id, generation=request.generation_id_or_member_epoch)
     call.member.member_id, call.member.instance_id = request.member_id, request.group_instance_id or ""
     call.commit.predates_member_epochs = exchange.version < _MEMBER_EPOCHS_FROM_VERSION
@@ -43,8 +46,7 @@ async def _commit(request: wire.OffsetCommitRequest, response: wire.OffsetCommit
         topic = lookup.topic(asked.name, asked.topic_id)
         for each, result in zip(asked.partitions, answered.partitions, strict=True):
             if topic is None or not 0 <= each.partition_index < len(topic.partitions):
-                is_by_id = topic is None and exchange.version >= _BY_TOPIC_ID_FROM_VERSION
-                result.error_code = ErrorCode.UNKNOWN_TOPIC_ID if is_by_id else ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
+                result.error_code = lookup.absence if topic is None else ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
                 continue
             pending.append(result)
             call.commit.offsets.add(

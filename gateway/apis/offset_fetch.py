@@ -10,6 +10,7 @@ from gateway.protocol.generated import offset_fetch as wire
 from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.generated import groups_pb2 as messages
 from headrace_core.generated.groups_pb2 import GroupCall
+from headrace_core.security.acls import Operation
 
 _TOP_LEVEL_ERROR_FROM_VERSION = 2
 _BATCHED_FROM_VERSION = 8
@@ -46,12 +47,14 @@ async def _fetch(
         fetch_offsets=messages.FetchOffsets(must_be_stable=request.require_stable),
     )
     try:
-        lookup = await coordinators.look_up(exchange, ((each.name, each.topic_id, 0) for each in group.topics or []))
+        lookup = await coordinators.look_up(
+            exchange, Operation.DESCRIBE, ((each.name, each.topic_id, 0) for each in group.topics or [])
+        )
         for each in group.topics or []:
             if (topic := lookup.topic(each.name, each.topic_id)) is not None:
                 call.fetch_offsets.wanted.topics.add(topic_id=topic.id, partitions=each.partition_indexes)
         found: dict[bytes, dict[int, messages.CommittedOffset]] = defaultdict(dict)
-        reply = await groups.ask(exchange, call)
+        reply = await groups.ask(exchange, call, needs=Operation.DESCRIBE)
         for offset in reply.offsets:
             found[offset.topic_id][offset.partition] = offset
         for share in reply.unstable:
@@ -59,17 +62,14 @@ async def _fetch(
                 if group.topics is not None or index in found.get(share.topic_id, ()):
                     found[share.topic_id][index] = _UNSTABLE
         if group.topics is None:
-            lookup = await coordinators.look_up(exchange, (("", topic_id, 0) for topic_id in found))
+            lookup = await coordinators.look_up(exchange, Operation.DESCRIBE, (("", topic_id, 0) for topic_id in found))
     except Refusal as refusal:
         return _refused(group, refusal.code)
     response = wire.OffsetFetchResponseGroup(group_id=group.group_id)
     for each in _all_of(found, lookup) if group.topics is None else group.topics:
         topic = lookup.topic(each.name, each.topic_id)
-        code = (
-            ErrorCode.UNKNOWN_TOPIC_ID
-            if topic is None and exchange.version >= _BY_TOPIC_ID_FROM_VERSION
-            else ErrorCode.NONE
-        )
+        is_unknown_id = topic is None and exchange.version >= _BY_TOPIC_ID_FROM_VERSION
+        code = lookup.absence if lookup.is_denied else ErrorCode.UNKNOWN_TOPIC_ID if is_unknown_id else ErrorCode.NONE
         response.topics.append(_topic(each, {} if topic is None else found[topic.id], code))
     return response
 

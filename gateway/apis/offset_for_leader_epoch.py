@@ -5,6 +5,7 @@ from gateway.lookup import Lookup
 from gateway.protocol.generated import offset_for_leader_epoch as wire
 from headrace_core.errors import ErrorCode, Unavailable
 from headrace_core.generated.data_plane_pb2 import EpochEnd, EpochQuery
+from headrace_core.security.acls import Operation
 
 _Pending = list[tuple[EpochQuery, wire.EpochEndOffset]]
 
@@ -12,7 +13,7 @@ _Pending = list[tuple[EpochQuery, wire.EpochEndOffset]]
 async def offset_for_leader_epoch(
     request: wire.OffsetForLeaderEpochRequest, exchange: Exchange
 ) -> wire.OffsetForLeaderEpochResponse:
-    lookup = Lookup(exchange.session)
+    lookup = Lookup(exchange.session, Operation.DESCRIBE)
     response, pending = _plan(request, lookup)
     if lookup.in_doubt:
         await lookup.settle_doubt()

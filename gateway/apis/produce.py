@@ -36,6 +36,7 @@ from headrace_core.records.validation import (
     needs_recompression,
     recompress,
 )
+from headrace_core.security.acls import Operation, Resource
 from headrace_core.telemetry import spans
 from headrace_core.topic_config import TopicConfig
 
@@ -51,7 +52,7 @@ _MAX_TAG_CHARACTERS: Final = 4 * 1024 * 1024
 
 def produce(request: ProduceRequest, exchange: Exchange) -> Coroutine[Any, Any, None] | None:
     production = _Production(request, exchange)
-    lookup = Lookup(exchange.session, exchange.version >= _BY_TOPIC_ID_FROM_VERSION)
+    lookup = Lookup(exchange.session, Operation.WRITE, exchange.version >= _BY_TOPIC_ID_FROM_VERSION)
     production.route(lookup)
     if lookup.in_doubt or not production.check_if_cheap():
         return _produce_after_waiting(production, lookup)
@@ -87,6 +88,8 @@ class _Production:
         self._response.responses, self._writes, self._led_elsewhere, self._first_error = [], [], [], None
         self._broker_id = lookup.broker_id
         self._is_cheap = self._exchange.size <= _MAX_BYTES_CHECKED_ON_THE_LOOP
+        session, name = self._exchange.session, self._request.transactional_id or ""
+        is_denied = name != "" and not session.may(Operation.WRITE, Resource.TRANSACTIONAL_ID, name)
         for data in self._request.topic_data:
             topic = lookup.topic(data.name, data.topic_id)
             results = TopicProduceResponse(name=data.name, topic_id=data.topic_id)
@@ -96,7 +99,9 @@ class _Production:
                 result = PartitionProduceResponse(index=part.index, base_offset=-1)
                 results.partition_responses.append(result)
                 error = lookup.error(topic, part.index)
-                if not -1 <= self._request.acks <= 1:
+                if is_denied:
+                    self.refuse(result, Refusal(ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED))
+                elif not -1 <= self._request.acks <= 1:
                     self.refuse(result, Refusal(ErrorCode.INVALID_REQUIRED_ACKS))
                 elif error is not None:
                     self.refuse(result, Refusal(error))

@@ -6,6 +6,7 @@ from gateway.protocol.generated import txn_offset_commit as wire
 from headrace_core.coordinator.kinds import GROUPS
 from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.generated.groups_pb2 import GroupCall
+from headrace_core.security.acls import Operation, Resource
 
 _ABORTABLE_FROM_VERSION = 4
 _ADDS_GROUP_FROM_VERSION = 5
@@ -38,8 +39,10 @@ async def txn_offset_commit(request: wire.TxnOffsetCommitRequest, exchange: Exch
 async def _commit(
     request: wire.TxnOffsetCommitRequest, response: wire.TxnOffsetCommitResponse, exchange: Exchange
 ) -> None:
+    exchange.session.require(Operation.WRITE, Resource.TRANSACTIONAL_ID, request.transactional_id)
+    exchange.session.require(Operation.READ, Resource.GROUP, request.group_id)
     named = ((asked.name, b"", each.partition_index) for asked in request.topics for each in asked.partitions)
-    lookup = await coordinators.look_up(exchange, named)
+    lookup = await coordinators.look_up(exchange, Operation.READ, named)
     call = GroupCall(group_id=groups.require_id(request.group_id), generation=request.generation_id)
     call.member.member_id, call.member.instance_id = request.member_id, request.group_instance_id or ""
     pending = []
@@ -47,7 +50,7 @@ async def _commit(
         topic = lookup.topic(asked.name)
         for each, result in zip(asked.partitions, answered.partitions, strict=True):
             if topic is None or not 0 <= each.partition_index < len(topic.partitions):
-                result.error_code = ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
+                result.error_code = lookup.absence
                 continue
             pending.append(result)
             call.commit.offsets.add(

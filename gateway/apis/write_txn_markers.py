@@ -7,10 +7,11 @@ from headrace_core.broker.writes import Write
 from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.generated.data_plane_pb2 import TransactionTag
 from headrace_core.records.markers import build_marker
+from headrace_core.security.acls import Operation, Resource
 
 
 async def write_txn_markers(request: wire.WriteTxnMarkersRequest, exchange: Exchange) -> wire.WriteTxnMarkersResponse:
-    lookup, response = Lookup(exchange.session), wire.WriteTxnMarkersResponse()
+    lookup, response = Lookup(exchange.session, None), wire.WriteTxnMarkersResponse()
     await lookup.settle_doubt()
     for marker in request.markers:
         response.markers.append(answered := wire.WritableTxnMarkerResult(producer_id=marker.producer_id))
@@ -28,6 +29,8 @@ async def write_txn_markers(request: wire.WriteTxnMarkersRequest, exchange: Exch
 async def _abort(
     marker: wire.WritableTxnMarker, name: str, index: int, lookup: Lookup, exchange: Exchange
 ) -> ErrorCode:
+    if not any(exchange.session.may(each, Resource.CLUSTER) for each in (Operation.ALTER, Operation.CLUSTER_ACTION)):
+        return ErrorCode.CLUSTER_AUTHORIZATION_FAILED
     if marker.transaction_result or marker.producer_id < 0 or marker.producer_epoch < 0:
         return ErrorCode.INVALID_REQUEST
     lookup.refresh()

@@ -4,7 +4,7 @@ from collections.abc import Set
 from itertools import groupby
 
 from group_coordinator.consumer.subscriptions import Subscription
-from headrace_core.generated.groups_pb2 import ConsumerHeartbeat, ConsumerMember, Share, TopicShare
+from headrace_core.generated.groups_pb2 import ConsumerHeartbeat, ConsumerMember, Share, TopicShare, Viewer
 from headrace_core.metadata.image import PartitionKey
 
 AWAY = -2
@@ -17,7 +17,7 @@ class Member:
     def __init__(self, stored: ConsumerMember) -> None:
         self.identity = stored.identity
         self.rack, self.rebalance_timeout_ms, self.assignor = stored.rack, stored.rebalance_timeout_ms, stored.assignor
-        self.subscription: Subscription = tuple(stored.topics), stored.regex
+        self.subscription: Subscription = tuple(stored.topics), stored.regex, stored.viewer.SerializeToString()
         self.epoch, self.previous_epoch = stored.epoch, stored.previous_epoch
         self.target, self.assigned, self.revoking = map(
             partitions_of, (stored.target, stored.assigned, stored.revoking)
@@ -34,10 +34,11 @@ class Member:
     def update(self, heartbeat: ConsumerHeartbeat) -> bool:
         """Returns whether the group's assignment may have to change."""
         before = self.subscription, self.assignor
-        names, pattern = self.subscription
+        names, pattern, viewer = self.subscription
         self.subscription = (
             tuple(sorted(set(heartbeat.topics.names))) if heartbeat.HasField("topics") else names,
             heartbeat.regex if heartbeat.HasField("regex") else pattern,
+            heartbeat.viewer.SerializeToString() if heartbeat.HasField("regex") else viewer,
         )
         if heartbeat.HasField("assignor"):
             self.assignor = heartbeat.assignor
@@ -54,6 +55,7 @@ class Member:
             rebalance_timeout_ms=self.rebalance_timeout_ms,
             topics=self.subscription[0],
             regex=self.subscription[1],
+            viewer=Viewer.FromString(self.subscription[2]) if self.subscription[2] else None,
             assignor=self.assignor,
             epoch=self.epoch,
             previous_epoch=self.previous_epoch,

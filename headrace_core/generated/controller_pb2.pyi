@@ -1382,3 +1382,48 @@ class ResumeRestoreResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ResumeRestoreResponse: _TypeAlias = ResumeRestoreResponse  # noqa: Y015
+
+@_typing.final
+class AlterAccessRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CALLER_FIELD_NUMBER: _builtins.int
+    RECORDS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def caller(self) -> _metadata_pb2.Caller: ...
+    @_builtins.property
+    def records(self) -> _containers.RepeatedCompositeFieldContainer[_metadata_pb2.MetadataRecord]:
+        """One that would change nothing is passed over."""
+
+    def __init__(
+        self,
+        *,
+        caller: _metadata_pb2.Caller | None = ...,
+        records: _abc.Iterable[_metadata_pb2.MetadataRecord] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["caller", b"caller"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["caller", b"caller", "records", b"records"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AlterAccessRequest: _TypeAlias = AlterAccessRequest  # noqa: Y015
+
+@_typing.final
+class AlterAccessResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    METADATA_OFFSET_FIELD_NUMBER: _builtins.int
+    metadata_offset: _builtins.int
+    def __init__(
+        self,
+        *,
+        metadata_offset: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["metadata_offset", b"metadata_offset"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AlterAccessResponse: _TypeAlias = AlterAccessResponse  # noqa: Y015

@@ -537,6 +537,7 @@ class ConsumerHeartbeat(_message.Message):
     REGEX_FIELD_NUMBER: _builtins.int
     ASSIGNOR_FIELD_NUMBER: _builtins.int
     OWNED_FIELD_NUMBER: _builtins.int
+    VIEWER_FIELD_NUMBER: _builtins.int
     rack: _builtins.str
     rebalance_timeout_ms: _builtins.int
     regex: _builtins.str
@@ -545,6 +546,10 @@ class ConsumerHeartbeat(_message.Message):
     def topics(self) -> Global___Names: ...
     @_builtins.property
     def owned(self) -> Global___Share: ...
+    @_builtins.property
+    def viewer(self) -> Global___Viewer:
+        """With a `regex`, which then matches only the topics that this client may describe."""
+
     def __init__(
         self,
         *,
@@ -554,10 +559,11 @@ class ConsumerHeartbeat(_message.Message):
         regex: _builtins.str | None = ...,
         assignor: _builtins.str | None = ...,
         owned: Global___Share | None = ...,
+        viewer: Global___Viewer | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_assignor", b"_assignor", "_rack", b"_rack", "_rebalance_timeout_ms", b"_rebalance_timeout_ms", "_regex", b"_regex", "assignor", b"assignor", "owned", b"owned", "rack", b"rack", "rebalance_timeout_ms", b"rebalance_timeout_ms", "regex", b"regex", "topics", b"topics"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_assignor", b"_assignor", "_rack", b"_rack", "_rebalance_timeout_ms", b"_rebalance_timeout_ms", "_regex", b"_regex", "assignor", b"assignor", "owned", b"owned", "rack", b"rack", "rebalance_timeout_ms", b"rebalance_timeout_ms", "regex", b"regex", "topics", b"topics", "viewer", b"viewer"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_assignor", b"_assignor", "_rack", b"_rack", "_rebalance_timeout_ms", b"_rebalance_timeout_ms", "_regex", b"_regex", "assignor", b"assignor", "owned", b"owned", "rack", b"rack", "rebalance_timeout_ms", b"rebalance_timeout_ms", "regex", b"regex", "topics", b"topics"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_assignor", b"_assignor", "_rack", b"_rack", "_rebalance_timeout_ms", b"_rebalance_timeout_ms", "_regex", b"_regex", "assignor", b"assignor", "owned", b"owned", "rack", b"rack", "rebalance_timeout_ms", b"rebalance_timeout_ms", "regex", b"regex", "topics", b"topics", "viewer", b"viewer"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__assignor: _TypeAlias = _typing.Literal["assignor"]  # noqa: Y015
     _WhichOneofArgType__assignor: _TypeAlias = _typing.Literal["_assignor", b"_assignor"]  # noqa: Y015
@@ -577,6 +583,32 @@ class ConsumerHeartbeat(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__regex) -> _WhichOneofReturnType__regex | None: ...
 
 Global___ConsumerHeartbeat: _TypeAlias = ConsumerHeartbeat  # noqa: Y015
+
+@_typing.final
+class Viewer(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PRINCIPAL_FIELD_NUMBER: _builtins.int
+    HOST_FIELD_NUMBER: _builtins.int
+    IS_OPEN_BY_DEFAULT_FIELD_NUMBER: _builtins.int
+    principal: _builtins.str
+    host: _builtins.str
+    is_open_by_default: _builtins.bool
+    """Its gateway's `allow.everyone.if.no.acl.found`."""
+    def __init__(
+        self,
+        *,
+        principal: _builtins.str = ...,
+        host: _builtins.str = ...,
+        is_open_by_default: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["host", b"host", "is_open_by_default", b"is_open_by_default", "principal", b"principal"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Viewer: _TypeAlias = Viewer  # noqa: Y015
 
 @_typing.final
 class Assigned(_message.Message):
@@ -1138,6 +1170,7 @@ class ConsumerMember(_message.Message):
     ASSIGNED_FIELD_NUMBER: _builtins.int
     REVOKING_FIELD_NUMBER: _builtins.int
     OWNED_FIELD_NUMBER: _builtins.int
+    VIEWER_FIELD_NUMBER: _builtins.int
     rack: _builtins.str
     rebalance_timeout_ms: _builtins.int
     regex: _builtins.str
@@ -1158,6 +1191,8 @@ class ConsumerMember(_message.Message):
     def owned(self) -> Global___Share:
         """What it said last that it owns."""
 
+    @_builtins.property
+    def viewer(self) -> Global___Viewer: ...
     def __init__(
         self,
         *,
@@ -1173,10 +1208,11 @@ class ConsumerMember(_message.Message):
         assigned: Global___Share | None = ...,
         revoking: Global___Share | None = ...,
         owned: Global___Share | None = ...,
+        viewer: Global___Viewer | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["assigned", b"assigned", "identity", b"identity", "owned", b"owned", "revoking", b"revoking", "target", b"target"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["assigned", b"assigned", "identity", b"identity", "owned", b"owned", "revoking", b"revoking", "target", b"target", "viewer", b"viewer"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["assigned", b"assigned", "assignor", b"assignor", "epoch", b"epoch", "identity", b"identity", "owned", b"owned", "previous_epoch", b"previous_epoch", "rack", b"rack", "rebalance_timeout_ms", b"rebalance_timeout_ms", "regex", b"regex", "revoking", b"revoking", "target", b"target", "topics", b"topics"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assigned", b"assigned", "assignor", b"assignor", "epoch", b"epoch", "identity", b"identity", "owned", b"owned", "previous_epoch", b"previous_epoch", "rack", b"rack", "rebalance_timeout_ms", b"rebalance_timeout_ms", "regex", b"regex", "revoking", b"revoking", "target", b"target", "topics", b"topics", "viewer", b"viewer"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

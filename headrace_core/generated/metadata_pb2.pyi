@@ -98,19 +98,25 @@ class SealedEntry(_message.Message):
 
     FORMAT_VERSION_FIELD_NUMBER: _builtins.int
     CONTENT_FIELD_NUMBER: _builtins.int
+    SECRETS_FIELD_NUMBER: _builtins.int
     format_version: _builtins.int
     """The cluster version once this entry is applied. A reader that does not support it must stop here."""
     content: _builtins.bytes
     """A `MetadataEntry`."""
+    @_builtins.property
+    def secrets(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
+        """The `ScramKeys` of each `CredentialSet` in `content`, in order. Readers of the history are not sent them."""
+
     def __init__(
         self,
         *,
         format_version: _builtins.int = ...,
         content: _builtins.bytes = ...,
+        secrets: _abc.Iterable[_builtins.bytes] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["content", b"content", "format_version", b"format_version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["content", b"content", "format_version", b"format_version", "secrets", b"secrets"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -239,6 +245,12 @@ class MetadataRecord(_message.Message):
     VERSION_FINALIZED_FIELD_NUMBER: _builtins.int
     RESTORE_BEGUN_FIELD_NUMBER: _builtins.int
     RESTORE_FINISHED_FIELD_NUMBER: _builtins.int
+    TENANT_CREATED_FIELD_NUMBER: _builtins.int
+    TENANT_DELETED_FIELD_NUMBER: _builtins.int
+    CREDENTIAL_SET_FIELD_NUMBER: _builtins.int
+    CREDENTIAL_REMOVED_FIELD_NUMBER: _builtins.int
+    ACL_ADDED_FIELD_NUMBER: _builtins.int
+    ACL_REMOVED_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def cluster_formed(self) -> Global___ClusterFormed: ...
     @_builtins.property
@@ -273,6 +285,18 @@ class MetadataRecord(_message.Message):
     def restore_begun(self) -> Global___RestoreBegun: ...
     @_builtins.property
     def restore_finished(self) -> Global___RestoreFinished: ...
+    @_builtins.property
+    def tenant_created(self) -> Global___TenantCreated: ...
+    @_builtins.property
+    def tenant_deleted(self) -> Global___TenantDeleted: ...
+    @_builtins.property
+    def credential_set(self) -> Global___CredentialSet: ...
+    @_builtins.property
+    def credential_removed(self) -> Global___CredentialRemoved: ...
+    @_builtins.property
+    def acl_added(self) -> Global___AclBinding: ...
+    @_builtins.property
+    def acl_removed(self) -> Global___AclBinding: ...
     def __init__(
         self,
         *,
@@ -293,12 +317,18 @@ class MetadataRecord(_message.Message):
         version_finalized: Global___VersionFinalized | None = ...,
         restore_begun: Global___RestoreBegun | None = ...,
         restore_finished: Global___RestoreFinished | None = ...,
+        tenant_created: Global___TenantCreated | None = ...,
+        tenant_deleted: Global___TenantDeleted | None = ...,
+        credential_set: Global___CredentialSet | None = ...,
+        credential_removed: Global___CredentialRemoved | None = ...,
+        acl_added: Global___AclBinding | None = ...,
+        acl_removed: Global___AclBinding | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["broker_configured", b"broker_configured", "change", b"change", "cluster_formed", b"cluster_formed", "node_condition_changed", b"node_condition_changed", "node_fenced", b"node_fenced", "node_forgotten", b"node_forgotten", "node_registered", b"node_registered", "node_unfenced", b"node_unfenced", "partition_changed", b"partition_changed", "partitions_added", b"partitions_added", "producer_ids_allocated", b"producer_ids_allocated", "restore_begun", b"restore_begun", "restore_finished", b"restore_finished", "shard_assigned", b"shard_assigned", "topic_configured", b"topic_configured", "topic_created", b"topic_created", "topic_deleted", b"topic_deleted", "version_finalized", b"version_finalized"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["acl_added", b"acl_added", "acl_removed", b"acl_removed", "broker_configured", b"broker_configured", "change", b"change", "cluster_formed", b"cluster_formed", "credential_removed", b"credential_removed", "credential_set", b"credential_set", "node_condition_changed", b"node_condition_changed", "node_fenced", b"node_fenced", "node_forgotten", b"node_forgotten", "node_registered", b"node_registered", "node_unfenced", b"node_unfenced", "partition_changed", b"partition_changed", "partitions_added", b"partitions_added", "producer_ids_allocated", b"producer_ids_allocated", "restore_begun", b"restore_begun", "restore_finished", b"restore_finished", "shard_assigned", b"shard_assigned", "tenant_created", b"tenant_created", "tenant_deleted", b"tenant_deleted", "topic_configured", b"topic_configured", "topic_created", b"topic_created", "topic_deleted", b"topic_deleted", "version_finalized", b"version_finalized"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["broker_configured", b"broker_configured", "change", b"change", "cluster_formed", b"cluster_formed", "node_condition_changed", b"node_condition_changed", "node_fenced", b"node_fenced", "node_forgotten", b"node_forgotten", "node_registered", b"node_registered", "node_unfenced", b"node_unfenced", "partition_changed", b"partition_changed", "partitions_added", b"partitions_added", "producer_ids_allocated", b"producer_ids_allocated", "restore_begun", b"restore_begun", "restore_finished", b"restore_finished", "shard_assigned", b"shard_assigned", "topic_configured", b"topic_configured", "topic_created", b"topic_created", "topic_deleted", b"topic_deleted", "version_finalized", b"version_finalized"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["acl_added", b"acl_added", "acl_removed", b"acl_removed", "broker_configured", b"broker_configured", "change", b"change", "cluster_formed", b"cluster_formed", "credential_removed", b"credential_removed", "credential_set", b"credential_set", "node_condition_changed", b"node_condition_changed", "node_fenced", b"node_fenced", "node_forgotten", b"node_forgotten", "node_registered", b"node_registered", "node_unfenced", b"node_unfenced", "partition_changed", b"partition_changed", "partitions_added", b"partitions_added", "producer_ids_allocated", b"producer_ids_allocated", "restore_begun", b"restore_begun", "restore_finished", b"restore_finished", "shard_assigned", b"shard_assigned", "tenant_created", b"tenant_created", "tenant_deleted", b"tenant_deleted", "topic_configured", b"topic_configured", "topic_created", b"topic_created", "topic_deleted", b"topic_deleted", "version_finalized", b"version_finalized"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_change: _TypeAlias = _typing.Literal["cluster_formed", "node_registered", "node_fenced", "node_unfenced", "topic_created", "topic_deleted", "partition_changed", "producer_ids_allocated", "node_condition_changed", "node_forgotten", "partitions_added", "topic_configured", "broker_configured", "shard_assigned", "version_finalized", "restore_begun", "restore_finished"]  # noqa: Y015
+    _WhichOneofReturnType_change: _TypeAlias = _typing.Literal["cluster_formed", "node_registered", "node_fenced", "node_unfenced", "topic_created", "topic_deleted", "partition_changed", "producer_ids_allocated", "node_condition_changed", "node_forgotten", "partitions_added", "topic_configured", "broker_configured", "shard_assigned", "version_finalized", "restore_begun", "restore_finished", "tenant_created", "tenant_deleted", "credential_set", "credential_removed", "acl_added", "acl_removed"]  # noqa: Y015
     _WhichOneofArgType_change: _TypeAlias = _typing.Literal["change", b"change"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_change) -> _WhichOneofReturnType_change | None: ...
 
@@ -429,10 +459,13 @@ class AdvertisedListener(_message.Message):
     HOST_FIELD_NUMBER: _builtins.int
     FIRST_PORT_FIELD_NUMBER: _builtins.int
     LAST_PORT_FIELD_NUMBER: _builtins.int
+    PROTOCOL_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     host: _builtins.str
     first_port: _builtins.int
     last_port: _builtins.int
+    protocol: _builtins.str
+    """Kafka's name of its security protocol. Empty for PLAINTEXT."""
     def __init__(
         self,
         *,
@@ -440,10 +473,11 @@ class AdvertisedListener(_message.Message):
         host: _builtins.str = ...,
         first_port: _builtins.int = ...,
         last_port: _builtins.int = ...,
+        protocol: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["first_port", b"first_port", "host", b"host", "last_port", b"last_port", "name", b"name"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["first_port", b"first_port", "host", b"host", "last_port", b"last_port", "name", b"name", "protocol", b"protocol"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -970,6 +1004,185 @@ class RestoreFinished(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___RestoreFinished: _TypeAlias = RestoreFinished  # noqa: Y015
+
+@_typing.final
+class TenantCreated(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TENANT_FIELD_NUMBER: _builtins.int
+    CLUSTER_ID_FIELD_NUMBER: _builtins.int
+    tenant: _builtins.str
+    cluster_id: _builtins.str
+    """What its clients are told in place of the cluster's own id."""
+    def __init__(
+        self,
+        *,
+        tenant: _builtins.str = ...,
+        cluster_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cluster_id", b"cluster_id", "tenant", b"tenant"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TenantCreated: _TypeAlias = TenantCreated  # noqa: Y015
+
+@_typing.final
+class TenantDeleted(_message.Message):
+    """Its users and ACLs go with it. Its name stays taken, since coordinators keep its groups and transactions a while."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TENANT_FIELD_NUMBER: _builtins.int
+    tenant: _builtins.str
+    def __init__(
+        self,
+        *,
+        tenant: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["tenant", b"tenant"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TenantDeleted: _TypeAlias = TenantDeleted  # noqa: Y015
+
+@_typing.final
+class CredentialSet(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TENANT_FIELD_NUMBER: _builtins.int
+    USER_FIELD_NUMBER: _builtins.int
+    MECHANISM_FIELD_NUMBER: _builtins.int
+    ITERATIONS_FIELD_NUMBER: _builtins.int
+    DIGEST_FIELD_NUMBER: _builtins.int
+    SECRET_FIELD_NUMBER: _builtins.int
+    tenant: _builtins.str
+    user: _builtins.str
+    mechanism: _builtins.str
+    """SCRAM-SHA-256 or SCRAM-SHA-512."""
+    iterations: _builtins.int
+    digest: _builtins.bytes
+    """The SHA-256 of `secret`, which stands for it in a sealed entry."""
+    secret: _builtins.bytes
+    """A `ScramKeys`. In a sealed entry it is empty, and travels in `SealedEntry.secrets`."""
+    def __init__(
+        self,
+        *,
+        tenant: _builtins.str = ...,
+        user: _builtins.str = ...,
+        mechanism: _builtins.str = ...,
+        iterations: _builtins.int = ...,
+        digest: _builtins.bytes = ...,
+        secret: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["digest", b"digest", "iterations", b"iterations", "mechanism", b"mechanism", "secret", b"secret", "tenant", b"tenant", "user", b"user"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CredentialSet: _TypeAlias = CredentialSet  # noqa: Y015
+
+@_typing.final
+class ScramKeys(_message.Message):
+    """As RFC 5802 defines them."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SALT_FIELD_NUMBER: _builtins.int
+    STORED_KEY_FIELD_NUMBER: _builtins.int
+    SERVER_KEY_FIELD_NUMBER: _builtins.int
+    DIGEST_SALT_FIELD_NUMBER: _builtins.int
+    salt: _builtins.bytes
+    stored_key: _builtins.bytes
+    server_key: _builtins.bytes
+    digest_salt: _builtins.bytes
+    """Random. Anybody can ask a gateway for `salt`, and with that alone could try passwords against the digest."""
+    def __init__(
+        self,
+        *,
+        salt: _builtins.bytes = ...,
+        stored_key: _builtins.bytes = ...,
+        server_key: _builtins.bytes = ...,
+        digest_salt: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["digest_salt", b"digest_salt", "salt", b"salt", "server_key", b"server_key", "stored_key", b"stored_key"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ScramKeys: _TypeAlias = ScramKeys  # noqa: Y015
+
+@_typing.final
+class CredentialRemoved(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TENANT_FIELD_NUMBER: _builtins.int
+    USER_FIELD_NUMBER: _builtins.int
+    MECHANISM_FIELD_NUMBER: _builtins.int
+    tenant: _builtins.str
+    user: _builtins.str
+    mechanism: _builtins.str
+    def __init__(
+        self,
+        *,
+        tenant: _builtins.str = ...,
+        user: _builtins.str = ...,
+        mechanism: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["mechanism", b"mechanism", "tenant", b"tenant", "user", b"user"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CredentialRemoved: _TypeAlias = CredentialRemoved  # noqa: Y015
+
+@_typing.final
+class AclBinding(_message.Message):
+    """The words are those of `headrace_core/security/acls.py`."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TENANT_FIELD_NUMBER: _builtins.int
+    RESOURCE_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    PATTERN_FIELD_NUMBER: _builtins.int
+    PRINCIPAL_FIELD_NUMBER: _builtins.int
+    HOST_FIELD_NUMBER: _builtins.int
+    OPERATION_FIELD_NUMBER: _builtins.int
+    PERMISSION_FIELD_NUMBER: _builtins.int
+    tenant: _builtins.str
+    resource: _builtins.str
+    name: _builtins.str
+    pattern: _builtins.str
+    principal: _builtins.str
+    host: _builtins.str
+    operation: _builtins.str
+    permission: _builtins.str
+    def __init__(
+        self,
+        *,
+        tenant: _builtins.str = ...,
+        resource: _builtins.str = ...,
+        name: _builtins.str = ...,
+        pattern: _builtins.str = ...,
+        principal: _builtins.str = ...,
+        host: _builtins.str = ...,
+        operation: _builtins.str = ...,
+        permission: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["host", b"host", "name", b"name", "operation", b"operation", "pattern", b"pattern", "permission", b"permission", "principal", b"principal", "resource", b"resource", "tenant", b"tenant"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AclBinding: _TypeAlias = AclBinding  # noqa: Y015
 
 @_typing.final
 class Snapshot(_message.Message):

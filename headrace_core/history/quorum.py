@@ -9,8 +9,10 @@ from headrace_core.generated.history_pb2 import ReadHistoryRequest, ReadHistoryR
 from headrace_core.generated.metadata_pb2 import SealedEntry
 from headrace_core.history.reader import End, History, HistoryUnreadable
 from headrace_core.rpc.grpc_link import COMMON_OPTIONS, TOKEN_KEY
+from headrace_core.rpc.grpc_tls import channel_credentials
 from headrace_core.rpc.methods import READ_HISTORY
 from headrace_core.rpc.secret import ClusterSecret
+from headrace_core.security.certificates import Certificates
 
 _CALL_TIMEOUT_S = 5
 _PATIENCE_S = 60
@@ -21,7 +23,8 @@ _CHANNEL_OPTIONS = [*COMMON_OPTIONS, ("grpc.enable_http_proxy", 0)]
 class QuorumHistory(History):
     """Committed entries are the same on every voter, so a read goes on with another when one fails."""
 
-    def __init__(self, voters: Sequence[str], secret: str) -> None:
+    def __init__(self, voters: Sequence[str], secret: str, certificate_files: Sequence[str] = ()) -> None:
+        self._certificate_files = certificate_files
         self._voters = list(voters)
         self._secret = secret
 
@@ -34,7 +37,7 @@ class QuorumHistory(History):
 
     def between(self, start: int, end: int) -> History:
         first = hash((start, end)) % len(self._voters)  # Parallel readers spread over the voters.
-        return QuorumHistory(self._voters[first:] + self._voters[:first], self._secret)
+        return QuorumHistory(self._voters[first:] + self._voters[:first], self._secret, self._certificate_files)
 
     def page(self, offset: int) -> list[SealedEntry]:
         give_up_at = time.monotonic() + _PATIENCE_S
@@ -49,7 +52,7 @@ class QuorumHistory(History):
     def _ask(self, address: str, request: ReadHistoryRequest) -> ReadHistoryResponse | None:
         """A channel costs little beside a page, and a new one finds a controller whose address has changed."""
         try:
-            with grpc.insecure_channel(f"dns:///{address}", _CHANNEL_OPTIONS) as channel:
+            with self._channel(f"dns:///{address}") as channel:
                 call = channel.unary_unary(
                     READ_HISTORY.path, ReadHistoryRequest.SerializeToString, ReadHistoryResponse.FromString
                 )
@@ -58,3 +61,10 @@ class QuorumHistory(History):
             if error.code() == grpc.StatusCode.UNAUTHENTICATED:
                 raise HistoryUnreadable(f"The controller at {address} does not accept the secret.") from None
             return None
+
+    def _channel(self, target: str) -> grpc.Channel:
+        if not self._certificate_files:
+            return grpc.insecure_channel(target, _CHANNEL_OPTIONS)
+        return grpc.secure_channel(
+            target, channel_credentials(Certificates(*self._certificate_files)), _CHANNEL_OPTIONS
+        )

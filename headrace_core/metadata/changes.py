@@ -6,7 +6,8 @@ from functools import lru_cache
 
 from headrace_core.errors import BrokenInvariant, invariant
 from headrace_core.generated import metadata_pb2 as records
-from headrace_core.listeners import Listener
+from headrace_core.listeners import PLAINTEXT, Listener
+from headrace_core.metadata import tenants
 from headrace_core.metadata.image import Delta, MetadataImage, Node, Partition, PendingRestore, ShardOwner, Topic
 from headrace_core.metadata.versions import decode_range, version_of_record
 
@@ -79,6 +80,7 @@ class _Draft:
         self._pending_restore = image.pending_restore
         self._epoch_base = image.epoch_base
         self._restore_findings = image.restore_findings
+        self._tenants = image.tenants
         # A topic's partitions are copied once, however many of them change.
         self._edited_partitions: dict[bytes, list[Partition]] = {}
 
@@ -122,6 +124,11 @@ class _Draft:
                 self._pending_restore = PendingRestore(begun.backup_offset, begun.backup_time_ms)
             case "restore_finished":
                 self._finish_restore(record.restore_finished)
+            case _ if kind in tenants.KINDS:
+                name = tenants.name_of(record)
+                invariant((name in self._tenants) != (kind == "tenant_created"), "a tenant is created first, and once")
+                self._tenants = self._tenants.insert(name, tenants.changed_by(self._tenants.get(name), record))
+                self.delta.tenants.add(name)
             case _:
                 raise BrokenInvariant("the metadata log holds only records that this version knows")
         invariant(version_of_record(kind) <= self._cluster_version, "a record waits for its cluster version")
@@ -144,6 +151,7 @@ class _Draft:
             self._pending_restore,
             self._epoch_base,
             self._restore_findings,
+            self._tenants,
         )
 
     def _finish_restore(self, record: records.RestoreFinished) -> None:
@@ -153,7 +161,10 @@ class _Draft:
 
     def _register_node(self, record: records.NodeRegistered) -> None:
         given = record.registration
-        listeners = (Listener(each.name, each.host, each.first_port, each.last_port) for each in given.listeners)
+        listeners = (
+            Listener(each.name, each.host, each.first_port, each.last_port, each.protocol or PLAINTEXT)
+            for each in given.listeners
+        )
         self._put_node(
             Node(
                 id=given.node_id,

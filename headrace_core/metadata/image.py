@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from rpds import HashTrieMap
 
 from headrace_core.listeners import Listener
+from headrace_core.metadata.tenants import Tenant, only_default
 from headrace_core.metadata.versions import FIRST
 from headrace_core.roles import Role
 
-DEFAULT_TENANT = "default"
 INTERNAL_TENANT = "_internal"
 """It has the coordinators' state topics, which no client can see."""
 NO_LEADER = -1
@@ -132,6 +132,7 @@ class MetadataImage:
     epoch_base: int = 0
     """0 until the first restore has finished."""
     restore_findings: tuple[str, ...] = ()
+    tenants: "HashTrieMap[str, Tenant]" = field(default_factory=only_default)
 
     @property
     def position(self) -> int:
@@ -141,6 +142,9 @@ class MetadataImage:
     def has_voided(self, node_epoch: int) -> bool:
         """Whether a node that has been given this epoch is from before a restore, and must start again."""
         return self.pending_restore is not None or node_epoch < self.epoch_base
+
+    def cluster_id_of(self, tenant: str) -> str:
+        return self.tenants[tenant].cluster_id or self.cluster_id
 
     def live_brokers(self) -> list[Node]:
         """In the order of their ids."""
@@ -181,6 +185,7 @@ class Delta:
     nodes: list[int] = field(default_factory=list)
     configured_topics: list[bytes] = field(default_factory=list)
     has_configured_brokers: bool = False
+    tenants: set[str] = field(default_factory=set)
 
     def topics_with_new_settings(self, image: MetadataImage) -> list[bytes]:
         """A broker's settings are the defaults of every topic."""
@@ -204,4 +209,5 @@ def compare(old: MetadataImage, new: MetadataImage) -> Delta:
             if topic.id in old.topics and topic.overrides != old.topics[topic.id].overrides
         ],
         has_configured_brokers=old.broker_overrides != new.broker_overrides,
+        tenants={name for name, tenant in new.tenants.items() if tenant != old.tenants.get(name)},
     )

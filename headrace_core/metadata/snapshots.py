@@ -4,7 +4,8 @@ import asyncio
 from collections.abc import Iterable, Iterator
 
 from headrace_core.generated import metadata_pb2 as records
-from headrace_core.listeners import Listener
+from headrace_core.listeners import PLAINTEXT, Listener
+from headrace_core.metadata import tenants
 from headrace_core.metadata.changes import apply_records, partition_state
 from headrace_core.metadata.image import MetadataImage, Node, PartitionKey, ShardOwner, Topic
 from headrace_core.metadata.versions import FIRST, encode_range
@@ -93,7 +94,11 @@ def shard_assigned(shard: PartitionKey, owner: ShardOwner) -> records.MetadataRe
 
 def advertised(listener: Listener) -> records.AdvertisedListener:
     return records.AdvertisedListener(
-        name=listener.name, host=listener.host, first_port=listener.first_port, last_port=listener.last_port
+        name=listener.name,
+        host=listener.host,
+        first_port=listener.first_port,
+        last_port=listener.last_port,
+        protocol="" if listener.protocol == PLAINTEXT else listener.protocol,
     )
 
 
@@ -118,6 +123,7 @@ def _records_of(image: MetadataImage) -> Iterator[records.MetadataRecord]:
     for broker_id, overrides in sorted(image.broker_overrides.items()):
         configured = records.BrokerConfigured(broker_id=broker_id, configs=dict(overrides))
         yield records.MetadataRecord(broker_configured=configured)
+    yield from tenants.records_between(tenants.only_default(), image.tenants)
     for tenant, name in image.deleted_names:
         yield records.MetadataRecord(topic_deleted=records.TopicDeleted(tenant=tenant, name=name))
     yield from map(topic_created, image.sorted_topics())

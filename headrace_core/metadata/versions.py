@@ -8,7 +8,7 @@ from typing import Any
 
 from headrace_core.errors import CannotStart, ErrorCode, Refusal
 from headrace_core.generated.metadata_pb2 import VersionRange
-from headrace_core.rpc.methods import REPORT_LOGS, RESUME_RESTORE
+from headrace_core.rpc.methods import ALTER_ACCESS, REPORT_LOGS, RESUME_RESTORE
 from headrace_core.rpc.transport import Unary
 
 
@@ -27,6 +27,18 @@ VERSIONS = {
         "Restoring the quorum from a backup",
         records=("version_finalized", "restore_begun", "restore_finished"),
         calls=(REPORT_LOGS, RESUME_RESTORE),
+    ),
+    3: Version(
+        "Tenants, users and ACLs",
+        records=(
+            "tenant_created",
+            "tenant_deleted",
+            "credential_set",
+            "credential_removed",
+            "acl_added",
+            "acl_removed",
+        ),
+        calls=(ALTER_ACCESS,),
     ),
 }
 """A record or a call that no row names is of the first version. A row never changes once it has been released."""

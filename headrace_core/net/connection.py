@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+import ssl
 from collections.abc import Callable
 from typing import Final
 
@@ -10,13 +11,14 @@ from headrace_core.net.inbox import BadFrame, Buffers, Inbox
 from headrace_core.net.outbox import Outbox
 
 _READ_AHEAD_BYTES: Final = 256 * 1024
+_RECORDS_PER_TURN: Final = 64
 
 
 class Connection:
     """Its owner pulls frames. One that stops pulling soon stops the reading, and TCP then holds the peer back.
 
     `notify` is called from the event loop, never from a method of this class, when frames have arrived, when the
-    outbox has emptied and when the stream has ended.
+    outbox has emptied and when the stream has ended. A TLS socket must be past its handshake.
     """
 
     def __init__(self, peer: socket.socket, buffers: Buffers, max_frame_bytes: int, notify: Callable[[], None]) -> None:
@@ -28,6 +30,7 @@ class Connection:
         self.fault: str | None = None
         """What was wrong with the peer's bytes, if that is what ended the stream."""
         self._socket: Final = peer
+        self._secured: Final = peer if isinstance(peer, ssl.SSLSocket) else None
         self._descriptor: Final = peer.fileno()
         self._notify: Final = notify
         self._loop: Final = asyncio.get_running_loop()
@@ -59,12 +62,13 @@ class Connection:
             self._watch_reads(False)
             return
         try:
-            # A read that leaves a frame unfinished has probably only filled the scratch buffer, so try once more.
             starts_frame = not inbox.within_frame()
             self._receive()
-            if starts_frame and inbox.within_frame():
+            if self._secured is not None:
+                self._receive_further_records(self._secured)
+            elif starts_frame and inbox.within_frame():  # The read has probably only filled the scratch buffer.
                 self._receive()
-        except BlockingIOError:
+        except (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError):
             pass
         except BadFrame as error:
             self.fault = str(error)
@@ -83,6 +87,13 @@ class Connection:
         else:
             self._end()
 
+    def _receive_further_records(self, secured: ssl.SSLSocket) -> None:
+        """A read gives at most one TLS record, and the loop does not wake for the rest of one that was read in part."""
+        reads = 1
+        while not self.ended and (secured.pending() > 0 or (self.inbox.within_frame() and reads < _RECORDS_PER_TURN)):
+            self._receive()
+            reads += 1
+
     def _on_writable(self) -> None:
         self._write()
         if self._writable and self.outbox.waiting_bytes == 0:
@@ -93,7 +104,10 @@ class Connection:
             self.outbox.clear()
             return
         try:
-            self.outbox.write_to(self._socket)
+            if self._secured is None:
+                self.outbox.write_to(self._socket)
+            else:
+                self.outbox.encrypt_to(self._secured)
         except OSError:
             self._end()
             self._stop_writing()

@@ -1,6 +1,7 @@
-"""Bytes on their way into a non-blocking socket: `sendmsg` for memory, `sendfile` for files."""
+"""Bytes on their way into a non-blocking socket: `sendmsg` for memory, `sendfile` for files, and a copy for TLS."""
 
 import socket
+import ssl
 from collections import deque
 from typing import Final
 
@@ -11,6 +12,8 @@ _MAX_PARTS_PER_WRITE: Final = 512  # Below every platform's IOV_MAX.
 _MORE_FOLLOWS: Final[int] = getattr(socket, "MSG_MORE", 0)  # Linux only.
 # `sendfile` ends a TCP segment and so wakes the peer. For a small range, that costs more than a copy.
 _MIN_SENDFILE_BYTES: Final = 16 * 1024
+_MAX_COPY_BYTES: Final = 128 * 1024
+_NO_COPY: Final = memoryview(b"")
 
 
 class Outbox:
@@ -19,6 +22,7 @@ class Outbox:
     def __init__(self) -> None:
         self.waiting_bytes = 0
         self._chunks: Final[deque[Chunk]] = deque()
+        self._copy = _NO_COPY  # It precedes the chunks. After a write that would block, OpenSSL needs the same bytes.
 
     def add(self, chunks: list[Chunk]) -> None:
         for chunk in chunks:
@@ -29,6 +33,7 @@ class Outbox:
 
     def clear(self) -> None:
         self._chunks.clear()
+        self._copy = _NO_COPY
         self.waiting_bytes = 0
 
     def write_to(self, peer: socket.socket) -> None:
@@ -38,6 +43,34 @@ class Outbox:
                 pass
         except BlockingIOError:
             pass
+
+    def encrypt_to(self, peer: ssl.SSLSocket) -> None:
+        """Like `write_to`."""
+        try:
+            while self.waiting_bytes > 0:
+                if len(self._copy) == 0:
+                    self._copy = self._take_copy()
+                sent = peer.send(self._copy)
+                self._copy = self._copy[sent:]
+                self.waiting_bytes -= sent
+            self._copy = _NO_COPY
+        except (ssl.SSLWantWriteError, ssl.SSLWantReadError):
+            pass
+
+    def _take_copy(self) -> memoryview:
+        parts: list[Bytes] = []
+        room = _MAX_COPY_BYTES
+        while room > 0 and self._chunks:
+            chunk = self._chunks.popleft()
+            size = min(len(chunk), room)
+            if size < len(chunk):
+                self._chunks.appendleft(_without_first(chunk, size))
+            if isinstance(chunk, FileRange):
+                parts.append(_read_whole(FileRange(chunk.file, chunk.position, size)))
+            else:
+                parts.append(memoryview(chunk)[:size])
+            room -= size
+        return memoryview(b"".join(parts))
 
     def _write_once(self, peer: socket.socket) -> bool:
         """Returns whether the socket took all that it was offered."""
@@ -63,9 +96,7 @@ class Outbox:
             if not isinstance(chunk, FileRange):
                 parts.append(chunk)
             elif chunk.size < _MIN_SENDFILE_BYTES:
-                parts.append(chunk.read())
-                if len(parts[-1]) < chunk.size:
-                    raise OSError("a file ended before the range that was being sent")
+                parts.append(_read_whole(chunk))
             else:
                 break
             if len(parts) == _MAX_PARTS_PER_WRITE:
@@ -79,8 +110,17 @@ class Outbox:
         self.waiting_bytes -= count
         while count >= len(self._chunks[0]):
             count -= len(self._chunks.popleft())
-        first = self._chunks[0]
-        if isinstance(first, FileRange):
-            self._chunks[0] = FileRange(first.file, first.position + count, first.size - count)
-        else:
-            self._chunks[0] = memoryview(first)[count:]
+        self._chunks[0] = _without_first(self._chunks[0], count)
+
+
+def _without_first(chunk: Chunk, count: int) -> Chunk:
+    if isinstance(chunk, FileRange):
+        return FileRange(chunk.file, chunk.position + count, chunk.size - count)
+    return memoryview(chunk)[count:]
+
+
+def _read_whole(chunk: FileRange) -> bytes:
+    data = chunk.read()
+    if len(data) < chunk.size:
+        raise OSError("a file ended before the range that was being sent")
+    return data

@@ -6,6 +6,8 @@ from contextlib import suppress
 from grpc import ChannelConnectivity, aio
 
 from headrace_core.rpc.grpc_link import COMMON_OPTIONS
+from headrace_core.rpc.grpc_tls import channel_credentials
+from headrace_core.security.certificates import Certificates
 
 _CONNECT_TIMEOUT_S = 5
 _PAUSE_AFTER_FAILURE_S = 0.1
@@ -24,14 +26,18 @@ class Channels:
     the cluster has that address by then, gRPC connects to it and never looks again.
     """
 
-    def __init__(self, tasks: asyncio.TaskGroup) -> None:
+    def __init__(self, tasks: asyncio.TaskGroup, certificates: Certificates | None) -> None:
         self._tasks = tasks
+        self._certificates = certificates
         self._open: dict[str, tuple[aio.Channel, asyncio.Task[None]]] = {}
 
     def to(self, address: str) -> aio.Channel:
         """When the channel is closed, gRPC cancels its calls."""
         if address not in self._open:
-            channel = aio.insecure_channel(f"dns:///{address}", _OPTIONS)
+            if self._certificates is None:
+                channel = aio.insecure_channel(f"dns:///{address}", _OPTIONS)
+            else:
+                channel = aio.secure_channel(f"dns:///{address}", channel_credentials(self._certificates), _OPTIONS)
             self._open[address] = channel, self._tasks.create_task(self._close_when_spent(address, channel))
         return self._open[address][0]
 

@@ -25,7 +25,7 @@ class GrpcTransport:
     def __init__(self, secret: ClusterSecret, tasks: asyncio.TaskGroup) -> None:
         self._metadata = ((TOKEN_KEY, secret.token),)
         self._tasks = tasks
-        self._channels = Channels(tasks)
+        self._channels = Channels(tasks, secret.certificates)
 
     async def call(self, address: str, method: Unary[Request, Response], request: Request, timeout_ms: int) -> Response:
         stub: Any = self._channels.to(address).unary_unary(

@@ -12,6 +12,7 @@ from headrace_core.errors import Refusal, Unavailable
 from headrace_core.net.addresses import split_address
 from headrace_core.net.sockets import listen
 from headrace_core.rpc.grpc_link import COMMON_OPTIONS, ERROR_CODE_KEY, TOKEN_KEY, TRACEPARENT_KEY, GrpcLink
+from headrace_core.rpc.grpc_tls import server_credentials
 from headrace_core.rpc.health import add_health_and_reflection
 from headrace_core.rpc.methods import READ_HISTORY
 from headrace_core.rpc.secret import ClusterSecret
@@ -32,7 +33,10 @@ async def serving_grpc(
     server = aio.server(options=[*COMMON_OPTIONS, ("grpc.so_reuseport", 0)])
     add_health_and_reflection(server, routes, is_ready)
     server.add_generic_rpc_handlers([_Dispatcher(routes, secret)])  # Last, since it turns strangers away.
-    server.add_insecure_port(address)
+    if secret.certificates is None:
+        server.add_insecure_port(address)
+    else:
+        server.add_secure_port(address, server_credentials(secret.certificates))
     await server.start()
     try:
         yield

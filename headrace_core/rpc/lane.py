@@ -7,6 +7,7 @@ A message size of -1 says that the rest of the frame is a `LaneRefusal`.
 import asyncio
 import logging
 import socket
+import ssl
 import struct
 from contextlib import suppress
 from typing import Any
@@ -20,6 +21,7 @@ from headrace_core.net.addresses import split_address
 from headrace_core.net.connection import Connection
 from headrace_core.net.inbox import Buffers
 from headrace_core.net.sockets import accept_forever, connect
+from headrace_core.net.tls import describe_failure, secure
 from headrace_core.rpc.secret import ClusterSecret
 from headrace_core.rpc.transport import MAX_MESSAGE_BYTES, SEND_QUEUE_BYTES, Link, Request, Response, Routes, Streaming
 
@@ -106,6 +108,8 @@ class Lane:
         try:
             async with asyncio.timeout(_HANDSHAKE_TIMEOUT_S):
                 peer = await connect(*lane_address(address))
+                if (certificates := self._secret.certificates) is not None:
+                    peer = await secure(peer, certificates.current().client_context, split_address(address)[0])
         except OSError as error:
             raise Unavailable(f"the record lane of {address} cannot be reached: {error!r}") from None
         link = LaneLink(peer, self._buffers, method.response)
@@ -117,11 +121,19 @@ class Lane:
         async with asyncio.TaskGroup() as calls:
 
             def admit(peer: socket.socket, source: str) -> None:
-                calls.create_task(self._serve_call(LaneLink(peer, self._buffers, LaneHello), source, routes))
+                calls.create_task(self._serve_call(peer, source, routes))
 
             await accept_forever(listener, admit)
 
-    async def _serve_call(self, link: LaneLink, source: str, routes: Routes) -> None:
+    async def _serve_call(self, peer: socket.socket, source: str, routes: Routes) -> None:
+        try:
+            if (certificates := self._secret.certificates) is not None:
+                async with asyncio.timeout(_HANDSHAKE_TIMEOUT_S):
+                    peer = await secure(peer, certificates.current().server_contexts[ssl.CERT_REQUIRED])
+        except OSError as error:
+            log.warning("Closed a record-lane connection from %s: %s.", source, describe_failure(error))
+            return
+        link = LaneLink(peer, self._buffers, LaneHello)
         try:
             method = await self._greet(link, routes)
             link.expected = method.request

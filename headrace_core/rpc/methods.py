@@ -36,6 +36,7 @@ FINALIZE_VERSION = Unary(
 )
 REPORT_LOGS = Unary(_CONTROLLER + "ReportLogs", controller.ReportLogsRequest, controller.ReportLogsResponse)
 RESUME_RESTORE = Unary(_CONTROLLER + "ResumeRestore", controller.ResumeRestoreRequest, controller.ResumeRestoreResponse)
+ALTER_ACCESS = Unary(_CONTROLLER + "AlterAccess", controller.AlterAccessRequest, controller.AlterAccessResponse)
 
 READ_HISTORY = Unary("/headrace.v1.HistoryService/ReadHistory", history.ReadHistoryRequest, history.ReadHistoryResponse)
 

@@ -3,6 +3,7 @@
 import hmac
 
 from headrace_core.errors import Unavailable
+from headrace_core.security.certificates import Certificates
 
 
 class WrongSecret(Unavailable):
@@ -11,9 +12,10 @@ class WrongSecret(Unavailable):
 
 
 class ClusterSecret:
-    """The token travels in the clear. It keeps out whoever can reach a port, not whoever can read the network."""
+    """The token keeps out whoever can reach a port. Without `certificates`, whoever can read the network learns it."""
 
-    def __init__(self, secret: str, reader_secret: str = "") -> None:
+    def __init__(self, secret: str, reader_secret: str = "", certificates: Certificates | None = None) -> None:
+        self.certificates = certificates
         self.token = _token_of(secret)
         self._reader_token = _token_of(reader_secret or secret)
 

@@ -11,6 +11,7 @@ from headrace_core.generated.metadata_pb2 import MetadataRecord
 from headrace_core.metadata import snapshots
 from headrace_core.metadata.changes import partition_state
 from headrace_core.metadata.image import INTERNAL_TENANT, MetadataImage, Node, ShardOwner, Topic
+from headrace_core.metadata.tenants import records_between
 from headrace_core.roles import Role
 from metadata_quorum.restore.evidence import Evidence, Report
 from metadata_quorum.restore.findings import findings_of
@@ -42,6 +43,7 @@ def decide_finish(image: MetadataImage, configs: Configs, reports: Mapping[int, 
         *(each for node in nodes.values() if node.id in image.nodes for each in _put_node(node)),
         *(_node_forgotten(node_id) for node_id in sorted(image.nodes) if node_id not in nodes),
         *_configure_brokers(image, evidence.latest),
+        *records_between(image.tenants, evidence.latest.tenants),
         *(each for topic in topics.values() for each in _void_shard_owners(image, evidence, topic)),
         _skip_producer_ids(image, evidence),
         MetadataRecord(restore_finished=finished),

@@ -13,6 +13,7 @@ from headrace_core.metadata.changes import apply_records
 from headrace_core.metadata.image import ALL_BROKERS, MetadataImage, Overrides
 from metadata_quorum.rules.decision import Decision, attempt_each, checked_size
 from metadata_quorum.rules.draft import Draft
+from metadata_quorum.rules.topic_policy import TopicPolicy
 
 _MAX_VALUE_BYTES = 32_767  # What DescribeConfigs can carry.
 
@@ -37,6 +38,7 @@ def _configure_topic(image: MetadataImage, configs: Configs, change: ConfigChang
         raise Refusal(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, "There is no such topic.")
     edited = _edited(topic.overrides, change, configs.of_topic(image, topic.overrides))
     configs.check_topic(image, edited)
+    TopicPolicy(image, configs).check_settings(name for name, _ in edited.items() - set(topic.overrides))
     if edited == dict(topic.overrides):
         return None
     return MetadataRecord(topic_configured=TopicConfigured(topic_id=topic.id, configs=edited))

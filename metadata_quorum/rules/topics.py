@@ -23,6 +23,7 @@ from headrace_core.settings import Settings
 from metadata_quorum.rules.decision import Decision, attempt_each, checked_size
 from metadata_quorum.rules.partitions import new_partition
 from metadata_quorum.rules.placement import Load, Placement, check_replicas
+from metadata_quorum.rules.topic_policy import TopicPolicy
 
 _UNSET = -1
 
@@ -31,6 +32,8 @@ def decide_create(
     image: MetadataImage, configs: Configs, request: CreateTopicsRequest
 ) -> Decision[list[NewTopicResult]]:
     """Each topic is created or refused by itself."""
+    if (tenant := image.tenants.get(request.caller.tenant)) is not None and tenant.is_deleted:
+        raise Refusal(ErrorCode.CLUSTER_AUTHORIZATION_FAILED, "The tenant has been deleted.")
     _check_count(sum(max(1, _partition_count(wish, configs.own)) for wish in request.topics))
     creation = _Creation(image, request.caller.tenant, configs)
     results = []
@@ -60,6 +63,7 @@ def decide_add_partitions(
             return
         min_isr = configs.of_topic(image, topic.overrides).min_insync_replicas
         added = [new_partition(each, active, min_isr) for each in _added_replicas(image, topic, growth, placement)]
+        TopicPolicy(image, configs).check_growth(growth.new_count)
         record = PartitionsAdded(topic_id=topic.id, partitions=map(partition_state, added))
         records.append(checked_size(MetadataRecord(partitions_added=record)))
 
@@ -100,6 +104,7 @@ class _Creation:
         unseen_from = self._image.next_producer_id if (self._tenant, wish.name) in self._image.deleted_names else 0
         overrides = tuple(sorted(wish.configs.items()))
         topic = Topic(self._tenant, wish.topic_id, wish.name, overrides, partitions, unseen_from)
+        TopicPolicy(self._image, self._configs).check_new(topic)
         self.records.append(checked_size(topic_created(topic)))
         self._names[_folded(topic.name)] = topic.name
         return topic

@@ -28,6 +28,7 @@ def find_all(tables: Tables, period: Period, state: State) -> DataFrame:
             node_flapping(tables.sessions, period),
             lowered_min_isr(period.events(tables.partition_states)),
             *weakened_settings(period.events(tables.config_changes)),
+            widened_access(period.events(tables.access_changes)),
             *removals(period.events(tables.changes)),
             shared_racks(state),
             leader_skew(state),
@@ -113,6 +114,19 @@ def weakened_settings(changes: DataFrame) -> list[DataFrame]:
         ),
         finding(cut, "retention_cut", Severity.WARNING, "%s of %s was cut from %s to %s.", "name", _SUBJECT, *values),
     ]
+
+
+def widened_access(changes: DataFrame) -> DataFrame:
+    """One for each decision and subject."""
+    widened = changes.where("(kind, permission) in (('acl_added', 'allow'), ('acl_removed', 'deny'))").withColumn(
+        "what", F.expr("concat_ws(' ', operation, 'on the', pattern, resource, name)")
+    )
+    cases = gathered(
+        widened, "tenant", "subject", "time", what="array_join(slice(array_sort(collect_set(what)), 1, 10), '; ')"
+    )
+    return finding(
+        cases, "access_widened", Severity.WARNING, "%s of tenant %s got wider access: %s.", "subject", "tenant", "what"
+    )
 
 
 def removals(changes: DataFrame) -> list[DataFrame]:

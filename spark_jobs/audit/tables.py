@@ -7,6 +7,7 @@ from pyspark.sql import Column, DataFrame, Window, WindowSpec
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_type
 
+from headrace_core.metadata.tenants import KINDS as ACCESS_KINDS
 from spark_jobs.records import STATE
 
 ORIGIN = ("offset", "time", "cause", "principal", "client_id", "source_address")
@@ -30,6 +31,7 @@ class Tables:
     leaderships: DataFrame
     isr_intervals: DataFrame
     config_changes: DataFrame
+    access_changes: DataFrame
 
 
 def derive(records: DataFrame, keep: Keep = lambda _, table: table) -> Tables:
@@ -46,6 +48,7 @@ def derive(records: DataFrame, keep: Keep = lambda _, table: table) -> Tables:
         leaderships=keep("leaderships", leaderships(states, topics)),
         isr_intervals=keep("isr_intervals", isr_intervals(states, topics)),
         config_changes=keep("config_changes", config_changes(records, topics)),
+        access_changes=keep("access_changes", access_changes(records)),
     )
 
 
@@ -167,6 +170,16 @@ def config_changes(records: DataFrame, topics: DataFrame) -> DataFrame:
         *(F.try_element_at(each, F.col("name")).alias(f"{each}_value") for each in ("old", "new")),
     )
     return _named(settings.where("not old_value <=> new_value"), topics)
+
+
+def access_changes(records: DataFrame) -> DataFrame:
+    """The ACL's principal is `subject`, since `principal` is who made the change."""
+    parts = "mechanism", "resource", "name", "pattern", "host", "operation", "permission"
+    given = of_kind(
+        records, ACCESS_KINDS, ", ".join(f"{each} string" for each in ("tenant", "user", "principal", *parts))
+    )
+    subject = F.expr("coalesce(detail.principal, 'User:' || detail.user) as subject")
+    return given.select("detail.tenant", "kind", *ORIGIN, "index", subject, *(f"detail.{each}" for each in parts))
 
 
 def _named(table: DataFrame, topics: DataFrame) -> DataFrame:

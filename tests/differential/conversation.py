@@ -43,6 +43,7 @@ class Conversation(contextlib.ExitStack):
         self.answers = {}
         self.broker_id = 1
         """Where requests go."""
+        self.source_host = None
         self.wire = self.enter_context(Wire(self.bootstrap))
         """For what is not compared."""
         self._aliases = {self.absent.id: "<absent>"}
@@ -55,7 +56,9 @@ class Conversation(contextlib.ExitStack):
     def check(self, label, api, version=None, keep=None, until=None, **fields):
         """Of any API. `keep` cuts the answer down before it is noted. It asks again while `until` refuses that."""
         assert label not in self.answers
-        assert _names_in(fields) <= _field_names(api) | Topic("").named.keys(), "a field's name is misspelt"
+        assert _names_in(fields) <= _field_names(api) | Topic("").named.keys() or self.source_host, (
+            "a field's name is misspelt"
+        )
         version, answers = VERSIONS[api] if version is None else version, []
 
         def is_final():
@@ -104,13 +107,13 @@ class Conversation(contextlib.ExitStack):
                 wait_until(lambda: value in (each.value for each in wire.configs(_BEACON).values()), "the brokers")
 
     def _exchange(self, api, version, fields):
-        if self.broker_id not in self._connections:
-            self._connections[self.broker_id] = self.enter_context(Wire(self._addresses[self.broker_id]))
-        wire = self._connections[self.broker_id]
+        if (route := (self.broker_id, self.source_host)) not in self._connections:
+            self._connections[route] = self.enter_context(Wire(self._addresses[self.broker_id], None, self.source_host))
+        wire = self._connections[route]
         wire.socket.sendall(encode(request_of(api, version, **fields)))
         if frame := wire.read_frame():
             return read_response(api, version, frame)
-        del self._connections[self.broker_id]
+        del self._connections[route]
         return HUNG_UP
 
 

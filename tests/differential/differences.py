@@ -14,7 +14,10 @@ DIFFERENCES = {
         r"api_versions: ordinary: /api_keys/(18|24|28|42)/max_version: ",
     ],
     "Features": [r"api_versions: ordinary: /(supported|finalized)_features: "],
-    "Requests on which Kafka fails": [rf"\w+: ({_CRASHES}): "],
+    "Requests on which Kafka fails": [
+        rf"\w+: ({_CRASHES}): ",
+        r"create_acls: any [a-z ]+: \S+/error_code: 'UNKNOWN_SERVER_ERROR'",
+    ],
     "Repeats in a request": [
         r"describe_configs: a resource twice: /results: ",
         r"(describe_groups|describe_transactions): one twice: /\w+: ",
@@ -41,6 +44,7 @@ DIFFERENCES = {
         _OWN_SETTINGS + r"[a-z.]+: '' -> \{",
         _OWN_SETTINGS + r"(broker.(heartbeat.interval|session.timeout).ms|leader.imbalance[a-z.]+)/value: ",
         _OWN_SETTINGS + r"producer.id.expiration.ms/read_only: ",
+        _OWN_SETTINGS + r"(allow.everyone|listener.security|sasl|ssl)[a-z.]+/",
     ],
     "Settings of loggers, client metrics and groups": [
         r"\w+_configs: (a broker's loggers|client metrics|a group): ",

@@ -6,7 +6,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tests.differential.conversation import SERVED, Conversation
-from tests.differential.stories import cluster, configs, groups, offsets, records, replicas, topics, transactions
+from tests.differential.stories import (
+    cluster,
+    configs,
+    groups,
+    offsets,
+    records,
+    replicas,
+    security,
+    topics,
+    transactions,
+)
 
 
 @dataclass(frozen=True)
@@ -33,6 +43,8 @@ class Story:
         for version in SERVED[self.api]:
             with Conversation(server, self.api, version) as conversation:
                 self.tell(conversation)
+                if self.brokers == 1:
+                    security.denied(conversation)
             transcript |= {(label, version): answer for label, answer in conversation.answers.items()}
         return transcript
 
@@ -52,7 +64,7 @@ class Story:
 STORIES = [
     *(
         Story(each, 1)
-        for module in (cluster, topics, records, configs, groups, offsets, transactions)
+        for module in (cluster, topics, records, configs, groups, offsets, transactions, security)
         for each in module.STORIES
     ),
     *(Story(each, 3) for each in replicas.STORIES),

@@ -1,5 +1,6 @@
 """Findings and checks on histories that are made for them."""
 
+from dataclasses import replace
 from datetime import UTC, datetime
 from hashlib import sha256
 
@@ -8,6 +9,8 @@ import pytest
 from benchmarks.chronicle import Chronicle, JournalWriter
 from headrace_core.generated.metadata_pb2 import Cause, MetadataEntry, MetadataRecord, SealedEntry
 from headrace_core.history.directory import DirectoryHistory
+from headrace_core.metadata.tenants import acl_added, acl_removed
+from headrace_core.security.acls import Acl, Operation, Pattern, Permission, Resource
 from spark_jobs.audit import checks, findings
 from spark_jobs.audit.period import Period
 from spark_jobs.audit.state import state_at
@@ -44,6 +47,10 @@ def test_flapping_weakened_settings_and_bad_placement_are_found_within_the_perio
     chronicle.configure("orders", "retention.bytes", "2000")
     chronicle.configure(None, "unclean.leader.election.enable", "true")
     chronicle.configure(None, "log.retention.ms", "1000")
+    reading = Acl(Resource.TOPIC, "orders", Pattern.LITERAL, "User:eve", "*", Operation.READ, Permission.ALLOW)
+    no_writing = replace(reading, operation=Operation.WRITE, permission=Permission.DENY)
+    for change, acl in (acl_added, reading), (acl_added, no_writing), (acl_removed, reading), (acl_removed, no_writing):
+        chronicle.commit(Cause.CAUSE_REQUEST, [change("default", acl)])
     tables = tables_of(spark, tmp_path)
 
     period = Period(since, datetime.now(UTC))
@@ -56,6 +63,8 @@ def test_flapping_weakened_settings_and_bad_placement_are_found_within_the_perio
         "The minimum ISR of topic orders fell from 2 to 1.",
         "Topic crowded has 6 partition(s) whose replicas share a rack while another rack has none.",
         "Unclean elections were allowed for all brokers.",
+        "User:eve of tenant default got wider access: read on the literal topic orders.",
+        "User:eve of tenant default got wider access: write on the literal topic orders.",
         "log.retention.ms of all brokers was cut from the default to 1000.",
         "retention.bytes of topic orders was cut from the default to 1000.",
     ]

@@ -1,0 +1,1 @@
+"""Finds out who a client is: from its certificate, by SASL, or from its address."""

@@ -1,0 +1,93 @@
+"""One client connection: who it is, what it may do, and which broker it believes that it is talking to."""
+
+from typing import Final
+
+from gateway.broker_view import NO_BROKER
+from gateway.cluster import Cluster
+from gateway.refused_partitions import RefusedPartitions
+from gateway.security.identity import Identity
+from gateway.security.login import Login
+from headrace_core.errors import ErrorCode, Refusal
+from headrace_core.metadata.tenants import DEFAULT_TENANT
+from headrace_core.security.acls import CLUSTER_NAME, Operation, Permissions, Resource
+
+_MAX_FRAME_BYTES_OF_A_STRANGER: Final = 512 * 1024
+_DENIALS: Final = {
+    Resource.TOPIC: ErrorCode.TOPIC_AUTHORIZATION_FAILED,
+    Resource.GROUP: ErrorCode.GROUP_AUTHORIZATION_FAILED,
+    Resource.CLUSTER: ErrorCode.CLUSTER_AUTHORIZATION_FAILED,
+    Resource.TRANSACTIONAL_ID: ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+}
+
+
+class Session:
+    """Until `assume`, it is of no tenant. Only its `login` may then be served."""
+
+    def __init__(self, cluster: Cluster, listener_name: str, slot: int, source_address: str) -> None:
+        self.cluster: Final = cluster
+        self.listener_name: Final = listener_name
+        self.source_address: Final = source_address
+        self.host: Final = source_address.rpartition(":")[0].strip("[]")
+        self.login: Login | None = None
+        self.identity: Identity | None = None
+        self.tenant = ""
+        self.principal = ""
+        self.owner = ""
+        """Both of those, for what belongs to one user."""
+        self.is_restricted = True
+        """Whether ACLs apply to it."""
+        self.access_changes = 0
+        self.max_frame_bytes: int = min(cluster.settings.socket_request_max_bytes, _MAX_FRAME_BYTES_OF_A_STRANGER)
+        self.has_left = False
+        self.refused_partitions: Final = RefusedPartitions()
+        self._slot: Final = slot
+        self._permissions: Permissions | None = None
+
+    @property
+    def broker_id(self) -> int:
+        return self.cluster.brokers_by_slot.get(self._slot, NO_BROKER)
+
+    def assume(self, identity: Identity) -> None:
+        self.identity, self.tenant, self.principal = identity, identity.tenant, f"User:{identity.user}"
+        self.owner = f"{self.tenant}/{self.principal}"
+        is_super_user = self.tenant == DEFAULT_TENANT and self.principal in self.cluster.super_users
+        self.is_restricted = self.cluster.checks_acls and not is_super_user
+        self.max_frame_bytes = self.cluster.settings.socket_request_max_bytes
+
+    def reconsider(self) -> bool:
+        """Its tenant has changed. Returns whether it may stay."""
+        self._permissions = None
+        self.access_changes += 1
+        return self.identity is None or self.identity.holds_in(self.cluster.view.image)
+
+    def may(self, operation: Operation, resource: Resource, name: str = CLUSTER_NAME) -> bool:
+        return not self.is_restricted or self._current_permissions().allow(operation, resource, name)
+
+    def may_on_some(self, operation: Operation, resource: Resource) -> bool:
+        return not self.is_restricted or self._current_permissions().allow_some(operation, resource)
+
+    def may_operate(self, operation: Operation) -> bool:
+        """For what concerns all tenants."""
+        return self.tenant == DEFAULT_TENANT and self.may(operation, Resource.CLUSTER)
+
+    def require(self, operation: Operation, resource: Resource, name: str = CLUSTER_NAME) -> None:
+        """Raises a `Refusal`. To a tenant, the cluster is its own part."""
+        if not self.may(operation, resource, name):
+            raise self.denial(operation, resource)
+
+    def require_operator(self, operation: Operation) -> None:
+        if self.tenant != DEFAULT_TENANT:
+            raise Refusal(ErrorCode.CLUSTER_AUTHORIZATION_FAILED, "Only the cluster's operators may do that.")
+        self.require(operation, Resource.CLUSTER)
+
+    def denial(self, operation: Operation, resource: Resource) -> Refusal:
+        kind = resource.replace("_", " ")
+        return Refusal(_DENIALS[resource], f"{self.principal[:200]} has no permission '{operation}' on this {kind}.")
+
+    def _current_permissions(self) -> Permissions:
+        permissions = self._permissions
+        if permissions is None:
+            acls = self.cluster.view.image.tenants[self.tenant].acls
+            is_open = self.cluster.settings.allow_everyone_if_no_acl_found
+            permissions = self._permissions = Permissions(acls, self.principal, self.host, is_open)
+        return permissions
