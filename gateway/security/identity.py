@@ -41,7 +41,9 @@ class Mechanism(Protocol):
 
 
 def failure(reason: str) -> Refusal:
-    return Refusal(ErrorCode.SASL_AUTHENTICATION_FAILED, f"Authentication failed: {reason}.")
+    """The reason may quote a stranger, and goes into a response and the log. JSON can spell what UTF-8 cannot."""
+    escaped = reason.encode("unicode_escape").decode()
+    return Refusal(ErrorCode.SASL_AUTHENTICATION_FAILED, f"Authentication failed: {escaped}.")
 
 
 def check_acts_as_itself(authorization_id: str, *names: str) -> None:

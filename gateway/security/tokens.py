@@ -13,12 +13,15 @@ import jwt
 from gateway.security.identity import Identity, check_acts_as_itself, failure
 from headrace_core.dotted import INT64_MAX, split_list
 from headrace_core.metadata.tenants import DEFAULT_TENANT
+from headrace_core.security.scram import MAX_USER_CHARACTERS
 from headrace_core.security.settings import SecuritySettings
 
 _HEADER = re.compile(r"[ny],(?:a=([^,]*))?,")
 _FETCH_TIMEOUT_S = 5
 _MIN_FETCH_INTERVAL_S = 1  # Anybody can name an unknown key.
 _MAX_KEY_SET_BYTES = 1 << 20
+# PyJWT takes the shape of the JSON on trust.
+_MALFORMED_KEY_SET = jwt.PyJWTError, ValueError, TypeError, KeyError, AttributeError, RuntimeError
 
 log = logging.getLogger(__name__)
 
@@ -47,8 +50,10 @@ class Tokens:
             settings.sasl_oauthbearer_tenant_claim_name,
         )
         tenant = claims[tenant_claim] if tenant_claim else DEFAULT_TENANT
-        if not (isinstance(user, str) and isinstance(tenant, str) and user):
-            raise failure("the token does not name its user or tenant as text")
+        if not (_is_name(user) and _is_name(tenant)):
+            raise failure(
+                f"the token does not name its user or tenant as text of 1 to {MAX_USER_CHARACTERS} characters"
+            )
         check_acts_as_itself(found[1] or "", user)
         return b"", Identity(tenant, user, expires_ms=min(int(claims["exp"]) * 1000, INT64_MAX))
 
@@ -87,13 +92,17 @@ class Tokens:
             self._tried_s = loop.time()
             try:
                 self._keys, self._fetched_s = await loop.run_in_executor(None, _read_keys, url), loop.time()
-            except (OSError, HTTPException, ValueError, AttributeError, jwt.PyJWTError) as error:
+            except (OSError, HTTPException, *_MALFORMED_KEY_SET) as error:
                 log.warning("Cannot read the keys at %s: %s.", url, error)
 
 
+def _is_name(claim: object) -> bool:
+    return isinstance(claim, str) and 0 < len(claim) <= MAX_USER_CHARACTERS and claim.isprintable()
+
+
 def _read_keys(url: str) -> dict[str | None, jwt.PyJWK]:
-    """By their ids. A token need not name the only one. A symmetric key that is published would let anybody sign."""
+    """By their ids. A token need not name the only one. Anybody could sign with a key that is not a public one."""
     with urllib.request.urlopen(url, timeout=_FETCH_TIMEOUT_S) as response:
         published = jwt.PyJWKSet.from_json(response.read(_MAX_KEY_SET_BYTES).decode("utf-8-sig")).keys
-    keys = [key for key in published if key.key_type != "oct" and key.public_key_use in (None, "sig")]
+    keys = [key for key in published if hasattr(key.key, "verify") and key.public_key_use in (None, "sig")]
     return {key.key_id: key for key in keys} | ({None: keys[0]} if len(keys) == 1 else {})

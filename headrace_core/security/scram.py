@@ -12,7 +12,7 @@ HASHES = {"SCRAM-SHA-256": "sha256", "SCRAM-SHA-512": "sha512"}
 """By mechanism."""
 ITERATIONS = range(4096, 16_385)
 SALT_BYTES = 32
-_MAX_USER_CHARACTERS = 1000
+MAX_USER_CHARACTERS = 1000
 _MAX_SALT_BYTES = 1024
 
 
@@ -65,5 +65,5 @@ def from_salted(mechanism: str, iterations: int, salt: bytes, salted_password: b
 
 
 def check_user_name(name: str) -> None:
-    if not 0 < len(name) <= _MAX_USER_CHARACTERS:
-        raise Refusal(ErrorCode.UNACCEPTABLE_CREDENTIAL, f"A user's name has 1 to {_MAX_USER_CHARACTERS} characters.")
+    if not 0 < len(name) <= MAX_USER_CHARACTERS:
+        raise Refusal(ErrorCode.UNACCEPTABLE_CREDENTIAL, f"A user's name has 1 to {MAX_USER_CHARACTERS} characters.")
