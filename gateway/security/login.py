@@ -11,6 +11,7 @@ from gateway.security.identity import Identity, Mechanism, failure
 from headrace_core.errors import ErrorCode, Refusal
 
 _MIN_LIFETIME_MS = 1000  # A token that has just expired passes, within the clock skew.
+_MAX_TOKEN_BYTES = 64 * 1024  # It is parsed on the loop. A Kerberos ticket can list many groups.
 
 
 class Login:
@@ -68,6 +69,8 @@ class Login:
     async def _ask_mechanism(self, token: bytes) -> tuple[bytes, Identity | None]:
         if self._running is None:
             raise failure("no mechanism has been chosen")
+        if len(token) > _MAX_TOKEN_BYTES:
+            raise failure(f"a token has at most {_MAX_TOKEN_BYTES} bytes")
         try:
             return await self._running.step(token)
         except ValueError:

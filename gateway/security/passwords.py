@@ -19,7 +19,6 @@ _CLIENT_FIRST = re.compile(
     rf"(?P<header>[ny],(?:a=(?P<acts_as>{_NAME}))?,)(?P<bare>n=(?P<name>{_NAME}),r=(?P<nonce>[^,]+)(?:,.*)?)"
 )
 _CLIENT_FINAL = re.compile(r"(?P<signed>c=(?P<header>[^,]+),r=(?P<nonce>[^,]+)(?:,.*)?),p=(?P<proof>[^,]+)")
-_MAX_TOKEN_BYTES = 16 * 1024
 
 
 class Passwords:
@@ -58,7 +57,7 @@ class Plain:
         self._passwords = passwords
 
     async def step(self, token: bytes) -> tuple[bytes, Identity | None]:
-        acts_as, name, password = _text_of(token).split("\0")
+        acts_as, name, password = token.decode().split("\0")
         check_acts_as_itself(acts_as, name)
         identity, credential = await self._passwords.find(name, *scram.HASHES)
         if not await self._passwords.accepts(credential, password.encode()):
@@ -100,13 +99,7 @@ class Scram:
         return b"v=" + b64encode(credential.sign(keys.server_key, signed))
 
 
-def _text_of(token: bytes) -> str:
-    if len(token) > _MAX_TOKEN_BYTES:
-        raise ValueError
-    return token.decode()
-
-
 def _parse(syntax: re.Pattern[str], token: bytes) -> re.Match[str]:
-    if (found := syntax.fullmatch(_text_of(token))) is None:
+    if (found := syntax.fullmatch(token.decode())) is None:
         raise ValueError
     return found

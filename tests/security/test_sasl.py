@@ -112,6 +112,11 @@ def test_a_stranger_may_send_only_small_frames(secured, name):
         assert error_of(wire.call("produce", acks=-1, topic_data=data).responses[0].partition_responses[0]) == "NONE"
 
 
+def test_a_huge_token_is_not_parsed_even_for_a_client_that_may_send_large_frames(secured):
+    with secured.connect() as wire:
+        assert "at most 65536 bytes" in wire.log_in_with(secured.issuer.token("admin", pad="a" * 600_000)).error_message
+
+
 @settings(deadline=None, max_examples=150)
 @given(
     mechanism=st.sampled_from(_MECHANISMS),
