@@ -1,6 +1,7 @@
 """Access control lists, with the meaning that they have in Kafka."""
 
-from collections.abc import Iterable, Mapping
+from bisect import bisect_right
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum, auto
 
@@ -10,7 +11,7 @@ ANY = "*"
 EVERYONE = "User:*"
 CLUSTER_NAME = "kafka-cluster"
 _MAX_TEXT = 1000
-_MAX_REMEMBERED = 10_000
+_UNLISTED = "\0"  # No real name has it, so only a prefix of what precedes it covers it.
 
 
 class Resource(StrEnum):
@@ -85,6 +86,43 @@ class Acl:
         return is_implied or self.operation in (operation, Operation.ALL)
 
 
+class _Names:
+    """Those that some ACLs cover. A request can ask about 200,000, so none is compared with every ACL."""
+
+    def __init__(self, acls: Iterable[Acl]) -> None:
+        self._literals: set[str] = set()
+        prefixes: set[str] = set()
+        for acl in acls:
+            (prefixes if acl.pattern == Pattern.PREFIXED else self._literals).add(acl.name)
+        # Sorted, and none starts with another. So only the last that is not after a name can be its prefix.
+        self._prefixes = [""] if ANY in self._literals else []
+        for prefix in sorted(prefixes):
+            if not self._prefixes or not prefix.startswith(self._prefixes[-1]):
+                self._prefixes.append(prefix)
+
+    def __contains__(self, name: str) -> bool:
+        after = bisect_right(self._prefixes, name)
+        return name in self._literals or (after > 0 and name.startswith(self._prefixes[after - 1]))
+
+    def examples(self) -> list[str]:
+        return [*self._literals, *(prefix + _UNLISTED for prefix in self._prefixes)]
+
+
+class _Rule:
+    """For one operation on one kind of resource."""
+
+    def __init__(self, own: Sequence[Acl], closing: Iterable[Acl] | None) -> None:
+        """What none of `closing` covers is open to all. Without them, nothing is."""
+        self.allowed = _Names(acl for acl in own if acl.permission == Permission.ALLOW)
+        self._denied = _Names(acl for acl in own if acl.permission == Permission.DENY)
+        self._closed = None if closing is None else _Names(closing)
+
+    def allows(self, name: str) -> bool:
+        if name in self.allowed:
+            return name not in self._denied
+        return self._closed is not None and name not in self._closed
+
+
 class Permissions:
     """What one principal may do from one host, under one set of ACLs."""
 
@@ -93,27 +131,19 @@ class Permissions:
         self._all = acls
         self._own = [acl for each in {principal, EVERYONE} for acl in acls.get(each, ()) if acl.host in (host, ANY)]
         self._is_open_by_default = is_open_by_default
-        self._decided: dict[tuple[Operation, Resource, str], bool] = {}
+        self._rules: dict[tuple[Operation, Resource], _Rule] = {}
 
     def allow(self, operation: Operation, resource: Resource, name: str) -> bool:
-        if (decision := self._decided.get((operation, resource, name))) is None:
-            decision = self._decide(operation, resource, name)
-            if len(self._decided) < _MAX_REMEMBERED and len(name) <= _MAX_TEXT:
-                self._decided[operation, resource, name] = decision
-        return decision
+        return self._rule(operation, resource).allows(name)
 
     def allow_some(self, operation: Operation, resource: Resource) -> bool:
         """Whether there can be a resource of that kind on which it may."""
-        names = [acl.name for acl in self._own if acl.resource == resource and acl.permission == Permission.ALLOW]
-        unlisted = "\0"  # Only an ACL for every name covers it.
-        return any(self.allow(operation, resource, name + end) for name in ["", *names] for end in (unlisted, ""))
+        rule = self._rule(operation, resource)
+        return any(map(rule.allows, [_UNLISTED, *rule.allowed.examples()]))
 
-    def _decide(self, operation: Operation, resource: Resource, name: str) -> bool:
-        verdicts = {
-            acl.permission
-            for acl in self._own
-            if acl.resource == resource and acl.concerns(operation) and acl.covers(name)
-        }
-        if verdicts or not self._is_open_by_default:
-            return verdicts == {Permission.ALLOW}
-        return not any(acl.resource == resource and acl.covers(name) for acls in self._all.values() for acl in acls)
+    def _rule(self, operation: Operation, resource: Resource) -> _Rule:
+        if (rule := self._rules.get((operation, resource))) is None:
+            own = [acl for acl in self._own if acl.resource == resource and acl.concerns(operation)]
+            anybodys = (acl for acls in self._all.values() for acl in acls if acl.resource == resource)
+            rule = self._rules[operation, resource] = _Rule(own, anybodys if self._is_open_by_default else None)
+        return rule
