@@ -8,6 +8,7 @@ from headrace_core.generated.metadata_pb2 import Snapshot
 from headrace_core.metadata.changes import apply_records
 from headrace_core.metadata.image import MetadataImage, Node, Partition, PendingRestore, Topic
 from headrace_core.metadata.snapshots import restore, snapshot_parts, topic_created
+from headrace_core.metadata.tenants import tenant_created
 from headrace_core.settings import Settings
 from metadata_quorum.raft import MAX_COMMAND_BYTES
 from metadata_quorum.restore.decision import decide_finish
@@ -69,6 +70,14 @@ def test_a_copy_from_another_cluster_is_ignored():
     stranger = replace(image_of(99, [1], []), cluster_id="two")
 
     assert len(finish(BACKUP, [Report(1, "host-1:1", "", stranger, 0, [])]).topics) == 3
+
+
+def test_a_backup_from_before_the_version_with_tenants_is_brought_up_to_a_copy_that_has_some():
+    copy = apply_records(replace(COPY, cluster_version=3), [tenant_created("acme", "id")], 21, b"")[0]
+
+    finished = finish(BACKUP, [Report(1, "host-1:1", "", copy, 0, [])])
+
+    assert (finished.cluster_version, finished.tenants) == (3, copy.tenants)
 
 
 def test_an_id_that_a_client_made_up_does_not_use_up_the_producer_ids():
