@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from headrace_core.generated.groups_pb2 import Viewer
 from headrace_core.metadata.image import MetadataImage, Topic
+from headrace_core.metadata.tenants import Tenant
 from headrace_core.patterns import matcher
 from headrace_core.security.acls import Operation, Permissions, Resource
 
@@ -23,5 +24,6 @@ def resolve(image: MetadataImage, tenant: str, subscription: Subscription) -> di
 
 
 def _seen_by(viewer: Viewer, topics: list[Topic], image: MetadataImage, tenant: str) -> list[Topic]:
-    permissions = Permissions(image.tenants[tenant].acls, viewer.principal, viewer.host, viewer.is_open_by_default)
+    acls = image.tenants.get(tenant, Tenant()).acls  # A restore may bring back a group and not its tenant.
+    permissions = Permissions(acls, viewer.principal, viewer.host, viewer.is_open_by_default)
     return [each for each in topics if permissions.allow(Operation.DESCRIBE, Resource.TOPIC, each.name)]
