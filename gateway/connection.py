@@ -74,6 +74,8 @@ class ClientConnection:
             exchange.end_spans()
         self._connection.flush()
         self._connection.close()
+        self._connection.inbox.clear()  # Or its buffers would wait for the collector of cycles.
+        self._held = None
         self._on_close(self)
 
     def _advance(self) -> None:

@@ -63,7 +63,8 @@ class Gateway:
         self._handshakes: set[asyncio.Task[None]] = set()
         self._cluster = Cluster(settings, environment, services)
         self._buffers = buffers
-        self._connections: dict[ClientConnection, None] = {}  # A set that keeps its order.
+        self._connections: dict[ClientConnection, asyncio.TimerHandle | None] = {}
+        """Each with its deadline to authenticate by."""
         self._max_connections = open_file_limit() // 2  # The logs and the journal must always get a descriptor.
         services.view.subscribe(self._follow)
 
@@ -123,10 +124,16 @@ class Gateway:
             log.warning("Turned %s away: no rule maps it to a user of a tenant that exists.", session.source_address)
             peer.close()
             return
-        connection = ClientConnection(peer, session, self._buffers, tasks, self._connections.pop)
-        self._connections[connection] = None
-        if session.identity is None:
+        connection = ClientConnection(peer, session, self._buffers, tasks, self._forget)
+        self._connections[connection] = (
             asyncio.get_running_loop().call_later(_AUTHENTICATION_TIMEOUT_S, _close_if_stranger, connection)
+            if session.identity is None
+            else None
+        )
+
+    def _forget(self, connection: ClientConnection) -> None:
+        if (deadline := self._connections.pop(connection)) is not None:
+            deadline.cancel()  # It holds on to the connection, and nothing bounds how many have closed.
 
     def _follow(self, image: MetadataImage, delta: Delta) -> None:
         for connection in list(self._connections) if delta.tenants else []:

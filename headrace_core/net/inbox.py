@@ -50,6 +50,11 @@ class Inbox:
         self.waiting_bytes -= len(frame) + _FRAME_OVERHEAD_BYTES
         return frame
 
+    def clear(self) -> None:
+        """Once nothing more will be received."""
+        self._frames.clear()
+        self._partial, self.waiting_bytes = None, 0
+
     def space(self) -> memoryview:
         """Where the next bytes go. `received` must follow before any other inbox is used."""
         if self._partial is not None:

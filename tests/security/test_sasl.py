@@ -2,11 +2,13 @@
 
 import hashlib
 import hmac
+import socket
 import time
 from base64 import b64decode, b64encode
 from functools import partial
 
 import jwt
+import psutil
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -110,6 +112,20 @@ def test_a_stranger_may_send_only_small_frames(secured, name):
         wire.create(name)
         data = [{"name": name, "partition_data": [{"records": build_batch([bytes(600_000)])}]}]
         assert error_of(wire.call("produce", acks=-1, topic_data=data).responses[0].partition_responses[0]) == "NONE"
+
+
+def test_strangers_that_have_left_take_no_memory(secured):
+    gateway = psutil.Process(secured.processes[0].pid)
+    before = gateway.memory_info().rss
+
+    for _ in range(60):
+        with secured.stranger() as wire:
+            wire.socket.sendall((512 * 1024).to_bytes(4) + bytes(500_000))
+            wire.socket.shutdown(socket.SHUT_WR)
+            while wire.socket.recv(4096):
+                pass
+
+    assert gateway.memory_info().rss - before < 15 << 20
 
 
 def test_a_huge_token_is_not_parsed_even_for_a_client_that_may_send_large_frames(secured):
