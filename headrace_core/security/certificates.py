@@ -2,6 +2,7 @@
 
 import logging
 import ssl
+from codecs import BOM_UTF8
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -45,7 +46,7 @@ class Certificates:
             found = [path.stat() for path in (self._certificate, self._key, self._authorities) if path is not None]
         except OSError:
             return []
-        return [(each.st_ino, each.st_size, each.st_mtime_ns) for each in found]
+        return [(each.st_ino, each.st_size, each.st_ctime_ns) for each in found]  # It moves with `chmod` too.
 
     def _load(self) -> Loaded:
         certificate, key = _read(self._certificate), _read(self._key)
@@ -75,6 +76,6 @@ class Certificates:
 
 def _read(path: Path) -> bytes:
     try:
-        return path.read_bytes()
+        return path.read_bytes().replace(BOM_UTF8, b"")  # OpenSSL skips one before each block, and gRPC does not.
     except OSError as error:
         raise CannotStart(f"Cannot read {path}: {error.strerror}.") from None
