@@ -19,12 +19,16 @@ _MAX_HELD = 10_000  # Of one producer.
 _LASTING = (ErrorCode.INVALID_PRODUCER_ID_MAPPING, ErrorCode.TRANSACTION_ABORTABLE)
 
 
+_Producer = tuple[str, int]
+"""A tenant and a producer id, since a client can put another tenant's id in its batches."""
+
+
 class _Held:
-    def __init__(self, append: Append, tag: TransactionTag, tenant: str) -> None:
+    def __init__(self, append: Append, tag: TransactionTag) -> None:
         self.append = append
         self.tag = tag
         self.deadline = asyncio.get_running_loop().time() + _MAX_HOLD_S
-        self.claim = tenant, tag.transactional_id, append.batch.producer_epoch, tag.is_version_2
+        self.claim = tag.transactional_id, append.batch.producer_epoch, tag.is_version_2
         """Batches of one producer that have the same can share a check."""
 
 
@@ -34,24 +38,26 @@ class Admissions:
     def __init__(self, replicas: Replicas, view: MetadataView) -> None:
         self._replicas = replicas
         self._view = view
-        self._held: dict[int, deque[_Held]] = {}  # By producer id. Each has a task, or is about to get one.
-        self._unattended: list[int] = []
+        self._held: dict[_Producer, deque[_Held]] = {}  # Each has a task, or is about to get one.
+        self._unattended: list[_Producer] = []
         self._has_unattended = asyncio.Event()
 
     def admit(self, leadership: Leadership, append: Append, tag: TransactionTag) -> None:
         batch = append.batch
         if batch.is_control:
             append_marker(leadership, append, tag)
-        elif batch.producer_id not in self._held and not rules.needs_check(leadership.replica.log.state, batch):
+            return
+        producer = self._view.image.topics[append.topic_id].tenant, batch.producer_id
+        if producer not in self._held and not rules.needs_check(leadership.replica.log.state, batch):
             leadership.append(append)
-        elif len(self._held.get(batch.producer_id, ())) >= _MAX_HELD:
+        elif len(self._held.get(producer, ())) >= _MAX_HELD:
             append.fail(_for_producer(Refusal(ErrorCode.COORDINATOR_LOAD_IN_PROGRESS)))
         else:
-            if batch.producer_id not in self._held:
-                self._held[batch.producer_id] = deque()
-                self._unattended.append(batch.producer_id)
+            if producer not in self._held:
+                self._held[producer] = deque()
+                self._unattended.append(producer)
                 self._has_unattended.set()
-            self._held[batch.producer_id].append(_Held(append, tag, self._view.image.topics[append.topic_id].tenant))
+            self._held[producer].append(_Held(append, tag))
 
     async def run(self, coordinators: ShardClient) -> None:
         """Runs until it is cancelled."""
@@ -59,17 +65,17 @@ class Admissions:
             while True:
                 await self._has_unattended.wait()
                 self._has_unattended.clear()
-                for producer_id in self._unattended:
-                    tasks.create_task(self._attend(producer_id, coordinators))
+                for producer in self._unattended:
+                    tasks.create_task(self._attend(producer, coordinators))
                 self._unattended = []
 
-    async def _attend(self, producer_id: int, coordinators: ShardClient) -> None:
-        held = self._held[producer_id]
+    async def _attend(self, producer: _Producer, coordinators: ShardClient) -> None:
+        held = self._held[producer]
         while held:
             together = [held.popleft()]
             _move_alike(held, together)
             try:
-                number = await self._check(together, coordinators)
+                number = await self._check(producer[0], together, coordinators)
             except Refusal as refusal:
                 _move_alike(held, together)  # Those that came meanwhile must not overtake the first.
                 for each in together:
@@ -77,14 +83,14 @@ class Admissions:
             else:
                 for each in together:
                     self._release(each, number)
-        del self._held[producer_id]
+        del self._held[producer]
 
-    async def _check(self, together: list[_Held], coordinators: ShardClient) -> int:
+    async def _check(self, tenant: str, together: list[_Held], coordinators: ShardClient) -> int:
         """Returns the transaction's number, or 0 if none of them needs it any more."""
         appends = [each.append for each in together if self._needs_check(each.append)]
         if not appends:
             return 0
-        tenant, transactional_id, epoch, adds = together[0].claim
+        transactional_id, epoch, adds = together[0].claim
         call = TransactionCall(
             tenant=tenant,
             transactional_id=transactional_id,
