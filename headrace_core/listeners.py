@@ -9,6 +9,7 @@ from headrace_core.net.addresses import HOST_PATTERN, WILDCARD_HOSTS, join_addre
 DEFAULT_PORT_COUNT = 8
 _MAX_PORT_COUNT = 1024
 _LISTENER = re.compile(r"(?P<name>\w+)://" + HOST_PATTERN + r"?:(?P<first>[0-9]{1,5})(-(?P<last>[0-9]{1,5}))?")
+_SOUNDS_SECURE = re.compile("SSL|TLS|SASL")
 PLAINTEXT = "PLAINTEXT"
 PROTOCOLS = (PLAINTEXT, "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 
@@ -59,6 +60,9 @@ def with_protocols(listeners: list[Listener], protocol_map: str, default: str) -
         if name not in PROTOCOLS and all(name != each.name for each in listeners):
             raise ValueError(f"'listener.security.protocol.map' names {name}, which is not in 'listeners'.")
         protocols[name] = protocol
+    for name in (each.name for each in listeners if each.name not in protocols and default == PLAINTEXT):
+        if _SOUNDS_SECURE.search(name):
+            raise ValueError(f"The listener {name} would be PLAINTEXT: name it in 'listener.security.protocol.map'.")
     return [replace(each, protocol=protocols.get(each.name, default)) for each in listeners]
 
 

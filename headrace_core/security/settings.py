@@ -101,12 +101,18 @@ class SecuritySettings(DottedModel):
 
         if (files := self.internal_certificate_files) is not None and not (files[0] and files[2]):
             raise ValueError("TLS between processes needs 'ssl.certificate.location' and 'ssl.ca.location'.")
+        if files is None and (self.internal_ssl_certificate_location or self.internal_ssl_ca_location):
+            raise ValueError("'internal.ssl.*' has no effect unless 'security.inter.broker.protocol' is SSL.")
         if self.security_protocol != PLAINTEXT and all(each.protocol != self.security_protocol for each in listeners):
             raise ValueError("'security.protocol' holds for none of the 'listeners', since their names say otherwise.")
         if any(each.has_tls for each in listeners):
             require("ssl.certificate.location", "A listener with TLS")
         if self.ssl_client_auth != "none":
             require("ssl.ca.location", "Asking for clients' certificates")
+            if all(each.protocol != "SSL" for each in listeners):
+                raise ValueError(
+                    "'ssl.client.auth' holds only for a listener with the protocol SSL, and there is none."
+                )
         if "OAUTHBEARER" in self.sasl_enabled_mechanisms:
             for name in "jwks.endpoint.url", "expected.issuer", "expected.audience":
                 require(f"sasl.oauthbearer.{name}", "OAUTHBEARER")
