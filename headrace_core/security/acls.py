@@ -1,9 +1,11 @@
 """Access control lists, with the meaning that they have in Kafka."""
 
+import struct
 from bisect import bisect_right
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum, auto
+from ipaddress import IPv6Address
 
 from headrace_core.errors import ErrorCode, Refusal
 
@@ -129,7 +131,8 @@ class Permissions:
     def __init__(self, acls: Mapping[str, Iterable[Acl]], principal: str, host: str, is_open_by_default: bool) -> None:
         """`acls` are by principal. If it `is_open_by_default`, everyone may use what no ACL covers."""
         self._all = acls
-        self._own = [acl for each in {principal, EVERYONE} for acl in acls.get(each, ()) if acl.host in (host, ANY)]
+        hosts = ANY, host, _as_java_writes(host)
+        self._own = [acl for each in {principal, EVERYONE} for acl in acls.get(each, ()) if acl.host in hosts]
         self._is_open_by_default = is_open_by_default
         self._rules: dict[tuple[Operation, Resource], _Rule] = {}
 
@@ -147,3 +150,8 @@ class Permissions:
             anybodys = (acl for acls in self._all.values() for acl in acls if acl.resource == resource)
             rule = self._rules[operation, resource] = _Rule(own, anybodys if self._is_open_by_default else None)
         return rule
+
+
+def _as_java_writes(host: str) -> str:
+    """An ACL that was made for Kafka has `::1` as `0:0:0:0:0:0:0:1`."""
+    return ":".join(f"{each:x}" for each in struct.unpack(">8H", IPv6Address(host).packed)) if ":" in host else host

@@ -1,5 +1,6 @@
 import time
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -37,3 +38,10 @@ def test_many_acls_do_not_multiply_the_cost_of_many_names():
     assert not permissions.allow_some(WRITE, TOPIC)
     assert sum(permissions.allow(READ, TOPIC, f"topic-{number}-a") for number in range(3000)) == 1000
     assert time.process_time() - began_s < 1
+
+
+@pytest.mark.parametrize(("host", "is_allowed"), [("fd00::a", False), ("fd00:0:0:0:0:0:0:a", False), ("fd00::b", True)])
+def test_an_ipv6_address_is_denied_also_as_kafka_spells_it(host, is_allowed):
+    own = [acl("*"), acl("*", permission=Permission.DENY, host=host)]
+
+    assert Permissions({"User:alice": own}, "User:alice", "fd00::a", False).allow(READ, TOPIC, "a") == is_allowed
