@@ -145,7 +145,7 @@ class TopicClient(KafkaClient):
                     yield message.key(), message.value()
                 elif error.code() == KafkaError._PARTITION_EOF:
                     unfinished.discard(message.partition())
-                else:
+                elif error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:  # It never uses the group.
                     raise KafkaException(error)
                 heard_at = time.monotonic()
 

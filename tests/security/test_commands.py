@@ -6,7 +6,9 @@ import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 
 from headrace.access_changes import remove_user, set_user
+from tests.batches import build_batch
 from tests.commands import output_of, refusal_of
+from tests.security.requests import READ, TOPIC, acl
 from tests.wire import error_of
 
 
@@ -52,6 +54,22 @@ def test_two_tenants_use_the_same_topic_group_and_transactional_id_at_once(secur
     assert [line.split()[2:] for line in output_of("tenant", "list", *found).splitlines() if "north" in line] == [
         ["1", "1", "4"]
     ]
+
+
+def test_reading_a_topic_needs_no_permission_on_a_group(secured, name, tmp_path):
+    tenant = secured.new_tenant()
+    secured.operate(partial(set_user, tenant=tenant, user=name, password="secret"))
+    with secured.connect(tenant=tenant) as admin:
+        admin.create(name)
+        admin.grant(acl(f"User:{name}", READ, TOPIC, name))
+        admin.call(
+            "produce", acks=-1, topic_data=[{"name": name, "partition_data": [{"records": build_batch([b"a"])}]}]
+        )
+    lines = "security.protocol=SASL_SSL", f"ssl.ca.location={secured.keys / 'ca.pem'}", "sasl.mechanism=PLAIN"
+    lines += f"sasl.username={tenant}/{name}", "sasl.password=secret"
+    (config := tmp_path / "client").write_text("\n".join(lines))
+
+    assert output_of("topic", "consume", name, "--client-config", config, "--dir", secured.directory) == "a\n"
 
 
 def test_acls_are_added_listed_and_removed(secured):
