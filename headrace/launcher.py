@@ -63,7 +63,7 @@ def up(directory: Path, brokers: int, separate: bool, port: int, given: Mapping[
         _check_nothing_is_held(layout, directory)
         layout.save(directory)
         (directory / CLUSTER_FILE).unlink(missing_ok=True)
-        shared = _with_secret_in_file(given, directory)
+        shared = _with_secret_in_file(given, directory) | _absolute_pem_paths(given)
         launches = [
             _Launch(member, shared | layout.settings_of(member, directory, protocol)) for member in layout.members
         ]
@@ -95,6 +95,12 @@ def _with_secret_in_file(given: Mapping[str, str], directory: Path) -> dict[str,
         path.write_text(secret or secrets.token_hex())
     sources.read_text(path)  # Or every process would have its own sentence to say about it.
     return settings | {"cluster.secret": "", "cluster.secret.file": str(path)}  # The blank overrides a variable.
+
+
+def _absolute_pem_paths(given: Mapping[str, str]) -> dict[str, str]:
+    """Commands that run in another directory take their settings from the processes'."""
+    paths = {key: value.strip() for key, value in given.items() if key.endswith(".location")}
+    return {key: str(Path(path).absolute()) for key, path in paths.items() if path}
 
 
 def _announce(directory: Path, layout: Layout, launches: Sequence[_Launch], pids: Sequence[int]) -> None:

@@ -1,6 +1,7 @@
 """Mutual TLS from clients and between processes, on three brokers."""
 
 import asyncio
+import os
 import socket
 import ssl
 from contextlib import closing, suppress
@@ -41,7 +42,7 @@ def cluster(tmp_path_factory, keys):
         "security.protocol": "SSL",
         "security.inter.broker.protocol": "SSL",
         "ssl.certificate.location": keys / "server.pem",
-        "ssl.ca.location": keys / "ca.pem",
+        "ssl.ca.location": os.path.relpath(keys / "ca.pem"),
         "ssl.client.auth": "requested",
         "ssl.principal.mapping.rules": r"RULE:CN=([a-z\/]+)/$1/",
         "anonymous.principal.mapping.rules": r"RULE:127\.0\.0\.2/admin/,DEFAULT",
@@ -158,7 +159,7 @@ def test_the_commands_work_on_it(cluster, keys, name, tmp_path):
     output_of("topic", "create", name, "--client-config", config, *found)
     output_of("topic", "produce", name, "--client-config", config, *found, stdin=b"one\n")
     assert output_of("topic", "consume", name, "--client-config", config, *found) == "one\n"
-    output_of("doctor", *found)
+    output_of("doctor", *found, cwd=tmp_path)
 
 
 def test_new_files_serve_new_connections_at_every_port_and_bad_ones_change_nothing(cluster, keys):
