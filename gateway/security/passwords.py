@@ -30,10 +30,10 @@ class Passwords:
         self._hashing = asyncio.Lock()  # A flood of logins must leave threads for the disks.
 
     async def find(self, name: str, *mechanisms: str) -> tuple[Identity, Credential]:
+        # Clients do not try again after a refusal. To wait only for unknown names would also tell which those are.
+        await self._freshness.catch_up()
         identity = Identity.named(name)
-        if (credential := self._stored(identity, mechanisms)) is None:
-            await self._freshness.catch_up()  # Clients do not try again after a refusal.
-            credential = self._stored(identity, mechanisms) or self._decoy(identity, mechanisms[0])
+        credential = self._stored(identity, mechanisms) or self._decoy(identity, mechanisms[0])
         return replace(identity, credential=credential), credential
 
     async def accepts(self, credential: Credential, password: bytes) -> bool:
@@ -46,7 +46,7 @@ class Passwords:
         return next(filter(None, found), None)
 
     def _decoy(self, identity: Identity, mechanism: str) -> Credential:
-        """Its salt is the same at every gateway and every try, and comes from an id that only operators are told."""
+        """Its salt is the same at every gateway and every try, and comes from an id that only `default` is told."""
         subject = f"{mechanism}/{identity.tenant}/{identity.user}"
         salt = hmac.digest(self._view.image.cluster_id.encode(), subject.encode(), "sha256")
         return scram.from_salted(mechanism, scram.ITERATIONS[0], salt, secrets.token_bytes())
