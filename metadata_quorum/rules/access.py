@@ -61,7 +61,8 @@ def _is_new(name: str, tenant: Tenant | None, cluster_id: str) -> bool:
     """A repeated call knows its own work by the cluster id."""
     if not _TENANT_NAME.fullmatch(name):
         raise Refusal(
-            ErrorCode.INVALID_REQUEST, "A tenant's name is 1 to 63 small ASCII letters, digits and inner '-'."
+            ErrorCode.INVALID_REQUEST,
+            "A tenant's name is 1 to 63 small ASCII letters, digits and '-', but not '-' first.",
         )
     if tenant is not None and tenant.cluster_id != cluster_id:
         state = "was deleted, and its name cannot be used again" if tenant.is_deleted else "exists already"
