@@ -36,27 +36,21 @@ def decide_finish(image: MetadataImage, configs: Configs, reports: Mapping[int, 
     finished = records.RestoreFinished(
         epoch_base=evidence.latest.position + ID_LEAP, findings=findings_of(image, restore, evidence, topics)
     )
+    version = evidence.latest.cluster_version
     changes = [  # A broker is known before it has replicas, and is relieved of them before it is fenced or forgotten.
+        *([snapshots.version_finalized(version)] if version > image.cluster_version else []),
         *(each for node in nodes.values() if node.id not in image.nodes for each in _put_node(node)),
         *(_topic_deleted(topic) for topic in image.sorted_topics() if topic.id not in topics),
         *(each for topic in topics.values() for each in _put_topic(image.topics.get(topic.id), topic)),
         *(each for node in nodes.values() if node.id in image.nodes for each in _put_node(node)),
         *(_node_forgotten(node_id) for node_id in sorted(image.nodes) if node_id not in nodes),
         *_configure_brokers(image, evidence.latest),
-        *_put_tenants(image, evidence.latest),
+        *records_between(image.tenants, evidence.latest.tenants),
         *(each for topic in topics.values() for each in _void_shard_owners(image, evidence, topic)),
         _skip_producer_ids(image, evidence),
         MetadataRecord(restore_finished=finished),
     ]
     return Decision(changes, None)
-
-
-def _put_tenants(image: MetadataImage, latest: MetadataImage) -> list[MetadataRecord]:
-    """The backup may be from before the cluster version that brought them."""
-    changes = list(records_between(image.tenants, latest.tenants))
-    if changes and image.cluster_version < latest.cluster_version:
-        return [snapshots.version_finalized(latest.cluster_version), *changes]
-    return changes
 
 
 def _nodes_of(evidence: Evidence) -> dict[int, Node]:

@@ -35,7 +35,7 @@ def _of_sources(restore: PendingRestore, evidence: Evidence) -> Iterator[str]:
         yield "No broker had newer metadata."
     else:
         yield "No broker had a copy of the metadata, so only their logs could bring it up to date."
-    yield f"Not known: settings, deletions, and empty topics or partitions from after {known_until}."
+    yield f"Not known: settings, access, deletions, and empty topics or partitions from after {known_until}."
 
 
 def _by_heading(image: MetadataImage, evidence: Evidence, topics: Mapping[bytes, Topic]) -> dict[str, Sequence[str]]:

@@ -31,7 +31,7 @@ def test_entries_have_the_format_of_the_cluster_version_from_the_one_that_finali
     assert formats == [1, 2, 2]
 
 
-@pytest.mark.parametrize("kind", VERSIONS[2].records)
+@pytest.mark.parametrize("kind", VERSIONS[2].records + VERSIONS[3].records)
 def test_no_record_is_sealed_before_its_version(kind):
     with pytest.raises(BrokenInvariant):
         seal(MetadataImage(), metadata_pb2.Envelope(), [metadata_pb2.MetadataRecord(**{kind: {}})])

@@ -8,10 +8,11 @@ from random import Random
 import pytest
 
 from headrace_core.coordinator.kinds import GROUPS, KINDS
-from headrace_core.generated.controller_pb2 import AddPartitionsRequest, SessionRequest, TopicGrowth
+from headrace_core.generated.controller_pb2 import AddPartitionsRequest, AlterAccessRequest, SessionRequest, TopicGrowth
 from headrace_core.metadata.image import NO_LEADER
+from headrace_core.metadata.tenants import tenant_created
 from headrace_core.roles import Role
-from headrace_core.rpc.methods import ADD_PARTITIONS
+from headrace_core.rpc.methods import ADD_PARTITIONS, ALTER_ACCESS
 from tests.history import Anomaly
 from tests.simulation.applications import Applications
 from tests.simulation.clients import Producer
@@ -20,6 +21,7 @@ from tests.simulation.disasters import finding, kill_all, lose_copies, lose_quor
 from tests.simulation.groups import ConsumerMember, Group
 from tests.simulation.nemesis import Nemesis
 from tests.simulation.stage import PATIENT, perform, scripted
+from tests.simulation.test_upgrades import finalize, restart
 from tests.simulation.transaction_stage import FIRST, SECOND, perform_transactional
 from tests.transactions import COMMIT, VERSION_2
 
@@ -336,6 +338,21 @@ async def test_a_backup_from_before_an_upgrade_is_raised_to_version_2(stage):
     await recover(stage.cluster, backup, kill_all)
 
     assert (backup.image.cluster_version, stage.cluster.image.cluster_version) == (1, 2)
+
+
+@scripted(settings={"cluster.version.max": 2})
+async def test_a_version_that_was_finalized_after_the_backup_returns_with_what_it_brought(stage):
+    await stage.begin()
+    cluster, backup = stage.cluster, take_backup(stage.cluster)
+    for node_id in cluster.machines:
+        await restart(cluster, node_id, 3)
+    assert await finalize(cluster, 3) is None
+    await cluster.ask_controller(ALTER_ACCESS, AlterAccessRequest(records=[tenant_created("acme", "id")]))
+    await asyncio.sleep(60)
+
+    await recover(cluster, backup, kill_all)
+
+    assert (cluster.image.cluster_version, cluster.image.cluster_id_of("acme")) == (3, "id")
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))
