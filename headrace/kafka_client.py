@@ -9,7 +9,6 @@ from confluent_kafka import KafkaError, KafkaException, TopicCollection, TopicPa
 from confluent_kafka.admin import AdminClient, OffsetSpec, TopicMetadata  # type: ignore[attr-defined]
 
 from headrace.options import CommandFailed
-from headrace.sources import read_text
 
 TIMEOUT_S = 30
 _CONNECT_TIMEOUT_S = 5
@@ -55,6 +54,8 @@ class KafkaClient:
 
 
 def _read_properties(path: Path) -> dict[str, str]:
+    from headrace.sources import read_text  # It brings all the settings, which take long to import.
+
     properties = {}
     for number, line in enumerate(map(str.strip, read_text(path).splitlines()), start=1):
         if line and not line.startswith("#"):

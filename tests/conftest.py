@@ -35,6 +35,8 @@ def pytest_collection_modifyitems(items):
     """One worker has the shared clusters, and only for a while: even idle, their processes slow every other test."""
     for item in items:
         item.add_marker(pytest.mark.xdist_group("shared" if _shares_clusters(item) else item.module.__name__))
+        if "apache-kafka" in item.name:  # It checks what the test expects, and not Headrace.
+            item.add_marker(pytest.mark.interop)
     yield
     items.sort(key=lambda item: not _shares_clusters(item))
 

@@ -103,7 +103,8 @@ def test_a_wrong_secret_and_a_port_of_the_wrong_kind_are_named(misled):
     }
     assert "Set 'cluster.secret'" in advice
     assert "'controller.quorum.voters'" in advice
-    assert doctor("--bootstrap", internal)[1] == {"Bootstrap": "what listens there does not speak Kafka's protocol"}
+    fault = "what listens there does not speak Kafka's protocol, or asks for TLS or SASL"
+    assert doctor("--bootstrap", internal)[1] == {"Bootstrap": fault}
 
 
 def test_a_malformed_address_is_refused():
