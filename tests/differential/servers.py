@@ -24,10 +24,12 @@ _AUTHORIZERS = {
 def server(kind, directory, brokers):
     shared = {"offsets.topic.num.partitions": 1, "transaction.state.log.num.partitions": 2}
     shared |= dict.fromkeys(["offsets.topic.replication.factor", "transaction.state.log.replication.factor"], brokers)
-    shared |= _AUTHORIZERS[kind] | {"allow.everyone.if.no.acl.found": "true"}
+    if has_acls := brokers == 1:  # Several of Kafka's nodes would deny each other their votes until one leads.
+        shared |= _AUTHORIZERS[kind] | {"allow.everyone.if.no.acl.found": "true"}
     settings = FOR_KAFKA | {"broker.rack": "zone-a"} if kind is ApacheKafka else SETTINGS
     with kind(directory, brokers=brokers, settings=settings | shared) as running, Wire(running.bootstrap) as wire:
-        assert {error_of(each) for each in wire.call("create_acls", creations=_ACLS).results} == {"NONE"}
+        if has_acls:
+            assert {error_of(each) for each in wire.call("create_acls", creations=_ACLS).results} == {"NONE"}
         if kind is Headrace:  # Kafka's controller does this when it first starts.
             assert error_of(wire.alter("", {"min.insync.replicas": "1"}, BROKER)) == "NONE"
         yield running
