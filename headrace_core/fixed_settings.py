@@ -47,7 +47,7 @@ def _parse_directory(text: str) -> None:
         raise ValueError("a process has one directory, so run a process for each disk")
 
 
-_Positive = Annotated[int, Field(ge=1, le=INT32_MAX)]
+Positive = Annotated[int, Field(ge=1, le=INT32_MAX)]
 _InternalAddress = Annotated[str, parsed_by(_parse_internal_address)]
 
 
@@ -80,7 +80,7 @@ class FixedSettings(SecuritySettings):
     controller_quorum_voters: Annotated[str, parsed_by(parse_voters)] = Field(
         "", description="`ID@HOST:PORT` of 1, 3 or 5 controllers, with commas. By default, this process alone."
     )
-    cluster_brokers: _Positive = Field(
+    cluster_brokers: Positive = Field(
         default_factory=_count_voters,
         description="How many brokers the cluster is meant to have. By default, as many as there are voters.",
     )
@@ -94,8 +94,8 @@ class FixedSettings(SecuritySettings):
         "", description="A file with a second secret, for which a controller only serves the metadata log."
     )
     record_transport: Literal["lane", "grpc"] = Field("lane", description="What carries records between processes.")
-    broker_heartbeat_interval_ms: _Positive = Field(500, description="Time between a process's heartbeats.")
-    broker_session_timeout_ms: _Positive = Field(3000, description="The controller fences a process this long silent.")
+    broker_heartbeat_interval_ms: Positive = Field(500, description="Time between a process's heartbeats.")
+    broker_session_timeout_ms: Positive = Field(3000, description="The controller fences a process this long silent.")
     logging_level: Literal["DEBUG", "INFO", "WARNING", "ERROR"] = Field("INFO", description="The least that is logged.")
     logging_format: Literal["text", "json"] = Field("text", description="How a log line is written.")
     tracing_max_traces_per_second: Annotated[float, Field(ge=0, le=1_000_000)] = Field(
@@ -115,12 +115,12 @@ class FixedSettings(SecuritySettings):
         30_000, description="A follower leaves the ISR once it is this far behind its leader."
     )
     auto_leader_rebalance_enable: bool = Field(True, description="Return each partition to its preferred leader.")
-    leader_imbalance_check_interval_seconds: _Positive = Field(5, description="Time between two such returns.")
+    leader_imbalance_check_interval_seconds: Positive = Field(5, description="Time between two such returns.")
 
     socket_request_max_bytes: Annotated[int, Field(ge=1, le=100 * _MIB)] = Field(
         100 * _MIB, description="The largest request. A larger one closes its connection."
     )
-    message_max_expanded_bytes: _Positive = Field(
+    message_max_expanded_bytes: Positive = Field(
         64 * _MIB, description="The most that a compressed batch may expand to."
     )
     fetch_max_bytes: Annotated[int, Field(ge=1024, le=100 * _MIB)] = Field(
@@ -132,7 +132,7 @@ class FixedSettings(SecuritySettings):
     connections_max_idle_ms: Annotated[int, Field(ge=1, le=INT64_MAX)] = Field(
         600_000, description="Close a client's connection after this long without a request."
     )
-    producer_id_expiration_ms: _Positive = Field(
+    producer_id_expiration_ms: Positive = Field(
         86_400_000, description="A partition forgets an idempotent producer this long after its last write."
     )
     log_retention_check_interval_ms: Annotated[int, Field(ge=1, le=INT64_MAX)] = Field(
@@ -145,29 +145,25 @@ class FixedSettings(SecuritySettings):
         default_factory=lambda earlier: max(-1, earlier["log_retention_hours"] * 60),
         description="`log.retention.ms` in minutes. By default, `log.retention.hours`.",
     )
-    log_roll_hours: _Positive = Field(168, description="`log.roll.ms` in hours.")
+    log_roll_hours: Positive = Field(168, description="`log.roll.ms` in hours.")
 
-    group_min_session_timeout_ms: _Positive = Field(6000, description="The least that a classic member may ask for.")
-    group_max_session_timeout_ms: _Positive = Field(
-        1_800_000, description="The most that a classic member may ask for."
-    )
+    group_min_session_timeout_ms: Positive = Field(6000, description="The least that a classic member may ask for.")
+    group_max_session_timeout_ms: Positive = Field(1_800_000, description="The most that a classic member may ask for.")
     group_initial_rebalance_delay_ms: Annotated[int, Field(ge=0, le=INT32_MAX)] = Field(
         3000, description="How long an empty classic group waits for further members after each that joins."
     )
-    group_max_size: _Positive = Field(INT32_MAX, description="The most members of a classic group.")
-    group_consumer_max_size: _Positive = Field(INT32_MAX, description="The most members under the consumer protocol.")
-    group_consumer_session_timeout_ms: _Positive = Field(
+    group_max_size: Positive = Field(INT32_MAX, description="The most members of a classic group.")
+    group_consumer_max_size: Positive = Field(INT32_MAX, description="The most members under the consumer protocol.")
+    group_consumer_session_timeout_ms: Positive = Field(
         45_000, description="Under the consumer protocol, a member that is silent this long is removed."
     )
-    group_consumer_heartbeat_interval_ms: _Positive = Field(
-        5000, description="Time between such a member's heartbeats."
-    )
-    group_history_max_rebalances: _Positive = Field(100, description="How many rebalances a group's timeline keeps.")
+    group_consumer_heartbeat_interval_ms: Positive = Field(5000, description="Time between such a member's heartbeats.")
+    group_history_max_rebalances: Positive = Field(100, description="How many rebalances a group's timeline keeps.")
     offset_metadata_max_bytes: Annotated[int, Field(ge=0, le=32_767)] = Field(
         4096, description="The most text that goes with a committed offset."
     )
-    offsets_retention_minutes: _Positive = Field(10_080, description="How long offsets stay once nobody uses them.")
-    offsets_retention_check_interval_ms: _Positive = Field(600_000, description="Time between two looks for those.")
+    offsets_retention_minutes: Positive = Field(10_080, description="How long offsets stay once nobody uses them.")
+    offsets_retention_check_interval_ms: Positive = Field(600_000, description="Time between two looks for those.")
     offsets_topic_num_partitions: Annotated[int, Field(ge=1, le=1000)] = Field(
         12, description="Shards of the group coordinator. It counts when the first group is used."
     )
@@ -176,16 +172,16 @@ class FixedSettings(SecuritySettings):
         description="Replicas of each shard. By default `cluster.brokers`, up to 3.",
     )
 
-    transaction_max_timeout_ms: _Positive = Field(
+    transaction_max_timeout_ms: Positive = Field(
         900_000, description="The most that a producer may ask for as its `transaction.timeout.ms`."
     )
-    transactional_id_expiration_ms: _Positive = Field(
+    transactional_id_expiration_ms: Positive = Field(
         604_800_000, description="A transactional id that is idle this long is forgotten."
     )
-    transaction_remove_expired_transaction_cleanup_interval_ms: _Positive = Field(
+    transaction_remove_expired_transaction_cleanup_interval_ms: Positive = Field(
         3_600_000, description="Time between two looks for those."
     )
-    transaction_overdue_ms: _Positive = Field(
+    transaction_overdue_ms: Positive = Field(
         60_000, description="A leader checks an open transaction with its coordinator once it is silent this long."
     )
     transaction_state_log_num_partitions: Annotated[int, Field(ge=1, le=1000)] = Field(

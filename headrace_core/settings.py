@@ -5,11 +5,11 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import Field
 
-from headrace_core.dotted import INT32_MAX, INT64_MAX, dotted
+from headrace_core.dotted import INT32_MAX, INT64_MAX, dotted, parsed_by
 from headrace_core.errors import Refusal
-from headrace_core.fixed_settings import FixedSettings, from_three_brokers
+from headrace_core.fixed_settings import FixedSettings, Positive, from_three_brokers
 from headrace_core.patterns import matcher
 from headrace_core.topic_config import CompressionType, TopicConfig
 
@@ -51,15 +51,13 @@ COARSER_UNITS = {
 """The settings that one follows if it is not given, the strongest first."""
 
 _Rate = Annotated[int, Field(ge=1, le=INT64_MAX)]
-_Count = Annotated[int, Field(ge=1, le=INT32_MAX)]
 
 
-def _check_pattern(text: str) -> str:
+def _check_pattern(text: str) -> None:
     try:
         matcher(text)
     except Refusal:
         raise ValueError("it is not a regular expression of RE2") from None
-    return text
 
 
 def _default_of(name: str, derive: Callable[[dict[str, Any]], int] | None = None, remark: str = "") -> Any:
@@ -94,13 +92,13 @@ class Settings(FixedSettings):
         sys.float_info.max, description="The most that the cleaner reads and writes, together."
     )
 
-    topic_policy_name_pattern: Annotated[str, AfterValidator(_check_pattern)] = Field(
+    topic_policy_name_pattern: Annotated[str, parsed_by(_check_pattern)] = Field(
         ".*", description="The regular expression that the whole name of a new topic must match."
     )
-    topic_policy_min_partitions: _Count = Field(1, description="The fewest partitions of a new topic.")
-    topic_policy_max_partitions: _Count = Field(INT32_MAX, description="The most that a topic is given or grows to.")
-    topic_policy_min_replication_factor: _Count = Field(1, description="The fewest replicas of a new topic.")
-    topic_policy_max_replication_factor: _Count = Field(32_767, description="The most replicas of a new topic.")
+    topic_policy_min_partitions: Positive = Field(1, description="The fewest partitions of a new topic.")
+    topic_policy_max_partitions: Positive = Field(INT32_MAX, description="The most that a topic is given or grows to.")
+    topic_policy_min_replication_factor: Positive = Field(1, description="The fewest replicas of a new topic.")
+    topic_policy_max_replication_factor: Positive = Field(32_767, description="The most replicas of a new topic.")
     topic_policy_allowed_configs: str = Field("*", description="The settings that a topic may be given, or `*`.")
 
     compression_gzip_level: int = _default_of("compression_gzip_level")

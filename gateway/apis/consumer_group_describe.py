@@ -21,9 +21,8 @@ async def consumer_group_describe(
         response.groups.append(result)
         try:
             group = await groups.describe(exchange, groups.require_id(group_id), "consumer")
-            result.members = [
-                _member(each.consumer, Lookup(exchange.session, Operation.DESCRIBE)) for each in group.members
-            ]
+            lookup = Lookup(exchange.session, Operation.DESCRIBE)
+            result.members = [_member(each.consumer, lookup) for each in group.members]
         except Refusal as refusal:
             admin.report_refusal([result], refusal)
             continue

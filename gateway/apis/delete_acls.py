@@ -25,7 +25,8 @@ async def delete_acls(request: wire.DeleteAclsRequest, exchange: Exchange) -> wi
                 admin.report_refusal([result], refusal)
                 continue
             result.matching_acls = list(map(_describe, found))
-            if len(matches := matches + found) > _MAX_MATCHES:
+            matches += found
+            if len(matches) > _MAX_MATCHES:
                 raise Refusal(
                     ErrorCode.INVALID_REQUEST, f"The filters of a request have at most {_MAX_MATCHES} matches."
                 )

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import socket
 import subprocess
 from pathlib import Path
 
@@ -34,11 +33,6 @@ def three_brokers(directory):
 def streams_command(*arguments):
     source = Path(__file__).with_name("java") / "Totals.java"
     return program_command(source, *arguments, options=JVM_OPTIONS, jars=STREAMS)
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 def write_properties(path, properties):

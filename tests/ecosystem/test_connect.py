@@ -8,7 +8,8 @@ import pytest
 
 from benchmarks.testbed import Topics
 from benchmarks.testbed.java import CONNECT, java_command
-from tests.ecosystem.servers import JVM_OPTIONS, Background, free_port, write_properties
+from headrace.ports import pick_ports
+from tests.ecosystem.servers import JVM_OPTIONS, Background, write_properties
 
 pytestmark = pytest.mark.interop
 
@@ -34,7 +35,7 @@ _HTTP = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 class Worker:
     def __init__(self, programs, server, directory):
-        port = free_port()
+        port = pick_ports(1)
         self.address = f"127.0.0.1:{port}"
         config = CONFIG | {"bootstrap.servers": server.bootstrap, "listeners": f"http://{self.address}"}
         file = write_properties(directory / f"worker-{port}.properties", config)

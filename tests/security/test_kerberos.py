@@ -11,7 +11,8 @@ from benchmarks.testbed import TestbedError, wait_until
 from benchmarks.testbed.java import QUICK_START, java_command
 from benchmarks.testbed.processes import run
 from headrace.access_changes import create_tenant
-from tests.ecosystem.servers import free_port, write_properties
+from headrace.ports import pick_ports
+from tests.ecosystem.servers import write_properties
 from tests.quorum import history
 from tests.security.secured import Secured
 from tests.wire import error_of
@@ -42,7 +43,9 @@ _NAMES = {"service": ["kafka/127.0.0.1", "kafka/localhost"], "admin": ["admin"],
 def realm(tmp_path_factory):
     """Its directory, which has a keytab for each of `_NAMES`."""
     directory = tmp_path_factory.mktemp("realm")
-    (configuration := directory / "krb5.conf").write_text(_CONFIGURATION.format(port=free_port(), directory=directory))
+    (configuration := directory / "krb5.conf").write_text(
+        _CONFIGURATION.format(port=pick_ports(1), directory=directory)
+    )
     with pytest.MonkeyPatch.context() as patch:
         for name in "KRB5_CONFIG", "KRB5_KDC_PROFILE":
             patch.setenv(name, str(configuration))
