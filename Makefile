@@ -6,7 +6,7 @@ unexport PYTHONDONTWRITEBYTECODE
 SPARK_PINS := docker/spark/requirements.txt
 GENERATED := headrace_core/generated gateway/protocol/generated docs/settings.md docs/compatibility.md
 
-.PHONY: up test test-interop test-kerberos test-package test-containers test-jaeger test-audit-image test-spark demo simulate faults bench bench-recovery bench-scale bench-cleaner bench-groups bench-telemetry bench-audit lint format generate check-generated native pins
+.PHONY: up test test-interop test-kerberos test-package test-containers test-jaeger test-audit-image test-spark demo simulate faults bench bench-recovery bench-scale bench-cleaner bench-groups bench-telemetry bench-quotas bench-audit lint format generate check-generated native pins
 
 up: native
 	$(BIN)/headrace up $(ARGS)
@@ -74,6 +74,9 @@ bench-groups: native
 
 bench-telemetry: native
 	$(BIN)/python -m benchmarks.telemetry $(ARGS)
+
+bench-quotas: native
+	$(BIN)/python -m benchmarks.quotas $(ARGS)
 
 bench-audit: native .venv/spark
 	$(BIN)/python -m benchmarks.audit $(ARGS)

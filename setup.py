@@ -46,6 +46,7 @@ HOT_MODULES = {
         "tallies",
     ],
     "gateway/apis": ["fetch", "offset_commit", "produce"],
+    "gateway/quotas": ["ledger", "producers", "rates", "throttle"],
     "gateway/protocol": ["header", "message", "reader", "writer"],
     "gateway/protocol/generated": ["fetch", "offset_commit", "produce"],
 }

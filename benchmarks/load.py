@@ -4,6 +4,7 @@ import contextlib
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -33,17 +34,18 @@ class Server:
     pids: Sequence[int]  # The processes whose CPU time counts.
     directory: Path | None = None  # Where it keeps its logs, if that is known.
     replication: Replication = field(default_factory=Replication)
+    user: str = ""  # Whom the Java clients log in as, if anybody.
 
     @cached_property
     def topics(self) -> Topics:
-        return Topics(self.bootstrap)
+        return Topics(self.bootstrap, self.user)
 
 
 class Load:
     """The clients. One JVM serves every round and both servers, so that it is equally warm for each."""
 
     def __init__(self) -> None:
-        self._java = JavaProgram(Path(__file__).with_name("java") / "Load.java", _JVM_OPTIONS)
+        self._java = start_java("Load")
 
     def __enter__(self) -> Self:
         return self
@@ -138,21 +140,37 @@ class Load:
         self, pattern: Pattern, workload: Workload, server: Server, topic: str
     ) -> tuple[float, list[float]]:
         reply = self._call(pattern.name.lower(), workload, server, topic)
+        if retries := reply.get("retries"):
+            raise TestbedError(f"{retries:.0f} records had to be sent to {server.name} again.")
         return reply["elapsed_ns"] / 1e9, [latency_ns / 1e6 for latency_ns in reply.get("latencies_ns", ())]
 
     def _call(self, method: str, workload: Workload, server: Server, topic: str, **more: object) -> Mapping[str, Any]:
-        return self._java.call(
-            method,
-            bootstrap=server.bootstrap,
-            topic=topic,
-            partitions=PARTITIONS,
-            records=workload.records,
-            value_bytes=workload.value_bytes,
-            producer_config=dict(workload.producer_config),
-            producers=workload.producers,
-            records_per_s=workload.records_per_s,
-            **more,
-        )
+        return self._java.call(method, **describe_round(workload, server, topic), **more)
+
+
+def run_together(loads: Sequence[Load], workload: Workload, servers: Sequence[Server]) -> None:
+    """A round on each server at the same time, since a machine's speed varies by more than a few percent."""
+    with ThreadPoolExecutor(len(servers)) as pool:
+        list(pool.map(lambda load, server: load.run_round(workload, server), loads, servers))
+
+
+def start_java(main_class: str) -> JavaProgram:
+    return JavaProgram(Path(__file__).with_name("java") / f"{main_class}.java", _JVM_OPTIONS)
+
+
+def describe_round(workload: Workload, server: Server, topic: str) -> dict[str, object]:
+    """As Round.java reads it."""
+    return {
+        "bootstrap": server.bootstrap,
+        "user": server.user,
+        "topic": topic,
+        "partitions": PARTITIONS,
+        "records": workload.records,
+        "value_bytes": workload.value_bytes,
+        "producer_config": dict(workload.producer_config),
+        "producers": workload.producers,
+        "records_per_s": workload.records_per_s,
+    }
 
 
 def _has_partitions(directory: Path, topic: str) -> bool:

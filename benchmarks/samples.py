@@ -52,3 +52,9 @@ def is_warm(cpu_by_round: Sequence[float]) -> bool:
     """Whether three rounds in a row, the latest three, brought no new low in the server's CPU time."""
     earlier, latest = cpu_by_round[:-ROUNDS_WITHOUT_A_NEW_LOW], cpu_by_round[-ROUNDS_WITHOUT_A_NEW_LOW:]
     return bool(earlier) and min(latest) >= min(earlier)
+
+
+def describe_excess(own_s: Sequence[float], base_s: Sequence[float]) -> str:
+    """The mean of the rounds, and twice its standard error."""
+    excesses = [(own - base) / statistics.mean(base_s) for own, base in zip(own_s, base_s, strict=True)]
+    return f"{statistics.mean(excesses):+.1%} ± {2 * statistics.stdev(excesses) / math.sqrt(len(excesses)):.1%}"

@@ -1,20 +1,18 @@
 """What exporting costs, to a live collector and to a dead one: `python -m benchmarks.telemetry`."""
 
 import argparse
-import math
-import statistics
 import tempfile
-import urllib.request
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
 import psutil
 
-from benchmarks.load import Load, Server
+from benchmarks.load import Load, Server, run_together
+from benchmarks.samples import describe_excess
 from benchmarks.testbed import Headrace, TestbedError
 from benchmarks.testbed.collector import Collector
+from benchmarks.testbed.metrics import scrape
 from benchmarks.testbed.processes import cpu_seconds
 from benchmarks.variants import THREE_COPIES, Replication
 from benchmarks.workloads import WORKLOADS, Workload
@@ -60,39 +58,22 @@ def main() -> None:
 def _compare(
     loads: list[Load], workload: Workload, clusters: dict[str, Headrace], replication: Replication, rounds: int
 ) -> None:
-    """The clusters work at the same time, since a machine's speed varies by more than what is being measured."""
     servers = [Server(name, each.bootstrap, each.pids, each.directory, replication) for name, each in clusters.items()]
-
-    def run_round() -> None:
-        with ThreadPoolExecutor(len(servers)) as pool:
-            list(pool.map(lambda load, server: load.run_round(workload, server), loads, servers))
-
     for _ in range(_WARM_UP_ROUNDS):
-        run_round()
-    _scrape(clusters[_LIVE])  # The first one loads the HTTP server.
+        run_together(loads, workload, servers)
+    scrape(clusters[_LIVE])  # The first one loads the HTTP server.
     megabytes = {name: _megabytes_of(clusters[name]) for name in (_OFF, _DEAD)}
     cpu_s: dict[str, list[float]] = {name: [] for name in clusters}
     for number in range(rounds):
         before_s = [cpu_seconds(server.pids) for server in servers]
-        run_round()
+        run_together(loads, workload, servers)
         if number % _SCRAPE_EVERY_ROUNDS == 0:
-            _scrape(clusters[_LIVE])
+            scrape(clusters[_LIVE])
         for server, began_s in zip(servers, before_s, strict=True):
             cpu_s[server.name].append(cpu_seconds(server.pids) - began_s)
-    cells = [_excess(cpu_s[name], cpu_s[_OFF]) for name in (_CONTROL, _LIVE, _DEAD)]
+    cells = [describe_excess(cpu_s[name], cpu_s[_OFF]) for name in (_CONTROL, _LIVE, _DEAD)]
     cells += [f"{before:.0f} to {_megabytes_of(clusters[name]):.0f} MB" for name, before in megabytes.items()]
     print(f"| {workload.name} | {' | '.join(cells)} |", flush=True)
-
-
-def _scrape(cluster: Headrace) -> None:
-    for process in cluster.processes:
-        urllib.request.urlopen(f"{process.monitoring}/metrics").close()
-
-
-def _excess(own_s: list[float], base_s: list[float]) -> str:
-    """The mean, and twice its standard error."""
-    excesses = [(own - base) / statistics.mean(base_s) for own, base in zip(own_s, base_s, strict=True)]
-    return f"{statistics.mean(excesses):+.1%} ± {2 * statistics.stdev(excesses) / math.sqrt(len(excesses)):.1%}"
 
 
 def _megabytes_of(cluster: Headrace) -> float:

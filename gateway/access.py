@@ -1,4 +1,4 @@
-"""Reads and changes the users and ACLs of a client's own tenant. Everything here raises a `Refusal`."""
+"""Reads and changes the users, ACLs and quotas of a client's own tenant. Everything here raises a `Refusal`."""
 
 from collections.abc import Sequence
 
@@ -27,7 +27,7 @@ async def fresh_tenant(exchange: Exchange, operation: Operation) -> Tenant:
     return session.cluster.view.image.tenants[session.tenant]
 
 
-async def alter(exchange: Exchange, records: Sequence[MetadataRecord]) -> None:
-    exchange.session.require(Operation.ALTER, Resource.CLUSTER)
+async def alter(exchange: Exchange, records: Sequence[MetadataRecord], needs: Operation = Operation.ALTER) -> None:
+    exchange.session.require(needs, Resource.CLUSTER)
     request = AlterAccessRequest(caller=exchange.caller(), records=records)
     await admin.ask(exchange, ALTER_ACCESS, request, admin.DEFAULT_TIMEOUT_MS)

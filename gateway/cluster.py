@@ -5,6 +5,7 @@ from typing import Final
 from gateway.broker_view import Endpoint, brokers_by_slot, coordinator_fronts, endpoints
 from gateway.fetch_sessions import FetchSessions
 from gateway.freshness import Freshness
+from gateway.quotas.ledger import Ledger
 from gateway.security.passwords import Passwords
 from gateway.tallies import Tallies
 from headrace_core.configs import Configs
@@ -36,6 +37,7 @@ class Cluster:
             settings.max_incremental_fetch_session_cache_slots, environment.random
         )
         self.tallies: Final = Tallies()
+        self.ledger: Final = Ledger(settings, view)
         self.brokers_by_slot: dict[int, int] = {}
         self._endpoints: Final[dict[str, dict[int, Endpoint]]] = {}
         self._fronts: Final[dict[str, list[Endpoint]]] = {}

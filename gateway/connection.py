@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import socket
+import time
 from collections import deque
 from collections.abc import Callable, Coroutine
 from typing import Any, Final
@@ -21,6 +22,7 @@ from headrace_core.net.inbox import Buffers
 _MAX_UNANSWERED: Final = 128
 _MAX_UNANSWERED_BYTES: Final = 16 * 1024 * 1024
 _MAX_UNSENT_BYTES: Final = 1024 * 1024
+_TIMER_RESOLUTION_S: Final = 0.001
 
 log = logging.getLogger(__name__)
 
@@ -49,6 +51,9 @@ class ClientConnection:
         self._handler: asyncio.Task[None] | None = None
         self._handler_must_finish = False
         self._handling: Coroutine[Any, Any, Response | None] | None = None
+        # While it is muted, no request starts. Responses still leave.
+        self._unmute: asyncio.TimerHandle | None = None
+        self._lap_began_s = 0.0
         self._advancing = False
         self._closed = False
         self._was_active = True
@@ -57,7 +62,7 @@ class ClientConnection:
 
     def was_idle(self) -> bool:
         """Whether nothing has been asked or awaited since the last call."""
-        was_active, self._was_active = self._was_active, len(self._unanswered) > 0
+        was_active, self._was_active = self._was_active, len(self._unanswered) > 0 or self._unmute is not None
         return not was_active
 
     def close(self, reason: str | None = None) -> None:
@@ -70,6 +75,8 @@ class ClientConnection:
         if self._handler is not None and handling is not None:
             self._handler.cancel()
             self._handler.add_done_callback(lambda _: handling.close())  # The task may not have started it.
+        if self._unmute is not None:
+            self._unmute.cancel()
         for exchange in self._unanswered:
             exchange.end_spans()
         self._connection.flush()
@@ -80,9 +87,10 @@ class ClientConnection:
 
     def _advance(self) -> None:
         """Starts every request that may start, and sends every response that is ready."""
-        self._advancing = True
+        self._advancing, self._lap_began_s = True, time.monotonic()
         while self._start_next() or (self._send_responses() and self._has_waiting_requests()):
             pass
+        self._end_lap()
         self._advancing = False
         connection = self._connection
         self.session.has_left = connection.ended
@@ -100,7 +108,7 @@ class ClientConnection:
         if self._closed or self._handler is not None:
             return False
         if self._held is None:
-            frame = self._connection.next_frame() if self._has_room() else None
+            frame = self._connection.next_frame() if self._has_room() and not self._is_muted() else None
             if frame is None:
                 return False
             try:
@@ -115,11 +123,28 @@ class ClientConnection:
         self._held = None
         self._unanswered.append(exchange)
         self._unanswered_bytes += exchange.size
+        self._end_lap()
+        self.session.throttle.begin_request(self.session.broker_id, exchange.header.client_id)
         handling = api.handle(request, exchange)
         if handling is not None:
             self._handling, self._handler_must_finish = handling, api.pipelined
             self._handler = self._tasks.create_task(self._await(handling, exchange))
         return True
+
+    def _end_lap(self) -> None:
+        now_s, connection = time.monotonic(), self._connection
+        self.session.throttle.stopwatch.busy_s += now_s - self._lap_began_s + connection.busy_s
+        self._lap_began_s, connection.busy_s = now_s, 0.0
+
+    def _is_muted(self) -> bool:
+        throttle = self.session.throttle
+        if self._unmute is None and throttle.is_held and (remaining_s := throttle.remaining_s()) > 0:
+            self._unmute = self._loop.call_later(max(remaining_s, _TIMER_RESOLUTION_S), self._resume)
+        return self._unmute is not None
+
+    def _resume(self) -> None:
+        self._unmute = None
+        self._advance()
 
     def _has_room(self) -> bool:
         return (
@@ -144,18 +169,25 @@ class ClientConnection:
         return api, request, exchange
 
     async def _await(self, handling: Coroutine[Any, Any, Response | None], exchange: Exchange) -> None:
+        await self.session.throttle.stopwatch.timing(self._answer(handling, exchange))
+        self._advance()
+
+    async def _answer(self, handling: Coroutine[Any, Any, Response | None], exchange: Exchange) -> None:
         response = await handling
         self._handler = self._handling = None
         self._connection.inbox.max_frame_bytes = self.session.max_frame_bytes  # It may have authenticated.
         self._advancing = True
         if response is not None:
             exchange.answer(response)
-        self._advance()
 
     def _settled(self) -> None:
         """It may be called from within a broker, which must not be called back, so nothing starts here."""
-        if not self._advancing and self._send_responses() and self._has_waiting_requests():
+        if self._advancing:
+            return
+        self._lap_began_s = time.monotonic()
+        if self._send_responses() and self._has_waiting_requests():
             self._loop.call_soon(self._advance)
+        self._end_lap()
 
     def _send_responses(self) -> bool:
         """Returns whether there were any."""

@@ -5,6 +5,7 @@ from typing import Final
 from gateway.apis import (
     add_offsets_to_txn,
     add_partitions_to_txn,
+    alter_client_quotas,
     alter_configs,
     alter_partition_reassignments,
     alter_replica_log_dirs,
@@ -20,6 +21,7 @@ from gateway.apis import (
     delete_records,
     delete_topics,
     describe_acls,
+    describe_client_quotas,
     describe_cluster,
     describe_configs,
     describe_groups,
@@ -110,6 +112,8 @@ _OTHERS: Final = [
     describe_acls.API,
     alter_user_scram_credentials.API,
     describe_user_scram_credentials.API,
+    alter_client_quotas.API,
+    describe_client_quotas.API,
 ]
 _API_VERSIONS: Final = api_versions.listing(_OTHERS)
 APIS: Final[dict[int, Api]] = {int(api.key): api for api in [*_OTHERS, _API_VERSIONS]}

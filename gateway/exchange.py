@@ -1,5 +1,6 @@
 """What a handler is given: the exchange through which it answers one request."""
 
+import math
 import time
 from collections.abc import Callable, Coroutine
 from typing import Any, Final
@@ -13,6 +14,8 @@ from gateway.protocol.reader import Reader
 from gateway.session import Session
 from headrace_core.buffers import Chunk
 from headrace_core.generated.metadata_pb2 import Caller
+
+_DELAY_FIELD: Final = "throttle_time_ms"
 
 
 class Exchange:
@@ -42,6 +45,9 @@ class Exchange:
         )
 
     def answer(self, response: Response) -> None:
+        throttle = self.session.throttle
+        if throttle.is_held and _DELAY_FIELD in response.FIELDS:
+            setattr(response, _DELAY_FIELD, math.ceil(throttle.remaining_s() * 1000))
         writer = write_response(self.header.correlation_id, response, self.version)
         if writer.error_codes is not None:
             for code in writer.error_codes:

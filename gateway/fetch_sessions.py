@@ -7,8 +7,8 @@ from gateway.protocol.generated.fetch import FetchRequest
 from headrace_core.errors import ErrorCode, Refusal
 
 _NO_SESSION: Final = 0
-_FIRST_EPOCH: Final = 0
-_LAST_EPOCH: Final = -1
+FIRST_EPOCH: Final = 0
+LAST_EPOCH: Final = -1
 _MAX_INT32: Final = 2**31 - 1
 BY_TOPIC_ID_FROM: Final = 13
 _EVICTABLE_AFTER_S: Final = 120.0
@@ -83,12 +83,12 @@ class FetchSessions:
         if session is not None and session.owner != owner:
             session = None
         by_topic_id = version >= BY_TOPIC_ID_FROM
-        if request.session_epoch == _FIRST_EPOCH or request.session_epoch == _LAST_EPOCH:
+        if request.session_epoch == FIRST_EPOCH or request.session_epoch == LAST_EPOCH:
             if session is not None:
                 del self._by_id[session.id]
             session = FetchSession(owner, by_topic_id)
             session.update(request)
-            if request.session_epoch == _FIRST_EPOCH and self._make_room(now):
+            if request.session_epoch == FIRST_EPOCH and self._make_room(now):
                 session.id = self._unused_id()
         elif session is None:
             raise Refusal(ErrorCode.FETCH_SESSION_ID_NOT_FOUND)

@@ -2,6 +2,7 @@
 
 from gateway import coordinators
 from gateway.exchange import Exchange
+from gateway.quotas.groups import ask_within_limit
 from headrace_core.coordinator.kinds import GROUPS
 from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.generated.groups_pb2 import GroupCall, GroupDescription, GroupReply, Identity, Plain
@@ -32,6 +33,8 @@ async def ask(
     cluster, call.tenant = exchange.session.cluster, exchange.session.tenant
     if GROUPS.topic(cluster.view.image) is None:
         await coordinators.ensure_state_topic(exchange, GROUPS)
+    if exchange.session.throttle.limits_groups:
+        return await ask_within_limit(cluster, call, wait_ms)
     shard = cluster.groups.shard_of(exchange.session.tenant, call.group_id)
     return GroupReply.FromString(await cluster.groups.call(shard, call.SerializeToString(), wait_ms))
 

@@ -8,18 +8,19 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import partial
 
 from gateway.cluster import Cluster
 from gateway.connection import ClientConnection
+from gateway.quotas.doorman import Doorman
+from gateway.quotas.tuner import Tuner
 from gateway.security.authenticator import Authenticator
 from gateway.security.login import Login
-from gateway.session import Session
+from gateway.session import TOO_MANY_CONNECTIONS, Session, host_of
 from headrace_core.disk import open_file_limit
 from headrace_core.environment import Environment
 from headrace_core.metadata.image import Delta, MetadataImage
 from headrace_core.net.inbox import Buffers
-from headrace_core.net.sockets import accept_forever, listen
+from headrace_core.net.sockets import accept, listen
 from headrace_core.net.tls import describe_failure, secure
 from headrace_core.services import Services
 from headrace_core.settings import Settings
@@ -60,8 +61,10 @@ class Gateway:
         self._settings = settings
         self._authenticator = authenticator
         self._listeners = {each.name: each for each in settings.bound_listeners}
-        self._handshakes: set[asyncio.Task[None]] = set()
+        self._greetings: set[asyncio.Task[None]] = set()
         self._cluster = Cluster(settings, environment, services)
+        self._doorman = Doorman(self._cluster)
+        self._tuner = Tuner(self._cluster)
         self._buffers = buffers
         self._connections: dict[ClientConnection, asyncio.TimerHandle | None] = {}
         """Each with its deadline to authenticate by."""
@@ -72,58 +75,74 @@ class Gateway:
         """Runs until it is cancelled. The image must hold this process's registration."""
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._cluster.freshness.run())
-            accepting = [
-                tasks.create_task(accept_forever(port.socket, partial(self._admit, tasks, port))) for port in ports
-            ]
+            tasks.create_task(self._tuner.run())
+            accepting = [tasks.create_task(self._accept(tasks, port)) for port in ports]
             try:
                 await self._close_idle_connections()
             finally:
                 # A group that is shutting down takes no new task, so all that could start one stops first.
-                for task in [*accepting, *self._handshakes]:
+                for task in [*accepting, *self._greetings]:
                     task.cancel()
                 for connection in list(self._connections):
                     connection.close()
 
     def read_metrics(self) -> list[metrics.Reading]:
-        return [metrics.CONNECTIONS(len(self._connections)), *self._cluster.tallies.read(self._cluster.view.image)]
+        return [
+            metrics.CONNECTIONS(len(self._connections)),
+            *self._cluster.tallies.read(self._cluster.view.image),
+            *self._cluster.ledger.read(),
+            *self._doorman.read_metrics(),
+            *self._tuner.read_metrics(),
+        ]
 
-    def _admit(self, tasks: asyncio.TaskGroup, port: Port, peer: socket.socket, source: str) -> None:
-        if len(self._connections) + len(self._handshakes) >= self._max_connections:
-            log.warning("Turned %s away: `ulimit -n` leaves room for %d connections.", source, self._max_connections)
-            peer.close()
-            return
-        session = Session(self._cluster, port.listener_name, port.slot, source)
-        if (context := self._authenticator.context_for(self._listeners[port.listener_name])) is None:
-            self._serve(tasks, peer, session)
-        else:
-            handshake = tasks.create_task(self._serve_securely(tasks, peer, session, context))
-            self._handshakes.add(handshake)
-            handshake.add_done_callback(self._handshakes.discard)
+    async def _accept(self, tasks: asyncio.TaskGroup, port: Port) -> None:
+        """While it waits for room, further clients wait in the kernel's backlog."""
+        while True:
+            peer, source = await accept(port.socket)
+            with ExitStack() as unless_admitted:
+                unless_admitted.callback(peer.close)
+                if self._doorman.count >= self._max_connections:
+                    log.warning(
+                        "Turned %s away: `ulimit -n` leaves room for %d connections.", source, self._max_connections
+                    )
+                elif (delay_s := await self._doorman.admit(port.listener_name, host_of(source))) is not None:
+                    unless_admitted.pop_all()
+                    session = Session(self._cluster, port.listener_name, port.slot, source)
+                    greeting = tasks.create_task(self._greet(tasks, peer, session, delay_s))
+                    self._greetings.add(greeting)
+                    greeting.add_done_callback(self._greetings.discard)
 
-    async def _serve_securely(
-        self, tasks: asyncio.TaskGroup, peer: socket.socket, session: Session, context: ssl.SSLContext
-    ) -> None:
+    async def _greet(self, tasks: asyncio.TaskGroup, peer: socket.socket, session: Session, delay_s: float) -> None:
+        if delay_s > 0:
+            await asyncio.sleep(delay_s)
         try:
-            async with asyncio.timeout(_AUTHENTICATION_TIMEOUT_S):
-                secured = await secure(peer, context)
+            if (context := self._authenticator.context_for(self._listeners[session.listener_name])) is not None:
+                async with asyncio.timeout(_AUTHENTICATION_TIMEOUT_S):
+                    peer = await session.throttle.stopwatch.timing(secure(peer, context))
+            objection = self._identify(peer, session)
         except (ssl.SSLEOFError, ssl.SSLZeroReturnError, ConnectionError):  # As a check of the port does.
-            return
+            objection = ""
         except OSError as error:
-            log.warning("Turned %s away: %s.", session.source_address, describe_failure(error))
-        else:
-            self._serve(tasks, secured, session)
+            objection = describe_failure(error)
+        if objection is None:
+            self._serve(tasks, peer, session)
+            return
+        if objection:
+            log.warning("Turned %s away: %s.", session.source_address, objection)
+        peer.close()
+        self._doorman.leave(session.listener_name, session.host)
 
-    def _serve(self, tasks: asyncio.TaskGroup, peer: socket.socket, session: Session) -> None:
+    def _identify(self, peer: socket.socket, session: Session) -> str | None:
+        """Returns why it must go, if it must."""
         if self._listeners[session.listener_name].has_sasl:
             session.login = Login(self._cluster, self._authenticator.mechanisms)
-        elif (identity := self._authenticator.identify(peer, session.host)) and identity.holds_in(
-            self._cluster.view.image
-        ):
-            session.assume(identity)
-        else:
-            log.warning("Turned %s away: no rule maps it to a user of a tenant that exists.", session.source_address)
-            peer.close()
-            return
+            return None
+        identity = self._authenticator.identify(peer, session.host)
+        if identity is None or not identity.holds_in(self._cluster.view.image):
+            return "no rule maps it to a user of a tenant that exists"
+        return None if session.assume(identity) else TOO_MANY_CONNECTIONS
+
+    def _serve(self, tasks: asyncio.TaskGroup, peer: socket.socket, session: Session) -> None:
         connection = ClientConnection(peer, session, self._buffers, tasks, self._forget)
         self._connections[connection] = (
             asyncio.get_running_loop().call_later(_AUTHENTICATION_TIMEOUT_S, _close_if_stranger, connection)
@@ -132,6 +151,8 @@ class Gateway:
         )
 
     def _forget(self, connection: ClientConnection) -> None:
+        connection.session.throttle.close()
+        self._doorman.leave(connection.session.listener_name, connection.session.host)
         if (deadline := self._connections.pop(connection)) is not None:
             deadline.cancel()  # It holds on to the connection, and nothing bounds how many have closed.
 

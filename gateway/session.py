@@ -4,6 +4,7 @@ from typing import Final
 
 from gateway.broker_view import NO_BROKER
 from gateway.cluster import Cluster
+from gateway.quotas.throttle import Throttle
 from gateway.refused_partitions import RefusedPartitions
 from gateway.security.identity import Identity
 from gateway.security.login import Login
@@ -11,6 +12,7 @@ from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.metadata.tenants import DEFAULT_TENANT
 from headrace_core.security.acls import CLUSTER_NAME, Operation, Permissions, Resource
 
+TOO_MANY_CONNECTIONS: Final = "its tenant has all the connections that it may have"
 _MAX_FRAME_BYTES_OF_A_STRANGER: Final = 512 * 1024
 _DENIALS: Final = {
     Resource.TOPIC: ErrorCode.TOPIC_AUTHORIZATION_FAILED,
@@ -27,7 +29,7 @@ class Session:
         self.cluster: Final = cluster
         self.listener_name: Final = listener_name
         self.source_address: Final = source_address
-        self.host: Final = source_address.rpartition(":")[0].strip("[]")
+        self.host: Final = host_of(source_address)
         self.login: Login | None = None
         self.identity: Identity | None = None
         self.tenant = ""
@@ -40,6 +42,7 @@ class Session:
         self.max_frame_bytes: int = min(cluster.settings.socket_request_max_bytes, _MAX_FRAME_BYTES_OF_A_STRANGER)
         self.has_left = False
         self.refused_partitions: Final = RefusedPartitions()
+        self.throttle: Final = Throttle(cluster.ledger)
         self._slot: Final = slot
         self._permissions: Permissions | None = None
 
@@ -47,17 +50,22 @@ class Session:
     def broker_id(self) -> int:
         return self.cluster.brokers_by_slot.get(self._slot, NO_BROKER)
 
-    def assume(self, identity: Identity) -> None:
+    def assume(self, identity: Identity) -> bool:
+        """Returns whether its tenant may have another connection."""
+        if not self.throttle.open(identity.tenant, identity.user, self.broker_id):
+            return False
         self.identity, self.tenant, self.principal = identity, identity.tenant, f"User:{identity.user}"
         self.owner = f"{self.tenant}/{self.principal}"
         is_super_user = self.tenant == DEFAULT_TENANT and self.principal in self.cluster.super_users
         self.is_restricted = self.cluster.checks_acls and not is_super_user
         self.max_frame_bytes = self.cluster.settings.socket_request_max_bytes
+        return True
 
     def reconsider(self) -> bool:
         """Its tenant has changed. Returns whether it may stay."""
         self._permissions = None
         self.access_changes += 1
+        self.throttle.reconsider()
         return self.identity is None or self.identity.holds_in(self.cluster.view.image)
 
     def may(self, operation: Operation, resource: Resource, name: str = CLUSTER_NAME) -> bool:
@@ -91,3 +99,7 @@ class Session:
             is_open = self.cluster.settings.allow_everyone_if_no_acl_found
             permissions = self._permissions = Permissions(acls, self.principal, self.host, is_open)
         return permissions
+
+
+def host_of(source_address: str) -> str:
+    return source_address.rpartition(":")[0].strip("[]")

@@ -2,11 +2,14 @@
 
 from gateway import admin
 from gateway.exchange import Exchange
+from gateway.quotas.mutations import Mutations
 from gateway.session import Session
 from headrace_core.errors import Refusal
 from headrace_core.generated.controller_pb2 import CreateTopicsRequest, NewTopic, NewTopicResult
 from headrace_core.rpc.methods import CREATE_TOPICS
 from headrace_core.security.acls import Operation, Resource
+
+_STRICT_FROM_VERSION = 6
 
 
 def may_create(name: str, session: Session) -> bool:
@@ -23,10 +26,27 @@ def new_topic(name: str, exchange: Exchange, partition_count: int = -1, replicat
 async def create_topics(
     topics: list[NewTopic], exchange: Exchange, timeout_ms: int, *, validate_only: bool = False, automatic: bool = False
 ) -> list[NewTopicResult]:
-    request = CreateTopicsRequest(
-        caller=exchange.caller(), topics=topics, validate_only=validate_only, automatic=automatic
-    )
+    request = CreateTopicsRequest(caller=exchange.caller(), validate_only=validate_only, automatic=automatic)
+    mutations = Mutations(exchange, not automatic and exchange.version >= _STRICT_FROM_VERSION, validate_only)
+    results: dict[bytes, NewTopicResult] = {}
+    for topic in topics:
+        if (throttled := mutations.refusal_of(_partition_count(topic, exchange.session))) is None:
+            request.topics.append(topic)
+        else:
+            results[topic.topic_id] = _refused(throttled)
     try:
-        return list((await admin.ask(exchange, CREATE_TOPICS, request, timeout_ms)).results)
+        outcomes = list((await admin.ask(exchange, CREATE_TOPICS, request, timeout_ms)).results)
     except Refusal as refusal:
-        return [NewTopicResult(error_code=refusal.code, error_message=refusal.message)] * len(topics)
+        outcomes = [_refused(refusal)] * len(request.topics)
+    mutations.settle([outcome.error_code for outcome in outcomes])
+    results |= zip((topic.topic_id for topic in request.topics), outcomes, strict=True)
+    return [results[topic.topic_id] for topic in topics]
+
+
+def _partition_count(topic: NewTopic, session: Session) -> int:
+    given = len(topic.assignments) or topic.partition_count
+    return session.cluster.settings.num_partitions if given == -1 else given
+
+
+def _refused(refusal: Refusal) -> NewTopicResult:
+    return NewTopicResult(error_code=refusal.code, error_message=refusal.message)

@@ -178,6 +178,8 @@ class Groups:
     def _find_or_create(self, request: GroupCall) -> Group:
         name = request.tenant, request.group_id
         if name not in self._groups:
+            if request.must_exist:
+                raise Refusal(ErrorCode.POLICY_VIOLATION)
             self._groups[name] = Group(Context(name, self._effects, self._settings))
         return self._groups[name]
 

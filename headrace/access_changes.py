@@ -2,7 +2,7 @@
 
 import secrets
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from ipaddress import ip_address
 
 from headrace.cluster_client import ClusterClient
@@ -31,67 +31,73 @@ async def create_tenant(client: ClusterClient, name: str, admins: Sequence[str])
         for each in _ALL_RESOURCES.items()
     ]
     created = tenants.tenant_created(_text(name), secrets.token_urlsafe(16))
-    await _alter(client, [created, *(tenants.acl_added(name, acl) for acl in acls)])
+    await alter(client, [created, *(tenants.acl_added(name, acl) for acl in acls)])
     print(f"Created {name}. Its users log in as {name}/USER.")
 
 
 async def delete_tenant(client: ClusterClient, name: str) -> None:
-    _tenant(client, name)
-    await _alter(client, [tenants.tenant_deleted(name)])
+    find_tenant(client, name)
+    await alter(client, [tenants.tenant_deleted(name)])
     print(f"Deleted {name}.")
+
+
+async def confine_tenant(client: ClusterClient, name: str, broker_ids: Sequence[int]) -> None:
+    find_tenant(client, name)
+    await alter(client, [tenants.tenant_confined(name, broker_ids)])
+    print(f"{name} may use {_brokers(broker_ids)}.")
 
 
 async def print_tenants(client: ClusterClient) -> None:
     image = client.image
     topics = Counter(topic.tenant for topic in image.topics.values())
     rows = [
-        (name, image.cluster_id_of(name), topics[name], len({user for user, _ in each.credentials}), each.acl_count)
+        (name, image.cluster_id_of(name), topics[name], _user_count(each), each.acl_count, _brokers(each.broker_ids))
         for name, each in sorted(image.tenants.items())
         if not each.is_deleted
     ]
-    print_table(("Tenant", "Cluster id", "Topics", "Users", "ACLs"), rows)
+    print_table(("Tenant", "Cluster id", "Topics", "Users", "ACLs", "May use"), rows)
 
 
 async def set_user(client: ClusterClient, tenant: str, user: str, password: str) -> None:
-    _tenant(client, tenant)
+    find_tenant(client, tenant)
     credentials = [scram.from_password(each, scram.ITERATIONS[0], password.encode()) for each in scram.HASHES]
-    await _alter(client, [tenants.credential_set(tenant, _text(user), each) for each in credentials])
+    await alter(client, [tenants.credential_set(tenant, _text(user), each) for each in credentials])
     login = user if tenant == tenants.DEFAULT_TENANT and "/" not in user else f"{tenant}/{user}"
     print(f"Set the password. The user logs in as {login}.")
 
 
 async def remove_user(client: ClusterClient, tenant: str, user: str) -> None:
-    if not (keys := [key for key in _tenant(client, tenant).credentials if key[0] == user]):
+    if not (keys := [key for key in find_tenant(client, tenant).credentials if key[0] == user]):
         raise CommandFailed(f"There is no user {user!r} in the tenant {tenant}.")
-    await _alter(client, [tenants.credential_removed(tenant, *key) for key in sorted(keys)])
+    await alter(client, [tenants.credential_removed(tenant, *key) for key in sorted(keys)])
     print(f"Removed {printable(user)}.")
 
 
 async def print_users(client: ClusterClient, tenant: str) -> None:
-    credentials = sorted(_tenant(client, tenant).credentials.items())
+    credentials = sorted(find_tenant(client, tenant).credentials.items())
     print_table(("User", "Mechanism", "Iterations"), [(*key, each.iterations) for key, each in credentials])
 
 
 async def add_acls(client: ClusterClient, tenant: str, acls: Sequence[Acl]) -> None:
-    _tenant(client, tenant)
+    find_tenant(client, tenant)
     for acl in acls:
         _text(acl.name)
-    await _alter(client, [tenants.acl_added(tenant, acl) for acl in acls])
+    await alter(client, [tenants.acl_added(tenant, acl) for acl in acls])
     _print_acls(acls)
 
 
 async def remove_acls(client: ClusterClient, tenant: str, acls: Sequence[Acl]) -> None:
-    if absent := [acl for acl in acls if not _tenant(client, tenant).has(acl)]:
+    if absent := [acl for acl in acls if not find_tenant(client, tenant).has(acl)]:
         first = absent[0]
         raise CommandFailed(
             f"No such ACL has {first.operation} on the {first.resource} {first.name!r}, so none was removed."
         )
-    await _alter(client, [tenants.acl_removed(tenant, acl) for acl in acls])
+    await alter(client, [tenants.acl_removed(tenant, acl) for acl in acls])
     print(f"Removed {len(set(acls))} ACL(s).")
 
 
 async def print_acls(client: ClusterClient, tenant: str) -> None:
-    _print_acls(_tenant(client, tenant).all_acls())
+    _print_acls(find_tenant(client, tenant).all_acls())
 
 
 def principal_of(user: str) -> str:
@@ -106,6 +112,14 @@ def address_of(host: str) -> str:
         raise CommandFailed(f"--host takes one IP address, not {host!r}.") from None
 
 
+def _user_count(tenant: Tenant) -> int:
+    return len({user for user, _ in tenant.credentials})
+
+
+def _brokers(broker_ids: Collection[int]) -> str:
+    return f"the brokers {','.join(map(str, sorted(broker_ids)))}" if broker_ids else "all brokers"
+
+
 def _print_acls(acls: Iterable[Acl]) -> None:
     rows = [
         (acl.principal, acl.permission, acl.operation, acl.resource, acl.pattern, acl.name, acl.host) for acl in acls
@@ -113,7 +127,7 @@ def _print_acls(acls: Iterable[Acl]) -> None:
     print_table(("Principal", "Permission", "Operation", "Resource", "Pattern", "Name", "Host"), sorted(rows))
 
 
-def _tenant(client: ClusterClient, name: str) -> Tenant:
+def find_tenant(client: ClusterClient, name: str) -> Tenant:
     if (tenant := client.image.tenants.get(name)) is None or tenant.is_deleted:
         raise CommandFailed(f"There is no tenant {name!r}.")
     return tenant
@@ -125,5 +139,5 @@ def _text(name: str) -> str:
     return name
 
 
-async def _alter(client: ClusterClient, records: Sequence[MetadataRecord]) -> None:
+async def alter(client: ClusterClient, records: Sequence[MetadataRecord]) -> None:
     await client.call(ALTER_ACCESS, AlterAccessRequest(caller=client.caller, records=records))

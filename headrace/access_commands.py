@@ -10,7 +10,7 @@ from headrace.cluster_commands import run_as_operator
 from headrace.options import Assignments, CommandFailed, ConfigFile, Directory
 from headrace_core.security.acls import ANY, CLUSTER_NAME, Acl, Operation, Pattern, Permission, Resource
 
-tenant_app = typer.Typer(help="Create, list and delete tenants.", no_args_is_help=True)
+tenant_app = typer.Typer(help="Create, list, confine and delete tenants.", no_args_is_help=True)
 user_app = typer.Typer(help="Set and remove the passwords of users.", no_args_is_help=True)
 acl_app = typer.Typer(help="Say who may do what.", no_args_is_help=True)
 
@@ -44,6 +44,23 @@ def list_tenants(directory: Directory = None, config: ConfigFile = None, assignm
     from headrace import access_changes
 
     run_as_operator(access_changes.print_tenants, directory, config, assignments)
+
+
+@tenant_app.command("confine")
+def confine_tenant(
+    name: TenantName,
+    brokers: Annotated[
+        list[int] | None, typer.Argument(metavar="BROKER...", min=0, max=2**31 - 1, help="With none, it may use all.")
+    ] = None,
+    directory: Directory = None,
+    config: ConfigFile = None,
+    assignments: Assignments = None,
+) -> None:
+    """Keep a tenant's replicas on some of the brokers."""
+    from headrace import access_changes
+
+    work = partial(access_changes.confine_tenant, name=name, broker_ids=brokers or [])
+    run_as_operator(work, directory, config, assignments)
 
 
 @tenant_app.command("delete")

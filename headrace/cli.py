@@ -17,6 +17,7 @@ from headrace import (
     group_commands,
     history_commands,
     metadata_commands,
+    quota_commands,
     spark_commands,
     topic_commands,
     txn_commands,
@@ -41,6 +42,7 @@ app.add_typer(metadata_commands.app, name="metadata")
 app.add_typer(access_commands.tenant_app, name="tenant")
 app.add_typer(access_commands.user_app, name="user")
 app.add_typer(access_commands.acl_app, name="acl")
+app.add_typer(quota_commands.app, name="quota")
 app.command()(certs_command.certs)
 app.command()(doctor_command.doctor)
 for command in history_commands.history, history_commands.why, spark_commands.audit, spark_commands.export:

@@ -102,7 +102,10 @@ def with_client(
         await client.call(LATEST_OFFSET, LatestOffsetRequest())
         if client.image.pending_restore is not None and not during_restore:
             raise CommandFailed("The quorum is being restored; `headrace metadata status` shows whom it waits for.")
-        await work(client)
+        try:
+            await work(client)
+        except Refusal as refusal:
+            raise CommandFailed(refusal.message) from None
 
     async def run() -> None:
         async with asyncio.TaskGroup() as tasks:

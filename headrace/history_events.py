@@ -12,6 +12,7 @@ from headrace_core.history.plain import cause_name, plain_record
 from headrace_core.history.reader import History
 from headrace_core.metadata.image import ALL_BROKERS, INTERNAL_TENANT, NO_LEADER
 from headrace_core.metadata.tenants import DEFAULT_TENANT
+from headrace_core.security import quotas
 
 _ACL = "{permission} {principal!r} from {host} to {operation} the {pattern} {resource} {name!r}"
 _SENTENCES = {
@@ -32,6 +33,8 @@ _SENTENCES = {
     "credential_removed": "{mechanism} password of {user!r} removed from tenant {tenant}",
     "acl_added": f"ACL added to tenant {{tenant}}: {_ACL}",
     "acl_removed": f"ACL removed from tenant {{tenant}}: {_ACL}",
+    "quota_set": "{name} of {entity} set to {value:.15g} in tenant {tenant}",
+    "quota_removed": "{name} of {entity} removed from tenant {tenant}",
 }
 _SENTENCES_OF_A_RESTORE = _SENTENCES | {
     "node_registered": "node {registration[node_id]} fenced until it starts again",
@@ -165,6 +168,11 @@ def _sentence(kind: str, fields: Mapping[str, Any], details: str, cause: str) ->
         return f"node {fields['node_id']} marked as {', '.join(conditions) or 'well'}"
     if kind == "broker_configured":
         return f"{'all brokers' if fields['broker_id'] == ALL_BROKERS else f'broker {_node_of(fields)}'}: {details}"
+    if kind == "tenant_confined":
+        allowed = f"the brokers {broker_list(fields['broker_ids'])}" if fields["broker_ids"] else "all brokers"
+        return f"tenant {fields['tenant']} may use {allowed}"
+    if "entity" in fields:
+        fields = {**fields, "entity": quotas.describe(fields["entity"])}
     sentences = _SENTENCES_OF_A_RESTORE if cause == "restore" else _SENTENCES
     return sentences[kind].format_map(fields) if kind in sentences else details or f"{kind} {fields}"
 

@@ -18,12 +18,14 @@ from headrace_core.coordinator.runtime import Runtime
 from headrace_core.directory import DataDirectory
 from headrace_core.environment import Environment
 from headrace_core.generated.metadata_pb2 import Registration
+from headrace_core.load import measure_load
 from headrace_core.membership import Membership
 from headrace_core.metadata.snapshots import advertised
 from headrace_core.metadata.versions import encode_range
 from headrace_core.metadata.view import MetadataView
 from headrace_core.net.inbox import Buffers
 from headrace_core.roles import ROLES_WITH_A_DIRECTORY, Role
+from headrace_core.rpc.methods import MEASURE_LOAD
 from headrace_core.rpc.transport import Routes, Transport
 from headrace_core.services import Services
 from headrace_core.settings import Settings
@@ -58,6 +60,7 @@ class Node:
         self._gateway: Gateway | None = None
         self._services: Services | None = None
         self._is_stopping = False
+        routes.add_unary(MEASURE_LOAD, measure_load)
         self._coordinators = {kind: Runtime(kind, self.view, environment) for kind in KINDS if kind.role in roles}
         for coordinator in self._coordinators.values():
             coordinator.add_routes(routes)

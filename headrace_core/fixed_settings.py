@@ -132,6 +132,10 @@ class FixedSettings(SecuritySettings):
     connections_max_idle_ms: Annotated[int, Field(ge=1, le=INT64_MAX)] = Field(
         600_000, description="Close a client's connection after this long without a request."
     )
+    quota_window_num: Annotated[int, Field(ge=2, le=1000)] = Field(
+        11, description="How many windows a client's use is measured over."
+    )
+    quota_window_size_seconds: Positive = Field(1, description="The length of each.")
     producer_id_expiration_ms: Positive = Field(
         86_400_000, description="A partition forgets an idempotent producer this long after its last write."
     )

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from headrace_core.dotted import INT32_MAX, INT64_MAX, dotted, parsed_by
+from headrace_core.dotted import INT32_MAX, INT64_MAX, dotted, parsed_by, split_list
 from headrace_core.errors import Refusal
 from headrace_core.fixed_settings import FixedSettings, Positive, from_three_brokers
 from headrace_core.patterns import matcher
@@ -51,6 +51,17 @@ COARSER_UNITS = {
 """The settings that one follows if it is not given, the strongest first."""
 
 _Rate = Annotated[int, Field(ge=1, le=INT64_MAX)]
+_Count = Annotated[int, Field(ge=0, le=INT32_MAX)]
+
+
+def parse_limits(text: str) -> dict[str, int]:
+    pairs = [each.rpartition(":") for each in split_list(text)]
+    if not all(name and count.isdecimal() for name, _, count in pairs):
+        raise ValueError("it is a list of NAME:NUMBER")
+    return {name.strip("[]").upper(): int(count) for name, _, count in pairs}
+
+
+_Limits = Annotated[str, parsed_by(parse_limits)]
 
 
 def _check_pattern(text: str) -> None:
@@ -91,6 +102,27 @@ class Settings(FixedSettings):
     log_cleaner_io_max_bytes_per_second: Annotated[float, Field(ge=1)] = Field(
         sys.float_info.max, description="The most that the cleaner reads and writes, together."
     )
+
+    quota_broker_write_bytes_per_second: _Rate = Field(
+        INT64_MAX, description="What a broker can write, as a leader and as a follower. See [quotas](quotas.md)."
+    )
+    quota_broker_read_bytes_per_second: _Rate = Field(
+        INT64_MAX, description="What a broker can send, to consumers and to followers."
+    )
+    quota_broker_request_percentage: Annotated[float, Field(ge=1)] = Field(
+        sys.float_info.max, description="How much of its core a broker or a gateway uses before it throttles tenants."
+    )
+    quota_broker_max_queue_ms: Positive = Field(
+        20, description="While work waits longer than this, that percentage is lowered."
+    )
+    max_connections: Positive = Field(INT32_MAX, description="A gateway's open connections. Further ones wait.")
+    max_connections_per_ip: _Count = Field(INT32_MAX, description="Those from one address. Further ones are closed.")
+    max_connections_per_ip_overrides: _Limits = Field("", description="`ADDRESS:COUNT` for exceptions, with commas.")
+    max_connection_creation_rate: Positive = Field(
+        INT32_MAX, description="New connections that a gateway takes in a second. Further ones wait."
+    )
+    listener_max_connections: _Limits = Field("", description="`LISTENER:COUNT` for each that has a limit of its own.")
+    listener_max_connection_creation_rate: _Limits = Field("", description="Likewise `LISTENER:RATE`.")
 
     topic_policy_name_pattern: Annotated[str, parsed_by(_check_pattern)] = Field(
         ".*", description="The regular expression that the whole name of a new topic must match."

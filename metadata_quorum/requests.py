@@ -22,6 +22,7 @@ from metadata_quorum.rules.producer_ids import decide_allocate
 from metadata_quorum.rules.reassignments import decide_drain, decide_reassign
 from metadata_quorum.rules.topics import decide_add_partitions, decide_create, decide_delete
 from metadata_quorum.rules.versions import decide_finalize
+from metadata_quorum.usage import UsageBoard
 
 _SERVED_IN_A_RESTORE = (methods.LATEST_OFFSET, methods.DESCRIBE_QUORUM, methods.REPORT_LOGS, methods.RESUME_RESTORE)
 
@@ -43,6 +44,7 @@ class Requests:
         self._transport = transport
         self._settings = settings
         self._configs = Configs(settings)
+        self.usage = UsageBoard()
 
     def add_routes(self, routes: Routes, require_leadership: Callable[[], object]) -> None:
         def add(method: Unary[Request, Response], handle: Callable[[Request], Awaitable[Response]]) -> None:
@@ -62,6 +64,7 @@ class Requests:
         add(methods.ALLOCATE_PRODUCER_IDS, self._allocate_producer_ids)
         add(methods.ALTER_CONFIGS, self._alter_configs)
         add(methods.ALTER_ACCESS, self._alter_access)
+        add(methods.SWAP_USAGE, self._swap_usage)
         add(methods.ALTER_ISR, self._alter_isr)
         add(methods.REPORT_DAMAGE, self._report_damage)
         add(methods.ELECT_LEADERS, self._elect_leaders)
@@ -107,6 +110,9 @@ class Requests:
     async def _alter_access(self, request: calls.AlterAccessRequest) -> calls.AlterAccessResponse:
         await self._decide(partial(decide_alter_access, wishes=request.records), request.caller, Cause.CAUSE_REQUEST)
         return calls.AlterAccessResponse(metadata_offset=self._log.image.offset)
+
+    async def _swap_usage(self, request: calls.SwapUsageRequest) -> calls.SwapUsageResponse:
+        return self.usage.swap(request)
 
     async def _alter_isr(self, request: calls.AlterIsrRequest) -> calls.AlterIsrResponse:
         rule = partial(

@@ -14,6 +14,7 @@ TARGET = ROOT / "gateway" / "protocol" / "generated"
 APIS = [
     "add_offsets_to_txn",
     "add_partitions_to_txn",
+    "alter_client_quotas",
     "alter_configs",
     "alter_partition_reassignments",
     "alter_replica_log_dirs",
@@ -29,6 +30,7 @@ APIS = [
     "delete_records",
     "delete_topics",
     "describe_acls",
+    "describe_client_quotas",
     "describe_cluster",
     "describe_configs",
     "describe_groups",

@@ -71,6 +71,8 @@ VERSIONS = {
     "describe_acls": 3,
     "alter_user_scram_credentials": 0,
     "describe_user_scram_credentials": 0,
+    "alter_client_quotas": 1,
+    "describe_client_quotas": 1,
 }
 """The version that a call uses unless it names one: the last that names topics, not their ids."""
 

@@ -1,5 +1,4 @@
 import java.time.Duration;
-import java.util.Map;
 import java.util.concurrent.TimeoutException;
 import java.util.function.Consumer;
 import java.util.stream.IntStream;
@@ -17,8 +16,7 @@ final class CheckedConsumer implements AutoCloseable {
 
     CheckedConsumer(Round round) {
         this.round = round;
-        Map<String, Object> config = Map.of("bootstrap.servers", round.bootstrap());
-        consumer = new KafkaConsumer<>(config, new ByteArrayDeserializer(), new ByteArrayDeserializer());
+        consumer = new KafkaConsumer<>(round.clientConfig(), new ByteArrayDeserializer(), new ByteArrayDeserializer());
         nextOffsets = new long[round.partitions()];
     }
 

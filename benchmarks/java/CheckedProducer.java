@@ -1,5 +1,4 @@
 import java.time.Duration;
-import java.util.HashMap;
 import java.util.concurrent.Future;
 import java.util.concurrent.atomic.AtomicLong;
 import org.apache.kafka.clients.producer.Callback;
@@ -18,10 +17,10 @@ final class CheckedProducer implements AutoCloseable {
     private long sent;
 
     CheckedProducer(Round round) {
-        var config = new HashMap<String, Object>(round.producerConfig());
-        config.put("bootstrap.servers", round.bootstrap());
+        var config = round.clientConfig();
         config.put("acks", "all");
         config.put("enable.idempotence", "true");
+        config.putAll(round.producerConfig());
         topic = round.topic();
         producer = new KafkaProducer<>(config, new ByteArraySerializer(), new ByteArraySerializer());
     }
@@ -64,6 +63,15 @@ final class CheckedProducer implements AutoCloseable {
         if (acknowledged.get() != sent) {
             throw new IllegalStateException(acknowledged + " of " + sent + " sends were acknowledged");
         }
+    }
+
+    /** A request that timed out, or lost its leader or its connection, shows only here. */
+    double retries() {
+        return producer.metrics().entrySet().stream()
+                .filter(each -> each.getKey().name().equals("record-retry-total"))
+                .mapToDouble(each -> (double) each.getValue().metricValue())
+                .max()
+                .orElseThrow();
     }
 
     @Override

@@ -3,8 +3,13 @@ import java.io.DataInputStream;
 import java.io.IOException;
 import java.net.Socket;
 import java.nio.ByteBuffer;
+import java.nio.charset.StandardCharsets;
+import org.apache.kafka.common.message.SaslAuthenticateRequestData;
+import org.apache.kafka.common.message.SaslAuthenticateResponseData;
+import org.apache.kafka.common.message.SaslHandshakeRequestData;
 import org.apache.kafka.common.protocol.ApiKeys;
 import org.apache.kafka.common.protocol.ApiMessage;
+import org.apache.kafka.common.protocol.Errors;
 import org.apache.kafka.common.requests.AbstractResponse;
 import org.apache.kafka.common.requests.RequestHeader;
 import org.apache.kafka.common.requests.RequestUtils;
@@ -24,6 +29,14 @@ final class Connection implements AutoCloseable {
     <T extends ApiMessage> T call(ApiMessage request, int version) throws IOException {
         send(request, version);
         return receive();
+    }
+
+    /** By SASL PLAIN, with the user's name as its password. */
+    void logIn(String user) throws IOException {
+        call(new SaslHandshakeRequestData().setMechanism("PLAIN"), 1);
+        byte[] token = ("\0" + user + "\0" + user).getBytes(StandardCharsets.UTF_8);
+        SaslAuthenticateResponseData response = call(new SaslAuthenticateRequestData().setAuthBytes(token), 2);
+        Errors.forCode(response.errorCode()).maybeThrow();
     }
 
     void send(ApiMessage request, int version) throws IOException {

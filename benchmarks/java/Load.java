@@ -162,7 +162,8 @@ public final class Load {
                 producer.send(null, values[index % values.length], () -> latencies[slot] = System.nanoTime() - due);
             }
             producer.awaitAcknowledgements();
-            return Map.of("elapsed_ns", System.nanoTime() - start, "latencies_ns", latencies);
+            long elapsed = System.nanoTime() - start;
+            return Map.of("elapsed_ns", elapsed, "latencies_ns", latencies, "retries", producer.retries());
         }
     }
 
@@ -175,7 +176,7 @@ public final class Load {
     }
 
     /** Returns when the record was due. */
-    private static long awaitTurn(Round round, long start, int index) {
+    static long awaitTurn(Round round, long start, int index) {
         long due = start + TimeUnit.SECONDS.toNanos(index + 1) / round.recordsPerSecond();
         while (System.nanoTime() - due < 0) {
             LockSupport.parkNanos(due - System.nanoTime());

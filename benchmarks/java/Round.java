@@ -2,10 +2,12 @@ import com.fasterxml.jackson.databind.JsonNode;
 import java.util.HashMap;
 import java.util.Map;
 import java.util.concurrent.ThreadLocalRandom;
+import org.apache.kafka.common.security.plain.PlainLoginModule;
 
 /** What one round is to do. The fields are those of `Workload`, in workloads.py. */
 record Round(
         String bootstrap,
+        String user,
         String topic,
         int partitions,
         int records,
@@ -23,6 +25,7 @@ record Round(
         }
         return new Round(
                 request.required("bootstrap").asText(),
+                request.required("user").asText(),
                 request.required("topic").asText(),
                 request.required("partitions").asInt(),
                 request.required("records").asInt(),
@@ -30,6 +33,18 @@ record Round(
                 config,
                 request.required("producers").asInt(),
                 request.required("records_per_s").asInt());
+    }
+
+    /** What any client needs. Without a user it does not log in, and a user's password is its name. */
+    Map<String, Object> clientConfig() {
+        var config = new HashMap<String, Object>(Map.of("bootstrap.servers", bootstrap));
+        if (!user.isEmpty()) {
+            config.put("security.protocol", "SASL_PLAINTEXT");
+            config.put("sasl.mechanism", "PLAIN");
+            config.put("sasl.jaas.config", "%s required username=\"%2$s\" password=\"%2$s\";"
+                    .formatted(PlainLoginModule.class.getName(), user));
+        }
+        return config;
     }
 
     /** Values to send in rotation. Making one for each record would cost the client more than sending it. */

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 from collections.abc import Mapping
+from typing import Any
 
 from confluent_kafka import (
     OFFSET_BEGINNING,
@@ -41,11 +42,15 @@ _NOT_SERVED_YET = {
 
 
 class Topics:
-    def __init__(self, bootstrap: str) -> None:
-        self._bootstrap = bootstrap
+    def __init__(self, bootstrap: str, user: str = "") -> None:
+        """Without a user it does not log in, and a user's password is its name."""
+        self._config: dict[str, Any] = {"bootstrap.servers": bootstrap}
+        if user:
+            self._config |= {"security.protocol": "SASL_PLAINTEXT", "sasl.mechanism": "PLAIN"}
+            self._config |= {"sasl.username": user, "sasl.password": user}
         # A failure reaches the caller as an exception, so the client's log would only repeat it.
         self._admin = AdminClient(
-            {"bootstrap.servers": bootstrap, "allow.auto.create.topics": False, "reconnect.backoff.max.ms": 200},
+            self._config | {"allow.auto.create.topics": False, "reconnect.backoff.max.ms": 200},
             logger=logging.getLogger(__name__),
         )
 
@@ -79,7 +84,7 @@ class Topics:
 
     def read_committed(self, topic: str, partitions: int) -> list[list[Message]]:
         """The records of each partition up to its last stable offset, without the aborted ones."""
-        config = {"bootstrap.servers": self._bootstrap, "group.id": "unused", "enable.auto.commit": False}
+        config = self._config | {"group.id": "unused", "enable.auto.commit": False}
         config |= {"isolation.level": "read_committed", "enable.partition.eof": True, "fetch.wait.max.ms": 10}
         records: dict[int | None, list[Message]] = {index: [] for index in range(partitions)}
         unfinished = set(records)

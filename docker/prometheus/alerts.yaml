@@ -106,6 +106,11 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations: {summary: "1% of Produce requests at {{ $labels.instance }} take over a second."}
+      - alert: HeadraceTenantThrottled
+        expr: sum by (tenant, quota, scope) (rate(headrace_tenant_throttled_seconds_total[5m])) > 0.1
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "Clients of {{ $labels.tenant }} are held back by the {{ $labels.scope }}'s {{ $labels.quota }}."}
       - alert: HeadraceGroupFallingBehind
         expr: |
           max by (tenant, group, topic) (headrace_group_lag) > 10000

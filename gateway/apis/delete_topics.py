@@ -7,11 +7,13 @@ from gateway.exchange import Api, Exchange
 from gateway.lookup import Lookup
 from gateway.protocol.generated import delete_topics as wire
 from gateway.protocol.message import ZERO_UUID
+from gateway.quotas.mutations import Mutations
 from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.generated.controller_pb2 import DeleteTopicsRequest
 from headrace_core.rpc.methods import DELETE_TOPICS
 from headrace_core.security.acls import Operation, Resource
 
+_STRICT_FROM_VERSION = 5
 _TWICE = "The request names this topic twice."
 
 
@@ -19,16 +21,23 @@ async def delete_topics(request: wire.DeleteTopicsRequest, exchange: Exchange) -
     mentions = Counter[tuple[str | None, bytes]]((name, ZERO_UUID) for name in request.topic_names)
     mentions.update((topic.name, topic.topic_id) for topic in request.topics)
     results = [wire.DeletableTopicResult(name=name, topic_id=topic_id) for name, topic_id in mentions]
+    mutations, pending = Mutations(exchange, exchange.version >= _STRICT_FROM_VERSION), []
     try:
         lookup = await admin.fresh_lookup(exchange, Operation.DESCRIBE, request.timeout_ms)
         for result, count in zip(results, mentions.values(), strict=True):
             _resolve(result, count, lookup)
         results = _without_doubles(results)
-        found = [result.topic_id for result in results if not result.error_code]
-        deletion = DeleteTopicsRequest(caller=exchange.caller(), topic_ids=found)
+        topics = exchange.session.cluster.view.image.topics
+        for result in (each for each in results if not each.error_code):
+            if (throttled := mutations.refusal_of(len(topics[result.topic_id].partitions))) is None:
+                pending.append(result)
+            else:
+                admin.report_refusal([result], throttled)
+        deletion = DeleteTopicsRequest(caller=exchange.caller(), topic_ids=[each.topic_id for each in pending])
         await admin.ask(exchange, DELETE_TOPICS, deletion, request.timeout_ms)
     except Refusal as refusal:
         admin.report_refusal(results, refusal)
+    mutations.settle([result.error_code for result in pending])
     return wire.DeleteTopicsResponse(responses=results)
 
 

@@ -5,7 +5,7 @@ from typing import Final
 
 from gateway.broker_view import NO_BROKER
 from gateway.exchange import Api, Exchange
-from gateway.fetch_sessions import BY_TOPIC_ID_FROM, FetchSession, Position
+from gateway.fetch_sessions import BY_TOPIC_ID_FROM, FIRST_EPOCH, LAST_EPOCH, FetchSession, Position
 from gateway.leader_hints import LeaderHints
 from gateway.lookup import Lookup
 from gateway.protocol.generated.fetch import (
@@ -20,6 +20,7 @@ from gateway.protocol.generated.fetch import (
     NodeEndpoint,
     PartitionData,
 )
+from gateway.quotas.ledger import FETCH
 from gateway.traces import link_fetch
 from headrace_core.broker.interface import Read
 from headrace_core.errors import ErrorCode, Refusal, Unavailable
@@ -47,10 +48,15 @@ class _Redirect(Read):
 async def fetch(request: FetchRequest, exchange: Exchange) -> FetchResponse:
     cluster = exchange.session.cluster
     now = asyncio.get_running_loop().time()
+    is_throttled = not exchange.session.throttle.may_fetch()
+    if is_throttled and request.session_epoch == FIRST_EPOCH:
+        request.session_epoch = LAST_EPOCH  # A client takes no session from an empty answer.
     try:
         session = cluster.fetch_sessions.resolve(request, exchange.version, exchange.session.owner, now)
     except Refusal as refusal:
         return FetchResponse(error_code=refusal.code)
+    if is_throttled:
+        return FetchResponse(session_id=session.id)
     positions = list(session.positions.values())
     lookup = Lookup(exchange.session, Operation.READ, exchange.version >= BY_TOPIC_ID_FROM)
     reads = _plan(positions, lookup, exchange.version, request.rack_id)
@@ -69,7 +75,7 @@ async def fetch(request: FetchRequest, exchange: Exchange) -> FetchResponse:
                 read.is_isolated = True
         has_news = len(served) < len(reads) or (request.rack_id != "" and _has_redirects(served))
         max_wait_ms = 0 if has_news else request.max_wait_ms
-        max_bytes = min(request.max_bytes, cluster.fetch_max_bytes)
+        max_bytes = exchange.session.throttle.max_fetch_bytes(min(request.max_bytes, cluster.fetch_max_bytes))
         try:
             await cluster.brokers[lookup.broker_id].read(
                 served, max_wait_ms, min(request.min_bytes, max_bytes), max_bytes
@@ -119,11 +125,15 @@ def _withhold_what_is_now_denied(reads: list[Read], lookup: Lookup) -> None:
 
 def _account_for(reads: list[Read], exchange: Exchange) -> None:
     traceparents: list[str] = []
+    total = 0
     for read in reads:
         if (size := len(read.records)) > 0:
             exchange.session.cluster.tallies.of_topic(read.topic_id).fetched_bytes += size
+            total += size
             if read.traceparents is not None:
                 traceparents += read.traceparents
+    if total > 0:
+        exchange.session.throttle.count(FETCH, total)
     if traceparents:
         link_fetch(exchange, traceparents)
 

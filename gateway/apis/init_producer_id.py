@@ -18,7 +18,10 @@ async def init_producer_id(request: wire.InitProducerIdRequest, exchange: Exchan
             if not exchange.session.may_on_some(Operation.WRITE, Resource.TOPIC):
                 exchange.session.require(Operation.IDEMPOTENT_WRITE, Resource.CLUSTER)
             producer_id = await exchange.session.cluster.producer_ids.take()
+            exchange.session.throttle.admit_producer(producer_id)
             return wire.InitProducerIdResponse(producer_id=producer_id, producer_epoch=0)
+        if exchange.session.may(Operation.WRITE, Resource.TRANSACTIONAL_ID, request.transactional_id):
+            exchange.session.throttle.admit_producer(request.transactional_id)
         call = TransactionCall(
             transactional_id=request.transactional_id,
             producer_id=request.producer_id,

@@ -1,6 +1,5 @@
 """Produce: validates each batch and hands it to its leader, in the order of arrival."""
 
-import asyncio
 from collections.abc import Coroutine
 from typing import Any, Final
 
@@ -19,6 +18,7 @@ from gateway.protocol.generated.produce import (
     ProduceResponse,
     TopicProduceResponse,
 )
+from gateway.quotas.ledger import PRODUCE
 from gateway.tallies import Traffic
 from gateway.traces import ProducedBatch
 from headrace_core.broker.interface import Append
@@ -37,6 +37,7 @@ from headrace_core.records.validation import (
     recompress,
 )
 from headrace_core.security.acls import Operation, Resource
+from headrace_core.stopwatch import in_thread
 from headrace_core.telemetry import spans
 from headrace_core.topic_config import TopicConfig
 
@@ -51,6 +52,9 @@ _MAX_TAG_CHARACTERS: Final = 4 * 1024 * 1024
 
 
 def produce(request: ProduceRequest, exchange: Exchange) -> Coroutine[Any, Any, None] | None:
+    throttle = exchange.session.throttle
+    throttle.count(PRODUCE, exchange.size)
+    throttle.hold_if_over(PRODUCE)
     production = _Production(request, exchange)
     lookup = Lookup(exchange.session, Operation.WRITE, exchange.version >= _BY_TOPIC_ID_FROM_VERSION)
     production.route(lookup)
@@ -64,7 +68,7 @@ async def _produce_after_waiting(production: "_Production", lookup: Lookup) -> N
     if lookup.in_doubt:
         await lookup.settle_doubt()
         production.route(lookup)
-    await asyncio.get_running_loop().run_in_executor(None, production.check)
+    await in_thread(production.check)
     production.append()
 
 
@@ -146,6 +150,7 @@ class _Production:
             elif broker is None:
                 write.fail(Refusal(ErrorCode.NOT_LEADER_OR_FOLLOWER))
             else:
+                self._exchange.session.throttle.count_copies(len(write.batch.data) * write.follower_count)
                 broker.append(write)
         self.settle_one()
 
@@ -180,6 +185,8 @@ class _Production:
             if batch.codec == ZSTD and self._exchange.version < _ZSTD_FROM_VERSION:
                 raise Refusal(ErrorCode.UNSUPPORTED_COMPRESSION_TYPE, "zstd needs version 7 of Produce.")
             tag = self._transaction_tag() if batch.is_transactional else None
+            if self._exchange.session.throttle.limits_producers and batch.producer_id >= 0:
+                self._exchange.session.throttle.admit_producer(tag.transactional_id if tag else batch.producer_id)
         except Refusal as refusal:
             self.refuse(result, refusal)
             return
@@ -222,6 +229,7 @@ class _Write(Append):
     ) -> None:
         leader_epoch = topic.partitions[result.index].leader_epoch
         super().__init__(topic.id, result.index, leader_epoch, batch, request.acks, request.timeout_ms)
+        self.follower_count: Final = len(topic.partitions[result.index].replicas) - 1
         self._config: Final = config
         self.refusal: Refusal | None = None
         self._production: Final = production

@@ -12,6 +12,7 @@ from gateway.security.identity import Identity, check_acts_as_itself, failure
 from headrace_core.metadata.view import MetadataView
 from headrace_core.security import scram
 from headrace_core.security.scram import Credential
+from headrace_core.stopwatch import in_thread
 
 _WRONG = "the name or the password is wrong"
 _NAME = r"(?:[^,=]|=2C|=3D)+"
@@ -38,7 +39,7 @@ class Passwords:
 
     async def accepts(self, credential: Credential, password: bytes) -> bool:
         async with self._hashing:
-            return await asyncio.get_running_loop().run_in_executor(None, credential.accepts_password, password)
+            return await in_thread(lambda: credential.accepts_password(password))
 
     def _stored(self, identity: Identity, mechanisms: tuple[str, ...]) -> Credential | None:
         tenant = self._view.image.tenants.get(identity.tenant)

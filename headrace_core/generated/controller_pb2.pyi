@@ -1427,3 +1427,94 @@ class AlterAccessResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___AlterAccessResponse: _TypeAlias = AlterAccessResponse  # noqa: Y015
+
+@_typing.final
+class SwapUsageRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    GATEWAY_ID_FIELD_NUMBER: _builtins.int
+    USAGES_FIELD_NUMBER: _builtins.int
+    gateway_id: _builtins.int
+    @_builtins.property
+    def usages(self) -> _containers.RepeatedCompositeFieldContainer[Global___Usage]: ...
+    def __init__(
+        self,
+        *,
+        gateway_id: _builtins.int = ...,
+        usages: _abc.Iterable[Global___Usage] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["gateway_id", b"gateway_id", "usages", b"usages"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SwapUsageRequest: _TypeAlias = SwapUsageRequest  # noqa: Y015
+
+@_typing.final
+class SwapUsageResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    USAGES_FIELD_NUMBER: _builtins.int
+    IS_PARTIAL_FIELD_NUMBER: _builtins.int
+    is_partial: _builtins.bool
+    """The leader is new, and some may not have found it yet."""
+    @_builtins.property
+    def usages(self) -> _containers.RepeatedCompositeFieldContainer[Global___Usage]:
+        """What the other gateways have reported lately."""
+
+    def __init__(
+        self,
+        *,
+        usages: _abc.Iterable[Global___Usage] | None = ...,
+        is_partial: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["is_partial", b"is_partial", "usages", b"usages"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SwapUsageResponse: _TypeAlias = SwapUsageResponse  # noqa: Y015
+
+@_typing.final
+class Usage(_message.Message):
+    """Of one tenant at one broker through one gateway, in a second."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    GATEWAY_ID_FIELD_NUMBER: _builtins.int
+    BROKER_ID_FIELD_NUMBER: _builtins.int
+    TENANT_FIELD_NUMBER: _builtins.int
+    KEY_FIELD_NUMBER: _builtins.int
+    RATE_FIELD_NUMBER: _builtins.int
+    COPY_RATE_FIELD_NUMBER: _builtins.int
+    IS_HUNGRY_FIELD_NUMBER: _builtins.int
+    gateway_id: _builtins.int
+    broker_id: _builtins.int
+    tenant: _builtins.str
+    key: _builtins.str
+    """The name of a `Quota`."""
+    rate: _builtins.float
+    copy_rate: _builtins.float
+    """The bytes that followers copy because of it."""
+    is_hungry: _builtins.bool
+    """It was throttled, so it would use more."""
+    def __init__(
+        self,
+        *,
+        gateway_id: _builtins.int = ...,
+        broker_id: _builtins.int = ...,
+        tenant: _builtins.str = ...,
+        key: _builtins.str = ...,
+        rate: _builtins.float = ...,
+        copy_rate: _builtins.float = ...,
+        is_hungry: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["broker_id", b"broker_id", "copy_rate", b"copy_rate", "gateway_id", b"gateway_id", "is_hungry", b"is_hungry", "key", b"key", "rate", b"rate", "tenant", b"tenant"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Usage: _TypeAlias = Usage  # noqa: Y015

@@ -94,10 +94,13 @@ class GroupCall(_message.Message):
     DELETE_FIELD_NUMBER: _builtins.int
     HISTORY_FIELD_NUMBER: _builtins.int
     MARKER_FIELD_NUMBER: _builtins.int
+    MUST_EXIST_FIELD_NUMBER: _builtins.int
     tenant: _builtins.str
     group_id: _builtins.str
     generation: _builtins.int
     """Or the member epoch, in the consumer protocol."""
+    must_exist: _builtins.bool
+    """Refuse with POLICY_VIOLATION if the call would create the group."""
     @_builtins.property
     def member(self) -> Global___Identity: ...
     @_builtins.property
@@ -148,10 +151,11 @@ class GroupCall(_message.Message):
         delete: Global___Plain | None = ...,
         history: Global___Plain | None = ...,
         marker: Global___OffsetsMarker | None = ...,
+        must_exist: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["commit", b"commit", "consumer_heartbeat", b"consumer_heartbeat", "delete", b"delete", "delete_offsets", b"delete_offsets", "describe", b"describe", "fetch_offsets", b"fetch_offsets", "heartbeat", b"heartbeat", "history", b"history", "join", b"join", "leave", b"leave", "list", b"list", "marker", b"marker", "member", b"member", "request", b"request", "sync", b"sync"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["commit", b"commit", "consumer_heartbeat", b"consumer_heartbeat", "delete", b"delete", "delete_offsets", b"delete_offsets", "describe", b"describe", "fetch_offsets", b"fetch_offsets", "generation", b"generation", "group_id", b"group_id", "heartbeat", b"heartbeat", "history", b"history", "join", b"join", "leave", b"leave", "list", b"list", "marker", b"marker", "member", b"member", "request", b"request", "sync", b"sync", "tenant", b"tenant"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["commit", b"commit", "consumer_heartbeat", b"consumer_heartbeat", "delete", b"delete", "delete_offsets", b"delete_offsets", "describe", b"describe", "fetch_offsets", b"fetch_offsets", "generation", b"generation", "group_id", b"group_id", "heartbeat", b"heartbeat", "history", b"history", "join", b"join", "leave", b"leave", "list", b"list", "marker", b"marker", "member", b"member", "must_exist", b"must_exist", "request", b"request", "sync", b"sync", "tenant", b"tenant"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_request: _TypeAlias = _typing.Literal["join", "sync", "heartbeat", "leave", "consumer_heartbeat", "commit", "fetch_offsets", "delete_offsets", "describe", "list", "delete", "history", "marker"]  # noqa: Y015
     _WhichOneofArgType_request: _TypeAlias = _typing.Literal["request", b"request"]  # noqa: Y015

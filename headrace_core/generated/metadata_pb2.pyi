@@ -251,6 +251,9 @@ class MetadataRecord(_message.Message):
     CREDENTIAL_REMOVED_FIELD_NUMBER: _builtins.int
     ACL_ADDED_FIELD_NUMBER: _builtins.int
     ACL_REMOVED_FIELD_NUMBER: _builtins.int
+    QUOTA_SET_FIELD_NUMBER: _builtins.int
+    QUOTA_REMOVED_FIELD_NUMBER: _builtins.int
+    TENANT_CONFINED_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def cluster_formed(self) -> Global___ClusterFormed: ...
     @_builtins.property
@@ -297,6 +300,12 @@ class MetadataRecord(_message.Message):
     def acl_added(self) -> Global___AclBinding: ...
     @_builtins.property
     def acl_removed(self) -> Global___AclBinding: ...
+    @_builtins.property
+    def quota_set(self) -> Global___Quota: ...
+    @_builtins.property
+    def quota_removed(self) -> Global___Quota: ...
+    @_builtins.property
+    def tenant_confined(self) -> Global___TenantConfined: ...
     def __init__(
         self,
         *,
@@ -323,12 +332,15 @@ class MetadataRecord(_message.Message):
         credential_removed: Global___CredentialRemoved | None = ...,
         acl_added: Global___AclBinding | None = ...,
         acl_removed: Global___AclBinding | None = ...,
+        quota_set: Global___Quota | None = ...,
+        quota_removed: Global___Quota | None = ...,
+        tenant_confined: Global___TenantConfined | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["acl_added", b"acl_added", "acl_removed", b"acl_removed", "broker_configured", b"broker_configured", "change", b"change", "cluster_formed", b"cluster_formed", "credential_removed", b"credential_removed", "credential_set", b"credential_set", "node_condition_changed", b"node_condition_changed", "node_fenced", b"node_fenced", "node_forgotten", b"node_forgotten", "node_registered", b"node_registered", "node_unfenced", b"node_unfenced", "partition_changed", b"partition_changed", "partitions_added", b"partitions_added", "producer_ids_allocated", b"producer_ids_allocated", "restore_begun", b"restore_begun", "restore_finished", b"restore_finished", "shard_assigned", b"shard_assigned", "tenant_created", b"tenant_created", "tenant_deleted", b"tenant_deleted", "topic_configured", b"topic_configured", "topic_created", b"topic_created", "topic_deleted", b"topic_deleted", "version_finalized", b"version_finalized"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["acl_added", b"acl_added", "acl_removed", b"acl_removed", "broker_configured", b"broker_configured", "change", b"change", "cluster_formed", b"cluster_formed", "credential_removed", b"credential_removed", "credential_set", b"credential_set", "node_condition_changed", b"node_condition_changed", "node_fenced", b"node_fenced", "node_forgotten", b"node_forgotten", "node_registered", b"node_registered", "node_unfenced", b"node_unfenced", "partition_changed", b"partition_changed", "partitions_added", b"partitions_added", "producer_ids_allocated", b"producer_ids_allocated", "quota_removed", b"quota_removed", "quota_set", b"quota_set", "restore_begun", b"restore_begun", "restore_finished", b"restore_finished", "shard_assigned", b"shard_assigned", "tenant_confined", b"tenant_confined", "tenant_created", b"tenant_created", "tenant_deleted", b"tenant_deleted", "topic_configured", b"topic_configured", "topic_created", b"topic_created", "topic_deleted", b"topic_deleted", "version_finalized", b"version_finalized"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["acl_added", b"acl_added", "acl_removed", b"acl_removed", "broker_configured", b"broker_configured", "change", b"change", "cluster_formed", b"cluster_formed", "credential_removed", b"credential_removed", "credential_set", b"credential_set", "node_condition_changed", b"node_condition_changed", "node_fenced", b"node_fenced", "node_forgotten", b"node_forgotten", "node_registered", b"node_registered", "node_unfenced", b"node_unfenced", "partition_changed", b"partition_changed", "partitions_added", b"partitions_added", "producer_ids_allocated", b"producer_ids_allocated", "restore_begun", b"restore_begun", "restore_finished", b"restore_finished", "shard_assigned", b"shard_assigned", "tenant_created", b"tenant_created", "tenant_deleted", b"tenant_deleted", "topic_configured", b"topic_configured", "topic_created", b"topic_created", "topic_deleted", b"topic_deleted", "version_finalized", b"version_finalized"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["acl_added", b"acl_added", "acl_removed", b"acl_removed", "broker_configured", b"broker_configured", "change", b"change", "cluster_formed", b"cluster_formed", "credential_removed", b"credential_removed", "credential_set", b"credential_set", "node_condition_changed", b"node_condition_changed", "node_fenced", b"node_fenced", "node_forgotten", b"node_forgotten", "node_registered", b"node_registered", "node_unfenced", b"node_unfenced", "partition_changed", b"partition_changed", "partitions_added", b"partitions_added", "producer_ids_allocated", b"producer_ids_allocated", "quota_removed", b"quota_removed", "quota_set", b"quota_set", "restore_begun", b"restore_begun", "restore_finished", b"restore_finished", "shard_assigned", b"shard_assigned", "tenant_confined", b"tenant_confined", "tenant_created", b"tenant_created", "tenant_deleted", b"tenant_deleted", "topic_configured", b"topic_configured", "topic_created", b"topic_created", "topic_deleted", b"topic_deleted", "version_finalized", b"version_finalized"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_change: _TypeAlias = _typing.Literal["cluster_formed", "node_registered", "node_fenced", "node_unfenced", "topic_created", "topic_deleted", "partition_changed", "producer_ids_allocated", "node_condition_changed", "node_forgotten", "partitions_added", "topic_configured", "broker_configured", "shard_assigned", "version_finalized", "restore_begun", "restore_finished", "tenant_created", "tenant_deleted", "credential_set", "credential_removed", "acl_added", "acl_removed"]  # noqa: Y015
+    _WhichOneofReturnType_change: _TypeAlias = _typing.Literal["cluster_formed", "node_registered", "node_fenced", "node_unfenced", "topic_created", "topic_deleted", "partition_changed", "producer_ids_allocated", "node_condition_changed", "node_forgotten", "partitions_added", "topic_configured", "broker_configured", "shard_assigned", "version_finalized", "restore_begun", "restore_finished", "tenant_created", "tenant_deleted", "credential_set", "credential_removed", "acl_added", "acl_removed", "quota_set", "quota_removed", "tenant_confined"]  # noqa: Y015
     _WhichOneofArgType_change: _TypeAlias = _typing.Literal["change", b"change"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_change) -> _WhichOneofReturnType_change | None: ...
 
@@ -1183,6 +1195,86 @@ class AclBinding(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___AclBinding: _TypeAlias = AclBinding  # noqa: Y015
+
+@_typing.final
+class Quota(_message.Message):
+    """The words are those of `headrace_core/security/quotas.py`."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class EntityEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    TENANT_FIELD_NUMBER: _builtins.int
+    ENTITY_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    VALUE_FIELD_NUMBER: _builtins.int
+    tenant: _builtins.str
+    name: _builtins.str
+    """Its key, such as `producer_byte_rate`."""
+    value: _builtins.float
+    """0 in a removal."""
+    @_builtins.property
+    def entity(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """By kind, a name, which is empty for the default. With no entry, it is a limit of the tenant as a whole."""
+
+    def __init__(
+        self,
+        *,
+        tenant: _builtins.str = ...,
+        entity: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        name: _builtins.str = ...,
+        value: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["entity", b"entity", "name", b"name", "tenant", b"tenant", "value", b"value"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Quota: _TypeAlias = Quota  # noqa: Y015
+
+@_typing.final
+class TenantConfined(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TENANT_FIELD_NUMBER: _builtins.int
+    BROKER_IDS_FIELD_NUMBER: _builtins.int
+    tenant: _builtins.str
+    @_builtins.property
+    def broker_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """Those that may hold its replicas. Empty for all."""
+
+    def __init__(
+        self,
+        *,
+        tenant: _builtins.str = ...,
+        broker_ids: _abc.Iterable[_builtins.int] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["broker_ids", b"broker_ids", "tenant", b"tenant"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TenantConfined: _TypeAlias = TenantConfined  # noqa: Y015
 
 @_typing.final
 class Snapshot(_message.Message):

@@ -30,7 +30,7 @@ def cause_name(cause: int) -> str:
 
 
 def _plain(value: Any) -> Any:
-    if isinstance(value, int | str):
+    if isinstance(value, int | float | str):
         return value
     if isinstance(value, bytes):
         return value.hex()

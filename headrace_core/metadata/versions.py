@@ -8,7 +8,7 @@ from typing import Any
 
 from headrace_core.errors import CannotStart, ErrorCode, Refusal
 from headrace_core.generated.metadata_pb2 import VersionRange
-from headrace_core.rpc.methods import ALTER_ACCESS, REPORT_LOGS, RESUME_RESTORE
+from headrace_core.rpc.methods import ALTER_ACCESS, REPORT_LOGS, RESUME_RESTORE, SWAP_USAGE
 from headrace_core.rpc.transport import Unary
 
 
@@ -29,7 +29,7 @@ VERSIONS = {
         calls=(REPORT_LOGS, RESUME_RESTORE),
     ),
     3: Version(
-        "Tenants, users and ACLs",
+        "Tenants, users, ACLs and quotas",
         records=(
             "tenant_created",
             "tenant_deleted",
@@ -37,8 +37,11 @@ VERSIONS = {
             "credential_removed",
             "acl_added",
             "acl_removed",
+            "quota_set",
+            "quota_removed",
+            "tenant_confined",
         ),
-        calls=(ALTER_ACCESS,),
+        calls=(ALTER_ACCESS, SWAP_USAGE),
     ),
 }
 """A record or a call that no row names is of the first version. A row never changes once it has been released."""

@@ -3,6 +3,7 @@
 import asyncio
 import socket
 import ssl
+import time
 from collections.abc import Callable
 from typing import Final
 
@@ -29,6 +30,8 @@ class Connection:
         """No more frames will arrive, though some may still wait."""
         self.fault: str | None = None
         """What was wrong with the peer's bytes, if that is what ended the stream."""
+        self.busy_s = 0.0
+        """Spent on reading, and on writing what `flush` had to leave. The owner may reset it."""
         self._socket: Final = peer
         self._secured: Final = peer if isinstance(peer, ssl.SSLSocket) else None
         self._descriptor: Final = peer.fileno()
@@ -61,6 +64,7 @@ class Connection:
         if inbox.waiting_bytes >= _READ_AHEAD_BYTES:
             self._watch_reads(False)
             return
+        began_s = time.monotonic()
         try:
             starts_frame = not inbox.within_frame()
             self._receive()
@@ -75,6 +79,7 @@ class Connection:
             self._end()
         except OSError:
             self._end()
+        self.busy_s += time.monotonic() - began_s
         if inbox.waiting_bytes > 0 or self.ended:
             self._notify()
 
@@ -95,7 +100,9 @@ class Connection:
             reads += 1
 
     def _on_writable(self) -> None:
+        began_s = time.monotonic()
         self._write()
+        self.busy_s += time.monotonic() - began_s
         if self._writable and self.outbox.waiting_bytes == 0:
             self._notify()
 

@@ -34,7 +34,12 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 async def accept_forever(listener: socket.socket, serve: Callable[[socket.socket, str], None]) -> None:
-    """Hands over each new connection with its peer's address."""
+    while True:
+        serve(*await accept(listener))
+
+
+async def accept(listener: socket.socket) -> tuple[socket.socket, str]:
+    """The next connection, with its peer's address."""
     loop = asyncio.get_running_loop()
     while True:
         try:
@@ -44,7 +49,7 @@ async def accept_forever(listener: socket.socket, serve: Callable[[socket.socket
             await asyncio.sleep(_PAUSE_AFTER_FAILED_ACCEPT_S)
         else:
             _tune(peer)
-            serve(peer, join_address(address[0], address[1]))
+            return peer, join_address(address[0], address[1])
 
 
 async def connect(host: str, port: int) -> socket.socket:

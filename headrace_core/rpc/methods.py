@@ -4,6 +4,7 @@ from headrace_core.generated import controller_pb2 as controller
 from headrace_core.generated import coordinator_pb2 as coordinator
 from headrace_core.generated import data_plane_pb2 as data_plane
 from headrace_core.generated import history_pb2 as history
+from headrace_core.generated import node_pb2 as node
 from headrace_core.generated import raft_pb2 as raft
 from headrace_core.rpc.transport import Streaming, Unary
 
@@ -37,6 +38,9 @@ FINALIZE_VERSION = Unary(
 REPORT_LOGS = Unary(_CONTROLLER + "ReportLogs", controller.ReportLogsRequest, controller.ReportLogsResponse)
 RESUME_RESTORE = Unary(_CONTROLLER + "ResumeRestore", controller.ResumeRestoreRequest, controller.ResumeRestoreResponse)
 ALTER_ACCESS = Unary(_CONTROLLER + "AlterAccess", controller.AlterAccessRequest, controller.AlterAccessResponse)
+SWAP_USAGE = Unary(_CONTROLLER + "SwapUsage", controller.SwapUsageRequest, controller.SwapUsageResponse)
+
+MEASURE_LOAD = Unary("/headrace.v1.NodeService/MeasureLoad", node.MeasureLoadRequest, node.MeasureLoadResponse)
 
 READ_HISTORY = Unary("/headrace.v1.HistoryService/ReadHistory", history.ReadHistoryRequest, history.ReadHistoryResponse)
 

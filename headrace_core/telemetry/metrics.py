@@ -40,6 +40,16 @@ PRODUCED_BYTES = Instrument("headrace.topic.produced", "counter", "Bytes of ackn
 PRODUCED_RECORDS = Instrument("headrace.topic.produced.records", "counter", "Records in those batches.")
 FETCHED_BYTES = Instrument("headrace.topic.fetched", "counter", "Bytes of batches sent to consumers.", "By")
 
+TENANT_PRODUCED = Instrument("headrace.tenant.produced", "counter", "Bytes of a tenant's Produce requests.", "By")
+TENANT_FETCHED = Instrument("headrace.tenant.fetched", "counter", "Bytes of batches sent to its consumers.", "By")
+TENANT_BUSY = Instrument("headrace.tenant.request_time", "counter", "Time that the gateway has spent on it.", "s")
+TENANT_MUTATIONS = Instrument("headrace.tenant.mutations", "counter", "Partitions that it has created or deleted.")
+TENANT_CONNECTIONS = Instrument("headrace.tenant.connections", "gauge", "Its open connections.")
+TENANT_THROTTLED = Instrument("headrace.tenant.throttled", "counter", "Time that its connections were held.", "s")
+TENANT_REFUSALS = Instrument("headrace.tenant.refusals", "counter", "What the gateway refused it at a limit.")
+BROKER_LIMIT = Instrument("headrace.quota.limit", "gauge", "What a node has for tenants, while they use it.")
+CONNECTIONS_HELD = Instrument("headrace.connections.held", "counter", "New connections that had to wait.")
+
 REPLICAS = Instrument("headrace.replicas", "gauge", "Replicas that the broker holds.")
 LEADERSHIPS = Instrument("headrace.leaderships", "gauge", "Partitions that the broker leads.")
 UNCLEANABLE = Instrument("headrace.cleaner.uncleanable", "gauge", "Replicas whose last compaction failed.")

@@ -1,7 +1,9 @@
 """Chooses brokers for replicas."""
 
+import copy
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from typing import Self
 
 from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.metadata.image import MetadataImage, Partition
@@ -29,6 +31,7 @@ class Placement:
 
     def __init__(self, image: MetadataImage) -> None:
         brokers = [node for _, node in sorted(image.nodes.items()) if node.is_broker]
+        self._tenants = image.tenants
         self._usable = [node.id for node in brokers if not node.draining]
         self._active = [node.id for node in brokers if not node.draining and node.is_active]
         self._racks = {node.id: node.rack for node in brokers}
@@ -36,6 +39,21 @@ class Placement:
         self._total = Load(partition for topic in image.topics.values() for partition in topic.partitions)
         # How often one broker is next in line after another. A failed broker's leaderships should scatter.
         self._pairs: Counter[tuple[int, int]] = Counter()
+
+    def of(self, tenant: str) -> Self:
+        """Keeps to the brokers that a tenant is confined to. It shares its counts with this one."""
+        if tenant not in self._tenants or not (allowed := self._tenants[tenant].broker_ids):
+            return self
+        confined = copy.copy(self)
+        confined._usable = [each for each in self._usable if each in allowed]
+        confined._active = [each for each in self._active if each in allowed]
+        return confined
+
+    def check(self, replicas: Sequence[int]) -> None:
+        """For replicas that someone else chose."""
+        if not replicas or len(set(replicas)) < len(replicas) or not set(self._usable).issuperset(replicas):
+            message = f"A partition needs distinct replicas among the brokers {self._usable}."
+            raise Refusal(ErrorCode.INVALID_REPLICA_ASSIGNMENT, message)
 
     def place(self, partition_count: int, factor: int, topic: Load) -> list[tuple[int, ...]]:
         """The replicas of new partitions. The first of each is active."""
@@ -90,12 +108,3 @@ class Placement:
     def _count(self, broker: int, topic: Load, change: int) -> None:
         topic.replicas[broker] += change
         self._total.replicas[broker] += change
-
-
-def check_replicas(image: MetadataImage, replicas: Sequence[int]) -> None:
-    """For replicas that someone else chose."""
-    known = sorted(node.id for node in image.nodes.values() if node.is_broker and not node.draining)
-    if not replicas or len(set(replicas)) < len(replicas) or not set(known).issuperset(replicas):
-        raise Refusal(
-            ErrorCode.INVALID_REPLICA_ASSIGNMENT, f"A partition needs distinct replicas among the brokers {known}."
-        )

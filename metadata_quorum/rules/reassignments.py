@@ -12,7 +12,7 @@ from headrace_core.metadata.snapshots import node_condition
 from metadata_quorum.rules.decision import Decision, attempt_each
 from metadata_quorum.rules.draft import Draft
 from metadata_quorum.rules.partitions import moved_to, without
-from metadata_quorum.rules.placement import Load, Placement, check_replicas
+from metadata_quorum.rules.placement import Load, Placement
 
 
 def decide_reassign(image: MetadataImage, configs: Configs, request: ReassignRequest) -> Decision[list[Outcome]]:
@@ -24,9 +24,10 @@ def decide_reassign(image: MetadataImage, configs: Configs, request: ReassignReq
             if not partition.is_moving:
                 raise Refusal(ErrorCode.NO_REASSIGNMENT_IN_PROGRESS, "The partition is not being moved.")
             return without(partition.replicas, partition.adding)
+        confined = placement.of(image.topics[move.topic_id].tenant)
         if move.HasField("replication_factor"):
-            return placement.resize(partition.target, move.replication_factor, load_of(move.topic_id))
-        check_replicas(image, move.replicas.broker_ids)
+            return confined.resize(partition.target, move.replication_factor, load_of(move.topic_id))
+        confined.check(move.replicas.broker_ids)
         if request.keep_replication_factor and len(move.replicas.broker_ids) != len(partition.target):
             raise Refusal(ErrorCode.INVALID_REPLICATION_FACTOR, "The move would change the replication factor.")
         return tuple(move.replicas.broker_ids)
@@ -63,7 +64,7 @@ def _move_away(image: MetadataImage, configs: Configs, broker: int, throttle: in
                 draft.put(topic.id, index, moved_to(partition, target, throttle))
             continue
         try:
-            *_, successor = placement.resize(without(target, [broker]), len(target), load_of(topic.id))
+            *_, successor = placement.of(topic.tenant).resize(without(target, [broker]), len(target), load_of(topic.id))
         except Refusal:
             message = f"No broker is left to take {topic.name}-{index}, so add one or lower its replication factor."
             raise Refusal(ErrorCode.INVALID_REPLICATION_FACTOR, message) from None

@@ -1,5 +1,6 @@
 """What the operator allows of topics, beyond what is possible. The coordinators' own are exempt."""
 
+from collections import Counter
 from collections.abc import Iterable
 
 from headrace_core.configs import Configs
@@ -7,6 +8,7 @@ from headrace_core.dotted import split_list
 from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.metadata.image import ALL_BROKERS, INTERNAL_TENANT, MetadataImage, Topic
 from headrace_core.patterns import matcher
+from headrace_core.security.quotas import Key
 
 
 class TopicPolicy:
@@ -37,6 +39,23 @@ class TopicPolicy:
         allowed = split_list(self._settings.topic_policy_allowed_configs)
         if "*" not in allowed and (others := sorted(set(names).difference(allowed))):
             raise _violation(f"A topic may not set {others[0]!r}.")
+
+
+class PartitionBudget:
+    """Counts each tenant's partitions, with those of the request so far."""
+
+    def __init__(self, image: MetadataImage) -> None:
+        self._tenants = image.tenants
+        self._counts = Counter[str]()
+        for topic in image.topics.values():
+            self._counts[topic.tenant] += len(topic.partitions)
+
+    def spend(self, tenant: str, count: int) -> None:
+        """Raises a `Refusal`."""
+        held = self._counts[tenant]
+        if tenant in self._tenants and held + count > (limit := self._tenants[tenant].limit(Key.PARTITIONS)):
+            raise _violation(f"The tenant may have {limit:.0f} partitions, and has {held}.")
+        self._counts[tenant] += count
 
 
 def _violation(message: str) -> Refusal:

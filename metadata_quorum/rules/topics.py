@@ -22,8 +22,8 @@ from headrace_core.metadata.snapshots import topic_created
 from headrace_core.settings import Settings
 from metadata_quorum.rules.decision import Decision, attempt_each, checked_size
 from metadata_quorum.rules.partitions import new_partition
-from metadata_quorum.rules.placement import Load, Placement, check_replicas
-from metadata_quorum.rules.topic_policy import TopicPolicy
+from metadata_quorum.rules.placement import Load, Placement
+from metadata_quorum.rules.topic_policy import PartitionBudget, TopicPolicy
 
 _UNSET = -1
 
@@ -53,7 +53,7 @@ def decide_add_partitions(
 ) -> Decision[list[Outcome]]:
     """The request names no topic twice."""
     _check_count(sum(max(0, growth.new_count - growth.old_count) for growth in request.topics))
-    placement, active, records = Placement(image), image.active_brokers(), []
+    placement, budget, active, records = Placement(image), PartitionBudget(image), image.active_brokers(), []
 
     def grow(growth: TopicGrowth) -> None:
         topic = image.topics.get(growth.topic_id)
@@ -62,10 +62,13 @@ def decide_add_partitions(
         if growth.old_count < growth.new_count == len(topic.partitions):
             return
         min_isr = configs.of_topic(image, topic.overrides).min_insync_replicas
-        added = [new_partition(each, active, min_isr) for each in _added_replicas(image, topic, growth, placement)]
+        replicas = _added_replicas(image, topic, growth, placement.of(topic.tenant))
+        added = [new_partition(each, active, min_isr) for each in replicas]
         TopicPolicy(image, configs).check_growth(growth.new_count)
-        record = PartitionsAdded(topic_id=topic.id, partitions=map(partition_state, added))
-        records.append(checked_size(MetadataRecord(partitions_added=record)))
+        addition = PartitionsAdded(topic_id=topic.id, partitions=map(partition_state, added))
+        record = checked_size(MetadataRecord(partitions_added=addition))
+        budget.spend(topic.tenant, len(added))
+        records.append(record)
 
     outcomes = attempt_each(request.topics, grow)
     return Decision([] if request.validate_only else records, outcomes)
@@ -91,7 +94,8 @@ class _Creation:
         self._tenant = tenant
         self._configs = configs
         self._settings = configs.own
-        self._placement = Placement(image)
+        self._placement = Placement(image).of(tenant)
+        self._budget = PartitionBudget(image)
         self._active = image.active_brokers()
         self._names = {_folded(topic.name): topic.name for topic in image.topics.values() if topic.tenant == tenant}
 
@@ -105,7 +109,9 @@ class _Creation:
         overrides = tuple(sorted(wish.configs.items()))
         topic = Topic(self._tenant, wish.topic_id, wish.name, overrides, partitions, unseen_from)
         TopicPolicy(self._image, self._configs).check_new(topic)
-        self.records.append(checked_size(topic_created(topic)))
+        record = checked_size(topic_created(topic))
+        self._budget.spend(self._tenant, len(partitions))
+        self.records.append(record)
         self._names[_folded(topic.name)] = topic.name
         return topic
 
@@ -128,7 +134,7 @@ class _Creation:
                 raise Refusal(
                     ErrorCode.INVALID_REQUEST, "Give either assignments, or a partition count and a replication factor."
                 )
-            return _assigned_replicas(self._image, wish.assignments, 0)
+            return _assigned_replicas(self._image, self._placement, wish.assignments, 0)
         unset = wish.replication_factor == _UNSET
         factor = self._settings.default_replication_factor if unset else wish.replication_factor
         partition_count = _partition_count(wish, self._settings)
@@ -137,7 +143,9 @@ class _Creation:
         return self._placement.place(partition_count, factor, Load())
 
 
-def _assigned_replicas(image: MetadataImage, assignments: Sequence[Assignment], first: int) -> list[tuple[int, ...]]:
+def _assigned_replicas(
+    image: MetadataImage, placement: Placement, assignments: Sequence[Assignment], first: int
+) -> list[tuple[int, ...]]:
     by_partition = {assignment.partition: tuple(assignment.replicas) for assignment in assignments}
     if sorted(by_partition) != list(range(first, first + len(assignments))):
         raise Refusal(ErrorCode.INVALID_REPLICA_ASSIGNMENT, f"Assign each partition once, counting from {first}.")
@@ -145,7 +153,7 @@ def _assigned_replicas(image: MetadataImage, assignments: Sequence[Assignment], 
         raise Refusal(ErrorCode.INVALID_REPLICA_ASSIGNMENT, "Give every partition the same number of replicas.")
     active = image.active_brokers()
     for partition, replicas in by_partition.items():
-        check_replicas(image, replicas)
+        placement.check(replicas)
         if active.isdisjoint(replicas):
             raise Refusal(ErrorCode.INVALID_REPLICA_ASSIGNMENT, f"No replica of partition {partition} is live.")
     return [replicas for _, replicas in sorted(by_partition.items())]
@@ -159,7 +167,7 @@ def _added_replicas(
         raise Refusal(ErrorCode.INVALID_PARTITIONS, f"The topic's partitions number {count}, and can only be added to.")
     if not growth.assignments:
         return placement.place(growth.new_count - count, factor, Load(topic.partitions))
-    assigned = _assigned_replicas(image, growth.assignments, count)
+    assigned = _assigned_replicas(image, placement, growth.assignments, count)
     if (len(assigned), len(assigned[0])) != (growth.new_count - count, factor):
         raise Refusal(ErrorCode.INVALID_REPLICA_ASSIGNMENT, f"Assign each new partition as many replicas as {factor}.")
     return assigned

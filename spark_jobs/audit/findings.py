@@ -29,6 +29,7 @@ def find_all(tables: Tables, period: Period, state: State) -> DataFrame:
             lowered_min_isr(period.events(tables.partition_states)),
             *weakened_settings(period.events(tables.config_changes)),
             widened_access(period.events(tables.access_changes)),
+            raised_quotas(tables.access_changes, period),
             *removals(period.events(tables.changes)),
             shared_racks(state),
             leader_skew(state),
@@ -127,6 +128,21 @@ def widened_access(changes: DataFrame) -> DataFrame:
     return finding(
         cases, "access_widened", Severity.WARNING, "%s of tenant %s got wider access: %s.", "subject", "tenant", "what"
     )
+
+
+def raised_quotas(changes: DataFrame, period: Period) -> DataFrame:
+    quotas = changes.where("kind in ('quota_set', 'quota_removed')").withColumn("whom", F.to_json("entity"))
+    compared = quotas.withColumn("old_value", F.lag("value").over(in_order("tenant", "whom", "name")))
+    raised = period.events(compared).where("old_value > 0 and (kind = 'quota_removed' or value > old_value)")
+    cases = raised.withColumns(
+        {
+            "whom": F.expr("if(size(entity) = 0, 'the whole', whom || ' of')"),
+            "old": F.expr("format_number(old_value, '#.###')"),
+            "new": F.expr("if(value = 0, 'no limit', format_number(value, '#.###'))"),
+        }
+    )
+    message = "%s of %s tenant %s rose from %s to %s."
+    return finding(cases, "quota_raised", Severity.INFO, message, "name", "whom", "tenant", "old", "new")
 
 
 def removals(changes: DataFrame) -> list[DataFrame]:

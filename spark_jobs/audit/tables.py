@@ -175,11 +175,12 @@ def config_changes(records: DataFrame, topics: DataFrame) -> DataFrame:
 def access_changes(records: DataFrame) -> DataFrame:
     """The ACL's principal is `subject`, since `principal` is who made the change."""
     parts = "mechanism", "resource", "name", "pattern", "host", "operation", "permission"
-    given = of_kind(
-        records, ACCESS_KINDS, ", ".join(f"{each} string" for each in ("tenant", "user", "principal", *parts))
-    )
+    types = dict.fromkeys(("tenant", "user", "principal", *parts), "string")
+    types |= {"entity": "map<string, string>", "value": "double", "broker_ids": "array<int>"}
+    given = of_kind(records, ACCESS_KINDS, ", ".join(f"{each} {kind}" for each, kind in types.items()))
     subject = F.expr("coalesce(detail.principal, 'User:' || detail.user) as subject")
-    return given.select("detail.tenant", "kind", *ORIGIN, "index", subject, *(f"detail.{each}" for each in parts))
+    columns = (f"detail.{each}" for each in (*parts, "entity", "value", "broker_ids"))
+    return given.select("detail.tenant", "kind", *ORIGIN, "index", subject, *columns)
 
 
 def _named(table: DataFrame, topics: DataFrame) -> DataFrame:

@@ -39,6 +39,7 @@ tests:
       - {series: 'headrace_group_lag{tenant="t", group="losing", topic="orders"}', values: 0+100x29 20000+100x40}
       - {series: 'headrace_group_lag{tenant="t", group="gaining", topic="orders"}', values: 90000-100x70}
       - {series: headrace_transactions_oldest_age_seconds, values: 50x29 60+60x40}
+      - {series: 'headrace_tenant_throttled_seconds_total{tenant="t", quota="producer_byte_rate", scope="tenant"}', values: 0+1x29 60+30x40}
     promql_expr_test:
       - {expr: 'count_over_time(ALERTS{alertstate="firing"}[29m])', eval_time: 29m, exp_samples: []}
       - expr: count without (alertstate, severity) (ALERTS{alertstate="firing"})
@@ -64,6 +65,7 @@ tests:
           - {value: 1, labels: '{alertname="HeadraceProduceSlow", api="Produce", instance="b"}'}
           - {value: 1, labels: '{alertname="HeadraceGroupFallingBehind", tenant="t", group="losing", topic="orders"}'}
           - {value: 1, labels: '{alertname="HeadraceTransactionOld"}'}
+          - {value: 1, labels: '{alertname="HeadraceTenantThrottled", tenant="t", quota="producer_byte_rate", scope="tenant"}'}
 
   - name: The restart of a broker and of the leading controller wakes nobody
     interval: 1m

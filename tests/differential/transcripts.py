@@ -11,6 +11,7 @@ from tests.differential.stories import (
     configs,
     groups,
     offsets,
+    quotas,
     records,
     replicas,
     security,
@@ -64,7 +65,7 @@ class Story:
 STORIES = [
     *(
         Story(each, 1)
-        for module in (cluster, topics, records, configs, groups, offsets, transactions, security)
+        for module in (cluster, topics, records, configs, groups, offsets, transactions, security, quotas)
         for each in module.STORIES
     ),
     *(Story(each, 3) for each in replicas.STORIES),

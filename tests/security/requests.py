@@ -26,6 +26,17 @@ def acl_filter(**parts):
     return dict.fromkeys(["resource_type_filter", "pattern_type_filter", "operation", "permission_type"], ANY) | parts
 
 
+def entity(**names):
+    """A name of None is the default."""
+    return [{"entity_type": kind.replace("_", "-"), "entity_name": name} for kind, name in names.items()]
+
+
+def quota_change(subject, **values):
+    """A value of None removes the quota."""
+    operations = [{"key": key, "value": float(each or 0), "remove": each is None} for key, each in values.items()]
+    return {"entity": subject, "ops": operations}
+
+
 @dataclass
 class Things:
     """A topic, a group, a transactional id and a user, which all have this name."""
@@ -134,6 +145,12 @@ def requests_about(things):
         "delete_acls": needing((ALTER, CLUSTER), filters=[own_acls]),
         "describe_user_scram_credentials": needing((DESCRIBE, CLUSTER), users=[user]),
         "alter_user_scram_credentials": needing((ALTER, CLUSTER), deletions=[user]),
+        "describe_client_quotas": needing(
+            (DESCRIBE_CONFIGS, CLUSTER), components=[{"entity_type": "user", "match": name}]
+        ),
+        "alter_client_quotas": needing(
+            (ALTER_CONFIGS, CLUSTER), entries=[quota_change(entity(user=name), producer_byte_rate=None)]
+        ),
         "list_config_resources": needing((DESCRIBE_CONFIGS, CLUSTER), resource_types=[TOPIC]),
         "alter_replica_log_dirs": of_operator(ALTER, dirs=[{"path": "/elsewhere", "topics": indexes}]),
         "describe_log_dirs": of_operator(DESCRIBE, topics=indexes),

@@ -1,4 +1,4 @@
-"""Real clients log in by each mechanism that they have, and Kafka's own tools manage users and ACLs."""
+"""Real clients log in by each mechanism that they have, and Kafka's own tools manage users, ACLs and quotas."""
 
 import contextlib
 from functools import partial
@@ -153,3 +153,15 @@ def test_kafkas_tools_manage_a_tenants_users_and_acls(secured):
     admin.tool("ConfigCommand", "--alter", *of_bob, "--delete-config", "SCRAM-SHA-512")
     with pytest.raises(TestbedError, match="the name or the password is wrong"):
         bob.tool("TopicCommand", "--list")
+
+
+def test_kafkas_tool_manages_a_tenants_quotas(secured):
+    admin = Java(secured, "SCRAM-SHA-512", f"{(tenant := secured.new_tenant())}/admin")
+    secured.operate(partial(set_user, tenant=tenant, user="admin", password="secret"))
+    of_bob = "--user", "bob", "--client-defaults"
+
+    admin.tool("ConfigCommand", "--alter", *of_bob, "--add-config", "producer_byte_rate=1024,request_percentage=5")
+    admin.tool("ConfigCommand", "--alter", *of_bob, "--delete-config", "request_percentage")
+
+    described = admin.tool("ConfigCommand", "--describe", *of_bob).strip()
+    assert described.endswith("'bob', the default client-id are producer_byte_rate=1024.0")

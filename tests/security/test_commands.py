@@ -52,7 +52,7 @@ def test_two_tenants_use_the_same_topic_group_and_transactional_id_at_once(secur
         consumer.close()
     assert refusal_of("tenant", "delete", "north", *found) == "The tenant 'north' still has topics."
     assert [line.split()[2:] for line in output_of("tenant", "list", *found).splitlines() if "north" in line] == [
-        ["1", "1", "4"]
+        ["1", "1", "4", "all", "brokers"]
     ]
 
 
@@ -83,12 +83,28 @@ def test_acls_are_added_listed_and_removed(secured):
     assert only.split() == ["User:bob", "deny", "write", "topic", "prefixed", "app-", "*"]
 
 
+def test_quotas_are_set_listed_and_removed(secured):
+    found = "--tenant", secured.new_tenant(), "--dir", secured.directory
+
+    output_of("quota", "set", "producer_byte_rate=1e6", "max_groups=5", *found)
+    output_of("quota", "set", "request_percentage=2.5", "--user", "*", "--client-id", "batch", *found)
+    output_of("quota", "remove", "max_groups", *found)
+
+    assert [" ".join(line.split()) for line in output_of("quota", "list", *found).splitlines()[1:]] == [
+        "the whole tenant producer_byte_rate 1000000",
+        "each user with client-id 'batch' request_percentage 2.5",
+    ]
+
+
 @pytest.mark.parametrize(
     ("arguments", "sentence"),
     [
         (("tenant", "create", "../up"), "A tenant's name is"),
         (("user", "remove", "nobody"), "There is no user 'nobody'"),
         (("acl", "add", "bob", "read", "--topic", "a", "--host", "10.0.0.0/8"), "--host takes one IP address"),
+        (("quota", "set", "producer_byte_rate=1MB"), "A quota is given as KEY=NUMBER"),
+        (("quota", "set", "max_groups=5", "--user", "bob"), "There is no quota 'max_groups' for that"),
+        (("quota", "remove", "max_groups"), "There is no quota 'max_groups' for the whole tenant"),
     ],
 )
 def test_a_mistake_gets_one_sentence(secured, arguments, sentence):

@@ -8,7 +8,18 @@ from tests.batches import build_batch
 from tests.differential.conversation import SERVED
 from tests.differential.normal_form import NormalForm
 from tests.members import subscription
-from tests.security.requests import CLUSTER, GROUP, READ, TOPIC, TRANSACTION, Things, acl, requests_about
+from tests.security.requests import (
+    CLUSTER,
+    GROUP,
+    READ,
+    TOPIC,
+    TRANSACTION,
+    Things,
+    acl,
+    entity,
+    quota_change,
+    requests_about,
+)
 from tests.transactions import retried
 from tests.wire import BROKER, error_of
 
@@ -40,6 +51,7 @@ def make_things(wire, name):
         ),
         wire.ask("alter_user_scram_credentials", upsertions=[{"name": name, "mechanism": 1, "iterations": 4096}]),
         wire.ask("create_acls", creations=[acl(f"User:{name}", READ, TOPIC, name)]),
+        wire.ask("alter_client_quotas", entries=[quota_change(entity(user=name), producer_byte_rate=1000)]),
     ]
     assert "error_code" not in str(NormalForm(name, {}).of(answers))
     return things
@@ -48,6 +60,7 @@ def make_things(wire, name):
 def state_of(wire, things):
     readers = "metadata", "fetch", "list_offsets", "describe_configs", "describe_producers", "describe_groups"
     readers += "offset_fetch", "describe_transactions", "describe_acls", "describe_user_scram_credentials"
+    readers += ("describe_client_quotas",)
     return [wire.ask(api, **requests_about(things)[api].fields) for api in readers]
 
 
@@ -131,6 +144,7 @@ def test_listings_and_patterns_show_nothing_of_another_tenant(secured, name):
             "offset_fetch": {"groups": [{"group_id": name, "topics": None}]},
             "describe_acls": requests_about(things)["describe_acls"].fields | {"principal_filter": None},
             "describe_user_scram_credentials": {"users": None},
+            "describe_client_quotas": {},
             "consumer_group_heartbeat": joining | {"subscribed_topic_names": None, "subscribed_topic_regex": ".*"},
         }
 

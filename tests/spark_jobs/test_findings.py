@@ -9,8 +9,9 @@ import pytest
 from benchmarks.chronicle import Chronicle, JournalWriter
 from headrace_core.generated.metadata_pb2 import Cause, MetadataEntry, MetadataRecord, SealedEntry
 from headrace_core.history.directory import DirectoryHistory
-from headrace_core.metadata.tenants import acl_added, acl_removed
+from headrace_core.metadata.tenants import acl_added, acl_removed, quota_removed, quota_set
 from headrace_core.security.acls import Acl, Operation, Pattern, Permission, Resource
+from headrace_core.security.quotas import WHOLE_TENANT, Entity
 from spark_jobs.audit import checks, findings
 from spark_jobs.audit.period import Period
 from spark_jobs.audit.state import state_at
@@ -51,6 +52,11 @@ def test_flapping_weakened_settings_and_bad_placement_are_found_within_the_perio
     no_writing = replace(reading, operation=Operation.WRITE, permission=Permission.DENY)
     for change, acl in (acl_added, reading), (acl_added, no_writing), (acl_removed, reading), (acl_removed, no_writing):
         chronicle.commit(Cause.CAUSE_REQUEST, [change("default", acl)])
+    for limit in 20, 10, 30:
+        chronicle.commit(Cause.CAUSE_REQUEST, [quota_set("default", WHOLE_TENANT, "max_groups", limit)])
+    of_eve = "default", Entity(user="eve"), "request_percentage"
+    for record in quota_set(*of_eve, 2.5), quota_removed(*of_eve):
+        chronicle.commit(Cause.CAUSE_REQUEST, [record])
     tables = tables_of(spark, tmp_path)
 
     period = Period(since, datetime.now(UTC))
@@ -66,6 +72,8 @@ def test_flapping_weakened_settings_and_bad_placement_are_found_within_the_perio
         "User:eve of tenant default got wider access: read on the literal topic orders.",
         "User:eve of tenant default got wider access: write on the literal topic orders.",
         "log.retention.ms of all brokers was cut from the default to 1000.",
+        "max_groups of the whole tenant default rose from 10 to 30.",
+        'request_percentage of {"user":"eve"} of tenant default rose from 2.5 to no limit.',
         "retention.bytes of topic orders was cut from the default to 1000.",
     ]
     assert all(row.offsets for row in found)

@@ -10,11 +10,12 @@ import uvloop
 
 from benchmarks.testbed import Headrace, wait_until
 from benchmarks.testbed.collector import Collector
+from benchmarks.testbed.metrics import total
 from headrace import monitoring
 from headrace_core.net.addresses import split_address
 from headrace_core.net.sockets import listen
 from tests.members import GroupWire
-from tests.telemetry.watching import PROMPT, get, total
+from tests.telemetry.watching import PROMPT, get
 from tests.wire import PartitionWire
 
 _OPEN_FILES = 256

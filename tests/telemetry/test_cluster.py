@@ -9,11 +9,12 @@ from confluent_kafka import Consumer, Producer, TopicPartition
 
 from benchmarks.testbed import Headrace, Topics, wait_until
 from benchmarks.testbed.collector import Collector, as_dict
+from benchmarks.testbed.metrics import scrape, total
 from headrace_core.telemetry import metrics
 from tests.batches import Record, build_batch
 from tests.conftest import SETTINGS
 from tests.members import ConsumerMember, GroupWire
-from tests.telemetry.watching import PROMPT, Parent, await_span, get, paths, scrape, total, tree
+from tests.telemetry.watching import PROMPT, Parent, await_span, get, paths, tree
 from tests.wire import PartitionWire, Wire, error_of
 
 _SETTINGS = SETTINGS | {"logging.format": "json", "tracing.max.traces.per.second": 1000}

@@ -5,8 +5,6 @@ import urllib.error
 import urllib.request
 from collections import defaultdict
 
-from prometheus_client.parser import text_string_to_metric_families
-
 from benchmarks.testbed import wait_until
 
 PROMPT = {"OTEL_BSP_SCHEDULE_DELAY": "50", "OTEL_METRIC_EXPORT_INTERVAL": "1000"}
@@ -18,18 +16,6 @@ def get(url):
             return response.status, response.read().decode()
     except urllib.error.HTTPError as error:
         return error.code, error.read().decode()
-
-
-def scrape(cluster):
-    """The samples of all live processes."""
-    texts = [get(f"{each.monitoring}/metrics")[1] for each in cluster.processes if each.pid in cluster.pids]
-    return [sample for text in texts for family in text_string_to_metric_families(text) for sample in family.samples]
-
-
-def total(cluster, name, **labels):
-    """None if there is no such series."""
-    values = [each.value for each in scrape(cluster) if each.name == name and labels.items() <= each.labels.items()]
-    return sum(values) if values else None
 
 
 class Parent:

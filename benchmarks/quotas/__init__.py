@@ -1,0 +1,1 @@
+"""How well quotas hold, and what idle tenants cost: `python -m benchmarks.quotas`."""

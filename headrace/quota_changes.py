@@ -1,0 +1,37 @@
+"""What `headrace quota` does."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from headrace.access_changes import alter, find_tenant
+from headrace.cluster_client import ClusterClient
+from headrace.options import CommandFailed
+from headrace.tables import print_table
+from headrace_core.metadata import tenants
+from headrace_core.security.quotas import Entity, describe
+
+
+async def set_quotas(client: ClusterClient, tenant: str, names: Mapping[str, str], values: Mapping[str, float]) -> None:
+    find_tenant(client, tenant)
+    entity = Entity.of(names)
+    for key, value in values.items():
+        entity.check(key, value)
+    await alter(client, [tenants.quota_set(tenant, entity, *each) for each in values.items()])
+    _print_quotas((entity, *each) for each in values.items())
+
+
+async def remove_quotas(client: ClusterClient, tenant: str, names: Mapping[str, str], keys: Sequence[str]) -> None:
+    entity, quotas = Entity.of(names), find_tenant(client, tenant).quotas
+    if absent := [key for key in keys if (entity, key) not in quotas]:
+        raise CommandFailed(f"There is no quota {absent[0]!r} for {describe(names)}, so none was removed.")
+    await alter(client, [tenants.quota_removed(tenant, entity, key) for key in keys])
+    print(f"Removed {len(set(keys))} quota(s).")
+
+
+async def print_quotas(client: ClusterClient, tenant: str) -> None:
+    _print_quotas(find_tenant(client, tenant).all_quotas())
+
+
+def _print_quotas(quotas: Iterable[tuple[Entity, str, float]]) -> None:
+    print_table(
+        ("For", "Quota", "Value"), [(describe(each.names), key, f"{value:.15g}") for each, key, value in quotas]
+    )

@@ -1,0 +1,100 @@
+"""Limits that several gateways and brokers keep together."""
+
+from functools import partial
+
+import pytest
+
+from benchmarks.testbed import wait_until
+from benchmarks.testbed.metrics import scrape
+from tests.commands import output_of, refusal_of
+from tests.quotas.tenants import TOPIC, Tenants
+from tests.security.requests import entity
+from tests.wire import error_of
+
+_SIZE = 900_000
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    settings = {"default.replication.factor": 2}
+    with Tenants(tmp_path_factory.mktemp("sharing"), settings, brokers=2, separate=True) as started:
+        yield started
+    assert "Traceback" not in started.log_text()
+
+
+def await_rates(places, *rates):
+    """A place makes a connection. Each owes `_SIZE` bytes, and pays so slowly that its delay gives its rate away."""
+
+    def rate_at(place):
+        with place() as wire:
+            return _SIZE / wire.write(1000)
+
+    wait_until(lambda: list(map(rate_at, places)) == pytest.approx(rates, rel=0.15), f"the rates {rates}")
+
+
+def limits(cluster, quota, node):
+    labels = {"quota": quota, "node": str(node)}
+    return [each.value for each in scrape(cluster) if each.name == "headrace_quota_limit" and each.labels == labels]
+
+
+def test_a_tenants_bandwidth_is_divided_between_gateways_once_both_serve_it(tenant):
+    tenant.create_topic()
+    tenant.limit(producer_byte_rate=400)
+    first, second = (partial(tenant.leader, gateway=gateway) for gateway in (0, 1))
+
+    first().write(_SIZE)
+    await_rates([first], 400)
+    second().write(_SIZE)
+
+    await_rates([first, second], 200, 200)
+
+
+def test_a_full_broker_is_shared_by_quota_with_room_for_replication_until_the_limit_is_lifted(cluster, tenant):
+    with cluster.new_tenant() as other:
+        for each, quota in (tenant, 200), (other, 600):
+            each.create_topic(replicas=(2, 1))
+            each.limit(producer_byte_rate=quota)
+        places = partial(tenant.leader, broker_id=2, gateway=0), partial(other.leader, broker_id=2, gateway=1)
+
+        with cluster.configured({"quota.broker.write.bytes.per.second": "800"}):
+            for place in places:
+                place().write(_SIZE)
+            await_rates(places, 100, 300)
+
+        await_rates(places, 200, 600)
+
+
+def test_a_node_that_is_over_its_ceiling_holds_back_a_tenant_without_a_quota(cluster, tenant):
+    wire = tenant.leader()
+
+    with cluster.configured({"quota.broker.request.percentage": "1"}):
+
+        def is_held():
+            return any(wire.call("metadata", topics=None).throttle_time for _ in range(100))
+
+        wait_until(is_held, "a delay")
+        assert limits(cluster, "request_percentage", 201)
+
+
+def test_a_clients_quota_applies_at_each_broker_apart(tenant):
+    tenant.create_topic()
+    tenant.set_quota(entity(user="u1"), producer_byte_rate=100)
+
+    assert tenant.leader().write(_SIZE) > 900
+    assert not tenant.leader(broker_id=2).produce(1).throttle_time
+
+
+def test_a_confined_tenant_has_replicas_on_its_own_brokers_alone(cluster, tenant):
+    tenant.create_topic(replicas=(2,))
+    found, wire = ("--dir", cluster.directory), tenant.connect()
+
+    assert refusal_of("tenant", "confine", tenant.name, "1", *found) == (
+        f"{TOPIC}-0 has a replica on broker 2, so move that first."
+    )
+    output_of("tenant", "confine", tenant.name, "2", *found)
+
+    assert error_of(wire.create("spread", 4)) == "NONE"
+    assert {each.replica_nodes for each in wire.describe("spread").partitions} == {(2,)}
+    assert error_of(wire.create("copied", 1, 2)) == "INVALID_REPLICATION_FACTOR"
+    elsewhere = [{"partition_index": 0, "broker_ids": [1]}]
+    assert error_of(wire.create("chosen", -1, -1, assignments=elsewhere)) == "INVALID_REPLICA_ASSIGNMENT"
