@@ -19,7 +19,7 @@ from benchmarks.testbed.processes import cpu_seconds
 from benchmarks.variants import Replication
 from benchmarks.workloads import PARTITIONS, PROBE, Pattern, Workload
 
-_JVM_OPTIONS = ("-Xms1G", "-Xmx1G", "-XX:+UseG1GC", "-Dlog4j2.level=WARN")
+_JVM_OPTIONS = ("-Xms1G", "-Xmx1G", "-XX:+UseG1GC")
 _PROBE_AFTER_DAMAGE_S = 1
 
 Outage = contextlib.AbstractContextManager[None]
@@ -154,8 +154,9 @@ def run_together(loads: Sequence[Load], workload: Workload, servers: Sequence[Se
         list(pool.map(lambda load, server: load.run_round(workload, server), loads, servers))
 
 
-def start_java(main_class: str) -> JavaProgram:
-    return JavaProgram(Path(__file__).with_name("java") / f"{main_class}.java", _JVM_OPTIONS)
+def start_java(main_class: str, log_level: str = "WARN") -> JavaProgram:
+    source = Path(__file__).with_name("java") / f"{main_class}.java"
+    return JavaProgram(source, (*_JVM_OPTIONS, f"-Dlog4j2.level={log_level}"))
 
 
 def describe_round(workload: Workload, server: Server, topic: str) -> dict[str, object]:

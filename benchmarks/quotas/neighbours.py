@@ -1,5 +1,6 @@
 """A quiet tenant's latency beside a neighbour that floods the cluster, with quotas and without."""
 
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from benchmarks.workloads import PARTITIONS, Pattern, Unit, Workload
 _TOPIC = "orders"
 _QUOTA = 2e6
 _REQUEST_PERCENTAGE = 2.0
+_START_S = 2  # The neighbour's clients start on the same cores.
 _QUIET = Workload("quiet", Pattern.ACKNOWLEDGED, Unit.LATENCY_MS, 1000, VALUE_BYTES, {"linger.ms": "0"}, 1, 200)
 _FLOODS = {
     "Ten times its quota": Offer(Kind.WRITES, bytes_per_s=10 * _QUOTA),
@@ -33,12 +35,10 @@ def measure(directory: Path, rounds: int) -> Iterator[str]:
             tenant.topics.create(_TOPIC, PARTITIONS, THREE_COPIES.factor, THREE_COPIES.topic_config)
 
         def beside(neighbour: Server, flood: Offer) -> tuple[list[float], float]:
-            with (
-                load.prepared_topic(_QUIET, quiet) as topic,
-                traffic.offering(flood, [neighbour], _TOPIC),
-                traffic.counting() as rates,
-            ):
-                latencies_ms = load.measure(_QUIET, quiet, topic).latencies_ms
+            with load.prepared_topic(_QUIET, quiet) as topic, traffic.offering(flood, [neighbour], _TOPIC):
+                time.sleep(_START_S)
+                with traffic.counting() as rates:
+                    latencies_ms = load.measure(_QUIET, quiet, topic).latencies_ms
             return list(latencies_ms), rates[neighbour.user]
 
         yield "| The neighbour | p99 alone | Beside it | Ratio | It got, a second | Without quotas: p99 | It got |"

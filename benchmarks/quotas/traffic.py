@@ -32,7 +32,7 @@ class Offer:
 
 class Traffic:
     def __init__(self) -> None:
-        self._java = start_java("Traffic")
+        self._java = start_java("Traffic", "ERROR")  # The client warns of each delay.
 
     def __enter__(self) -> Self:
         return self

@@ -15,6 +15,7 @@ from headrace_core.security.scram import Credential
 from headrace_core.stopwatch import in_thread
 
 _WRONG = "the name or the password is wrong"
+_MAX_REMEMBERED = 100_000
 _NAME = r"(?:[^,=]|=2C|=3D)+"
 _CLIENT_FIRST = re.compile(
     rf"(?P<header>[ny],(?:a=(?P<acts_as>{_NAME}))?,)(?P<bare>n=(?P<name>{_NAME}),r=(?P<nonce>[^,]+)(?:,.*)?)"
@@ -29,6 +30,8 @@ class Passwords:
         self._view = view
         self._freshness = freshness
         self._hashing = asyncio.Lock()  # A flood of logins must leave threads for the disks.
+        self._key = secrets.token_bytes()
+        self._passed: set[bytes] = set()
 
     async def find(self, name: str, *mechanisms: str) -> tuple[Identity, Credential]:
         # Clients do not try again after a refusal. To wait only for unknown names would also tell which those are.
@@ -38,8 +41,17 @@ class Passwords:
         return replace(identity, credential=credential), credential
 
     async def accepts(self, credential: Credential, password: bytes) -> bool:
+        """A password that has passed is not hashed again, so its user does not wait behind strangers' attempts."""
+        receipt = hmac.digest(self._key, hmac.digest(self._key, password, "sha256") + credential.secret, "sha256")
+        if receipt in self._passed:
+            return True
         async with self._hashing:
-            return await in_thread(lambda: credential.accepts_password(password))
+            if not await in_thread(lambda: credential.accepts_password(password)):
+                return False
+        if len(self._passed) >= _MAX_REMEMBERED:
+            self._passed.pop()
+        self._passed.add(receipt)
+        return True
 
     def _stored(self, identity: Identity, mechanisms: tuple[str, ...]) -> Credential | None:
         tenant = self._view.image.tenants.get(identity.tenant)

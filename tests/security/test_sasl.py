@@ -64,6 +64,19 @@ def test_a_wrong_password_and_an_unknown_user_or_tenant_fail_alike(secured, user
         assert (error_of(log_in(wire, user)), is_served(wire)) == ("NONE", True)
 
 
+def test_a_password_that_has_passed_opens_nothing_else(secured, user):
+    def outcome(*claim):
+        with secured.stranger() as wire:
+            return error_of(plain(wire, *claim))
+
+    secured.operate(partial(set_user, tenant="default", user=f"{user}2", password="other"))
+    assert [outcome(user), outcome(user)] == ["NONE"] * 2
+    assert [outcome(user, "wrong"), outcome(user, "wrong"), outcome(f"{user}2"), outcome("nobody")] == [FAILED] * 4
+
+    secured.operate(partial(set_user, tenant="default", user=user, password="new"))
+    assert [outcome(user), outcome(user, "new")] == [FAILED, "NONE"]
+
+
 def test_an_unknown_user_has_the_same_salt_each_time(secured):
     def salt_of(name):
         with secured.stranger() as wire:
