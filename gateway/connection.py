@@ -62,7 +62,8 @@ class ClientConnection:
 
     def was_idle(self) -> bool:
         """Whether nothing has been asked or awaited since the last call."""
-        was_active, self._was_active = self._was_active, len(self._unanswered) > 0 or self._unmute is not None
+        is_waiting = len(self._unanswered) > 0 or (self._unmute is not None and not self._connection.ended)
+        was_active, self._was_active = self._was_active, is_waiting
         return not was_active
 
     def close(self, reason: str | None = None) -> None:
@@ -118,7 +119,7 @@ class ClientConnection:
                 self.close(str(error))
                 return False
         api, request, exchange = self._held
-        if self._unanswered and not api.pipelined:
+        if not self._may_start(api):
             return False
         self._held = None
         self._unanswered.append(exchange)
@@ -130,6 +131,13 @@ class ClientConnection:
             self._handling, self._handler_must_finish = handling, api.pipelined
             self._handler = self._tasks.create_task(self._await(handling, exchange))
         return True
+
+    def _may_start(self, api: Api) -> bool:
+        if not api.pipelined:
+            return not self._unanswered
+        if not self.session.throttle.has_written:
+            self.session.throttle.hold_first_write()
+        return not self._is_muted()
 
     def _end_lap(self) -> None:
         now_s, connection = time.monotonic(), self._connection

@@ -160,6 +160,9 @@ class Gateway:
         for connection in list(self._connections) if delta.tenants else []:
             if connection.session.tenant in delta.tenants and not connection.session.reconsider():
                 connection.close("its password or its tenant is gone")
+        for name in delta.tenants:
+            if image.tenants[name].is_deleted:
+                self._cluster.ledger.forget(name)
 
     async def _close_idle_connections(self) -> None:
         """Looks a few times in each `connections.max.idle.ms`, which spares every request a reading of the clock."""

@@ -27,7 +27,7 @@ async def create_topics(
     topics: list[NewTopic], exchange: Exchange, timeout_ms: int, *, validate_only: bool = False, automatic: bool = False
 ) -> list[NewTopicResult]:
     request = CreateTopicsRequest(caller=exchange.caller(), validate_only=validate_only, automatic=automatic)
-    mutations = Mutations(exchange, not automatic and exchange.version >= _STRICT_FROM_VERSION, validate_only)
+    mutations = Mutations(exchange, automatic or exchange.version >= _STRICT_FROM_VERSION, validate_only)
     results: dict[bytes, NewTopicResult] = {}
     for topic in topics:
         if (throttled := mutations.refusal_of(_partition_count(topic, exchange.session))) is None:

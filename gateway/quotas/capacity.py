@@ -23,11 +23,12 @@ def limits_bytes(settings: Settings) -> bool:
     return min(settings.quota_broker_write_bytes_per_second, settings.quota_broker_read_bytes_per_second) < INT64_MAX
 
 
-def for_bytes(settings: Settings, usages: Sequence[Usage]) -> dict[str, float]:
+def for_bytes(settings: Settings, usages: Sequence[Usage], broker_count: int) -> dict[str, float]:
     """By key, given all that is used at a broker. It is taken to follow as much as it leads."""
     produced = sum(each.rate for each in usages if each.key == Key.PRODUCE)
     copied = sum(each.copy_rate for each in usages)
     factor = 1 + copied / produced if produced else settings.default_replication_factor
+    factor = min(factor, max(1, broker_count))  # A write's copies may be counted a round after the write.
     writes, reads = settings.quota_broker_write_bytes_per_second, settings.quota_broker_read_bytes_per_second
     return {
         Key.PRODUCE: writes / factor if writes < INT64_MAX else math.inf,

@@ -27,11 +27,11 @@ _MAX_CLIENT_GROUPS: Final = 50_000  # Clients choose their own ids.
 class Meter:
     """One tenant's use of one thing at one broker."""
 
-    def __init__(self, tenant: str, key: str, broker_id: int, burst_s: float) -> None:
+    def __init__(self, tenant: str, key: str, broker_id: int, share: Bucket) -> None:
         self.tenant: Final = tenant
         self.key: Final = key
         self.broker_id: Final = broker_id
-        self.share: Final = Bucket(burst_s)
+        self.share: Final = share
         self.total = 0.0
         self.is_active = False
         # Since the tuner's last round.
@@ -52,13 +52,17 @@ class Account:
         """By key, and whether the limit was the `tenant`'s or a `client`'s."""
         self.refusals: Final[Counter[str]] = Counter()
         self._window_s: Final = window_s
-        self._of_mutations: Final = Meter(tenant, MUTATION, NO_BROKER, window_s * window_count)
+        self._all_windows_s: Final = window_s * window_count
+        self._of_mutations: Final = Meter(tenant, MUTATION, NO_BROKER, Bucket(self._all_windows_s))
         self._meters: Final[dict[int, dict[str, Meter]]] = {}
 
     def meters_at(self, broker_id: int) -> dict[str, Meter]:
         """By key. Any port changes any topic, so all have one meter for that."""
         if broker_id not in self._meters:
-            meters = {key: Meter(self.tenant, key, broker_id, self._window_s) for key in (PRODUCE, FETCH, REQUEST)}
+            # A request that met a pause of the process must not hold its whole tenant for minutes.
+            of_time = Bucket(self._window_s, max_charge_s=self._all_windows_s)
+            shares = {PRODUCE: Bucket(self._window_s), FETCH: Bucket(self._window_s), REQUEST: of_time}
+            meters = {key: Meter(self.tenant, key, broker_id, share) for key, share in shares.items()}
             self._meters[broker_id] = meters | {MUTATION: self._of_mutations}
         return self._meters[broker_id]
 
@@ -100,12 +104,16 @@ class Ledger:
             self._accounts[tenant] = Account(tenant, self.window_s, self.window_count)
         return self._accounts[tenant]
 
+    def forget(self, tenant: str) -> None:
+        self._accounts.pop(tenant, None)
+
     def activate(self, meter: Meter) -> None:
-        """Until the tuner's next round, the tenant's bandwidth counts as spread over all brokers."""
+        """Until the tuner's next round, the tenant's bandwidth counts as spread over all its brokers."""
         image = self.view.image
-        limit = image.tenants[meter.tenant].limit(Key(meter.key))
+        tenant = image.tenants[meter.tenant]
+        limit = tenant.limit(Key(meter.key))
         if meter.key in (PRODUCE, FETCH):
-            limit /= max(1, len(image.live_brokers()))
+            limit /= max(1, len(tenant.broker_ids or image.live_brokers()))
         meter.share.change_limit(limit, self.clock())
         meter.is_active = True
         self.active.append(meter)

@@ -13,13 +13,15 @@ class Mutations:
         self._throttle = exchange.session.throttle
         self._is_strict = is_strict
         self._is_free = validate_only
+        self._has_refused = False
         self._counts: list[int] = []
 
     def refusal_of(self, partition_count: int) -> Refusal | None:
         """If there is none, they are paid for at once, so that requests on other connections see it."""
         if self._is_free:
             return None
-        if self._is_strict and self._throttle.hold_if_over(MUTATION):
+        if self._is_strict and self._throttle.is_over(MUTATION):
+            self._has_refused = True
             return Refusal(ErrorCode.THROTTLING_QUOTA_EXCEEDED, "Too many partitions were created or deleted lately.")
         self._counts.append(min(max(0, partition_count), MAX_PARTITIONS_PER_REQUEST))
         self._throttle.count(MUTATION, self._counts[-1])
@@ -34,5 +36,5 @@ class Mutations:
                 self._throttle.count(MUTATION, -count)
             elif self._throttle.account is not None:
                 self._throttle.account.mutations += count
-        if not self._is_strict:
+        if self._has_refused or not self._is_strict:
             self._throttle.hold_if_over(MUTATION)

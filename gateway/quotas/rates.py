@@ -21,9 +21,10 @@ class Rate:
 class Bucket(Rate):
     """Whoever is under the limit saves up for a burst, and whoever is over it runs into debt. So it is exact."""
 
-    def __init__(self, burst_s: float) -> None:
+    def __init__(self, burst_s: float, max_charge_s: float = math.inf) -> None:
         super().__init__()
         self._burst_s: Final = burst_s
+        self._max_charge_s: Final = max_charge_s
         self._debt = 0.0
         self._paid_at_s = -math.inf
 
@@ -36,7 +37,7 @@ class Bucket(Rate):
 
     def add(self, amount: float, now_s: float) -> None:
         self._pay(now_s)
-        self._debt += amount
+        self._debt += min(amount, self._max_charge_s * self.limit)
 
     def delay_s(self, now_s: float) -> float:
         self._pay(now_s)

@@ -51,8 +51,8 @@ def _share_quota(quota: float, claims: Sequence[_Claim]) -> None:
         return
     level = _level(quota, [(claim.demand, 1.0) for claim in claims])
     spare = (quota - sum(claim.demand for claim in claims)) / len(claims)
-    for claim in claims:
-        claim.share = level if level < math.inf else claim.demand + spare
+    for claim in claims:  # At least an even part, or a first write at a quiet place would be held for minutes.
+        claim.share = level if level < math.inf else max(claim.demand + spare, quota / len(claims))
 
 
 def _share_capacity(capacity: float, claims: Sequence[_Claim]) -> None:

@@ -31,6 +31,7 @@ class Throttle:
         """It may be set after the delay has passed."""
         self.limits_groups = False
         self.limits_producers = False
+        self.has_written = False
         self._ledger: Final = ledger
         self._held_until_s = 0.0
         self._has_waited_to_fetch = False
@@ -41,19 +42,20 @@ class Throttle:
         self._client_quotas: dict[str, _ClientQuota] = {}
 
     def open(self, tenant: str, user: str, broker_id: int) -> bool:
-        """Returns whether the tenant may have another connection. One that is in debt gains little by reconnecting."""
+        """Returns whether the tenant may have another connection. It pays for the attempt either way."""
         if self.account is not None:
             return True
         account = self._ledger.account_of(tenant)
         if account.connections >= self._ledger.view.image.tenants[tenant].limit(Key.CONNECTIONS):
             account.refusals[Key.CONNECTIONS] += 1
+            self._meters = account.meters_at(broker_id)
+            self._pay_for_time()
             return False
         account.connections += 1
         self.account, self._user, self._broker_id = account, user, broker_id
         self.reconsider()
         self._pay_for_time()
-        for key in REQUEST, PRODUCE:
-            self.hold_if_over(key, _MAX_DELAY_OF_A_NEWCOMER_S)
+        self.hold_if_over(REQUEST, _MAX_DELAY_OF_A_NEWCOMER_S)
         return True
 
     def close(self) -> None:
@@ -102,16 +104,26 @@ class Throttle:
 
     def hold_if_over(self, key: str, max_delay_s: float = _MAX_DELAY_S) -> bool:
         """Returns whether the tenant or the client is over its rate."""
-        meter, is_over = self._meters[key], False
-        if meter.is_active and meter.share.limit < math.inf and self._hold(meter.share, key, "tenant", max_delay_s):
-            is_over = meter.was_throttled = True
-        if (rate := self._client_rate(key)) is not None and self._hold(rate, key, "client", max_delay_s):
-            is_over = True
-        return is_over
+        is_tenant_over = self._hold_for_tenant(key, max_delay_s)
+        return self._hold_for_client(key, max_delay_s) or is_tenant_over
+
+    def is_over(self, key: str) -> bool:
+        rates, now_s = [self._share(key), self._client_rate(key)], self._ledger.clock()
+        return any(rate is not None and rate.delay_s(now_s) > 0 for rate in rates)
+
+    def hold_first_write(self) -> None:
+        """Other writes are held afterwards, which a tenant in debt could evade by reconnecting."""
+        self.has_written = True
+        self._hold_for_tenant(PRODUCE, _MAX_DELAY_S)
 
     def may_fetch(self) -> bool:
-        """A consumer that has waited is served whatever others have run up since, or they could starve it."""
-        self._has_waited_to_fetch = not self._has_waited_to_fetch and self.hold_if_over(FETCH)
+        """One that has waited for its tenant is served whatever others have run up since, or they could starve it.
+
+        The tenant's debt remains. A client's windows forget, so they are asked every time.
+        """
+        if self._hold_for_client(FETCH, _MAX_DELAY_S):
+            return False
+        self._has_waited_to_fetch = not self._has_waited_to_fetch and self._hold_for_tenant(FETCH, _MAX_DELAY_S)
         return not self._has_waited_to_fetch
 
     def max_fetch_bytes(self, wanted: int) -> int:
@@ -142,12 +154,25 @@ class Throttle:
         self.stopwatch.busy_s = 0.0
         self.count(REQUEST, busy_s * PERCENT)
 
+    def _share(self, key: str) -> Rate | None:
+        meter = self._meters[key]
+        return meter.share if meter.is_active and meter.share.limit < math.inf else None
+
     def _client_rate(self, key: str) -> Rate | None:
         if (quota := self._client_quotas.get(key)) is None:
             return None
         rate = self._ledger.client_rate(*quota.group)
         rate.limit = quota.limit
         return rate
+
+    def _hold_for_tenant(self, key: str, max_delay_s: float) -> bool:
+        if (share := self._share(key)) is None or not self._hold(share, key, "tenant", max_delay_s):
+            return False
+        self._meters[key].was_throttled = True
+        return True
+
+    def _hold_for_client(self, key: str, max_delay_s: float) -> bool:
+        return (rate := self._client_rate(key)) is not None and self._hold(rate, key, "client", max_delay_s)
 
     def _hold(self, rate: Rate, key: str, scope: str, max_delay_s: float) -> bool:
         now_s = self._ledger.clock()

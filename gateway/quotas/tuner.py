@@ -106,8 +106,9 @@ class Tuner:
         self._request_time = {each: self._request_time.get(each) or capacity.RequestTime() for each in timed}
         await asyncio.gather(*(self._measure(each, at_nodes[each]) for each in timed))
         found: dict[tuple[str, int], float] = {(Key.REQUEST, each): self._request_time[each].limit for each in timed}
+        broker_count = len(self._cluster.view.image.live_brokers())
         for node_id in node_ids & {each.broker_id for each in usages}:
-            for key, limit in capacity.for_bytes(self._settings_of(node_id), at_nodes[node_id]).items():
+            for key, limit in capacity.for_bytes(self._settings_of(node_id), at_nodes[node_id], broker_count).items():
                 found[key, node_id] = limit
         self._capacities = {place: limit for place, limit in found.items() if limit < math.inf}
 

@@ -46,7 +46,7 @@ class Passwords:
         if receipt in self._passed:
             return True
         async with self._hashing:
-            if not await in_thread(lambda: credential.accepts_password(password)):
+            if receipt not in self._passed and not await in_thread(lambda: credential.accepts_password(password)):
                 return False
         if len(self._passed) >= _MAX_REMEMBERED:
             self._passed.pop()

@@ -11,6 +11,7 @@ from headrace.cluster_client import with_client
 from headrace.options import find_quorum
 from headrace.quota_changes import set_quotas
 from headrace.sources import validate
+from headrace_core.net.addresses import split_address
 from tests.batches import build_batch
 from tests.conftest import SETTINGS
 from tests.security.requests import quota_change
@@ -62,8 +63,12 @@ class Tenant(contextlib.ExitStack):
         return wire
 
     def leader(self, *arguments, broker_id=1, gateway=0, **options):
-        with self.connect(address=self._cluster.bootstrap.split(",")[gateway]) as wire:
-            return self.connect(*arguments, address=wire.addresses()[broker_id], **options)
+        """At the broker's port of that gateway, whichever gateway it is advertised at."""
+        firsts = [split_address(each)[1] for each in self._cluster.bootstrap.split(",")]
+        with self.connect() as wire:
+            host, port = split_address(wire.addresses()[broker_id])
+        slot = min(port - first for first in firsts if first < port)
+        return self.connect(*arguments, address=f"{host}:{firsts[gateway] + slot}", **options)
 
     def create_topic(self, replicas=(1,)):
         with self.connect() as wire:
@@ -81,14 +86,30 @@ class Tenant(contextlib.ExitStack):
             (result,) = wire.call("alter_client_quotas", entries=[quota_change(subject, **values)]).entries
         assert error_of(result) == "NONE"
 
+    def delay_of_a_newcomer_s(self, **place):
+        """While the tenant is in debt, a connection's first write is not answered. So the metrics have to tell."""
+
+        def held_s():
+            return self.metric("throttled_seconds_total", quota="producer_byte_rate", scope="tenant")
+
+        before_s = held_s()
+        with self.leader(**place) as wire:
+            wire.begin_write(1)
+            wait_until(lambda: held_s() > before_s, "the write to be held")
+        return held_s() - before_s
+
     def metric(self, name, **labels):
         return total(self._cluster, f"headrace_tenant_{name}", tenant=self.name, **labels)
 
 
 class Client(Wire):
-    def produce(self, size, **header):
+    def begin_write(self, size, **header):
         data = [{"name": TOPIC, "partition_data": [{"records": build_batch([bytes(size)], **header)}]}]
-        return self.call("produce", acks=-1, topic_data=data)
+        self.send("produce", acks=-1, topic_data=data)
+
+    def produce(self, size, **header):
+        self.begin_write(size, **header)
+        return self.receive()
 
     def write(self, size):
         """Returns the seconds that it is told to wait."""

@@ -61,15 +61,16 @@ def test_a_removed_quota_no_longer_applies_to_an_open_connection(tenant):
     assert wire.write(100_000) == 0
 
 
-def test_a_fetch_over_the_quota_gets_the_delay_and_no_data_and_the_next_one_is_served(tenant):
+def test_a_fetch_over_the_quota_gets_the_delay_and_no_data_until_that_has_passed(tenant):
     tenant.create_topic()
     wire = tenant.leader()
     wire.write(105_000)
     tenant.set_quota(entity(client_id="wire"), consumer_byte_rate=10_000)
 
-    (first, _), (second, told_s), (third, _) = (wire.fetch() for _ in range(3))
+    (first, _), (second, told_s) = wire.fetch(), wire.fetch()
 
-    assert (first > 105_000, second, told_s > 0, third) == (True, 0, True, first)
+    assert (first > 105_000, second, told_s > 0) == (True, 0, True)
+    wait_until(lambda: wire.fetch()[0] == first, "data again")
 
 
 def test_request_time_is_charged_and_its_delay_is_at_most_one_window(tenant):
@@ -95,6 +96,15 @@ def test_topic_operations_over_the_quota_are_refused_or_for_an_old_client_delaye
     assert list(map(error_of, results)) == ["NONE", *["THROTTLING_QUOTA_EXCEEDED"] * 3, "NONE"]
     assert [delay_s(created), delay_s(old)] == pytest.approx([289, 589], abs=30)
     assert tenant.metric("mutations_total") == 6
+
+
+def test_a_refused_operation_that_crowded_out_another_causes_no_delay(tenant):
+    tenant.set_quota(entity(user="u1"), controller_mutation_rate=0.01)
+    topics = [{"name": each, "num_partitions": 3, "replication_factor": 1} for each in ("not legal!", "b")]
+
+    created = tenant.connect().call("create_topics", topics=topics)
+
+    assert (error_of(created.topics[0]), delay_s(created)) == ("INVALID_TOPIC_EXCEPTION", 0)
 
 
 def test_a_real_client_hears_of_the_delay_and_loses_nothing(cluster, name):

@@ -1,5 +1,6 @@
 """Limits on a gateway's connections, which apply before anybody has a name."""
 
+import contextlib
 import select
 import time
 
@@ -40,12 +41,13 @@ def test_a_connection_over_the_cap_waits_for_a_place_while_the_cluster_works(clu
 )
 def test_connections_over_the_rate_are_delayed_and_none_is_lost(cluster, settings):
     with cluster.configured(settings):
-        began_s = time.monotonic()
-        for _ in range(15):
-            with Wire(cluster.bootstrap) as wire:
-                assert is_served(wire)
+        delayed, began_s = held(cluster, "delayed"), time.monotonic()
+        with contextlib.ExitStack() as stack:
+            wires = [stack.enter_context(Wire(cluster.bootstrap)) for _ in range(15)]
+            assert all(map(is_served, wires))
 
         assert time.monotonic() - began_s > 0.45
+        assert held(cluster, "delayed") > delayed
 
 
 def test_an_address_over_its_cap_is_closed_unless_it_is_an_exception(cluster):

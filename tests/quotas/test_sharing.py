@@ -1,7 +1,5 @@
 """Limits that several gateways and brokers keep together."""
 
-from functools import partial
-
 import pytest
 
 from benchmarks.testbed import wait_until
@@ -23,11 +21,11 @@ def cluster(tmp_path_factory):
 
 
 def await_rates(places, *rates):
-    """A place makes a connection. Each owes `_SIZE` bytes, and pays so slowly that its delay gives its rate away."""
+    """A tenant owes `_SIZE` bytes at each place, and pays so slowly that its delay gives its rate away."""
 
     def rate_at(place):
-        with place() as wire:
-            return _SIZE / wire.write(1000)
+        tenant, options = place
+        return _SIZE / tenant.delay_of_a_newcomer_s(**options)
 
     wait_until(lambda: list(map(rate_at, places)) == pytest.approx(rates, rel=0.15), f"the rates {rates}")
 
@@ -40,13 +38,29 @@ def limits(cluster, quota, node):
 def test_a_tenants_bandwidth_is_divided_between_gateways_once_both_serve_it(tenant):
     tenant.create_topic()
     tenant.limit(producer_byte_rate=400)
-    first, second = (partial(tenant.leader, gateway=gateway) for gateway in (0, 1))
+    first, second = ((tenant, {"gateway": gateway}) for gateway in (0, 1))
 
-    first().write(_SIZE)
+    tenant.leader(gateway=0).write(_SIZE)
     await_rates([first], 400)
-    second().write(_SIZE)
+    tenant.leader(gateway=1).write(_SIZE)
 
     await_rates([first, second], 200, 200)
+
+
+def test_a_share_outlasts_the_leading_controller_and_grows_once_the_other_gateway_is_dead(tmp_path):
+    with Tenants(tmp_path, brokers=3, separate=True) as cluster, cluster.new_tenant() as tenant:
+        tenant.create_topic()
+        tenant.limit(producer_byte_rate=400)
+        for gateway in 0, 1:
+            tenant.leader(gateway=gateway).write(_SIZE)
+        survivor = [(tenant, {"gateway": 0})]
+        await_rates(survivor, 200)
+
+        cluster.kill(cluster.leading_controller().name)
+        assert _SIZE / tenant.delay_of_a_newcomer_s() == pytest.approx(200, rel=0.15)
+        cluster.kill("gateway-2")
+
+        await_rates(survivor, 400)
 
 
 def test_a_full_broker_is_shared_by_quota_with_room_for_replication_until_the_limit_is_lifted(cluster, tenant):
@@ -54,14 +68,24 @@ def test_a_full_broker_is_shared_by_quota_with_room_for_replication_until_the_li
         for each, quota in (tenant, 200), (other, 600):
             each.create_topic(replicas=(2, 1))
             each.limit(producer_byte_rate=quota)
-        places = partial(tenant.leader, broker_id=2, gateway=0), partial(other.leader, broker_id=2, gateway=1)
+        places = (tenant, {"broker_id": 2, "gateway": 0}), (other, {"broker_id": 2, "gateway": 1})
 
         with cluster.configured({"quota.broker.write.bytes.per.second": "800"}):
-            for place in places:
-                place().write(_SIZE)
+            for each, options in places:
+                each.leader(**options).write(_SIZE)
             await_rates(places, 100, 300)
 
         await_rates(places, 200, 600)
+
+
+def test_a_brokers_read_capacity_holds_back_a_tenant_without_a_quota(cluster, tenant):
+    tenant.create_topic()
+    wire = tenant.leader()
+    wire.write(_SIZE)
+
+    with cluster.configured({"quota.broker.read.bytes.per.second": "500000"}):
+        wait_until(lambda: wire.fetch()[1] > 0, "a delay")
+        assert limits(cluster, "consumer_byte_rate", 1)
 
 
 def test_a_node_that_is_over_its_ceiling_holds_back_a_tenant_without_a_quota(cluster, tenant):

@@ -3,6 +3,7 @@
 import pytest
 
 from benchmarks.testbed import wait_until
+from tests.commands import output_of
 from tests.members import subscription
 from tests.quotas.tenants import TOPIC, delay_s
 from tests.security.requests import entity, quota_change
@@ -12,19 +13,47 @@ from tests.wire import error_of
 
 def test_ingress_and_egress_are_metered_and_limited_over_all_users(cluster, tenant):
     tenant.create_topic()
-    first, second, reader = (tenant.leader(user) for user in (1, 2, 3))
+    writer, reader = tenant.leader(1), tenant.leader(3)
     tenant.limit(producer_byte_rate=100, consumer_byte_rate=100)
 
-    assert [first.write(100_000), second.write(100_000)] == pytest.approx([1000, 2000], abs=30)
+    assert [writer.write(100_000), tenant.delay_of_a_newcomer_s(user=2)] == pytest.approx([1000, 1000], abs=30)
     size, _ = reader.fetch()
     assert reader.fetch() == (0, pytest.approx(1000, abs=30))
 
-    assert tenant.metric("produced_bytes_total") == pytest.approx(200_000, abs=500)
+    assert tenant.metric("produced_bytes_total") == pytest.approx(100_000, abs=500)
     assert tenant.metric("fetched_bytes_total") == size
-    assert tenant.metric("throttled_seconds_total", quota="producer_byte_rate", scope="tenant") > 2900
+    assert tenant.metric("throttled_seconds_total", quota="producer_byte_rate", scope="tenant") > 1900
     with cluster.new_tenant() as other:
         other.create_topic()
         assert other.leader().write(100_000) == 0
+
+
+def test_a_tenant_in_debt_cannot_write_by_reconnecting_but_can_do_all_else(tenant):
+    tenant.create_topic()
+    tenant.limit(producer_byte_rate=100)
+    tenant.leader().write(100_000)
+
+    assert tenant.delay_of_a_newcomer_s() == pytest.approx(1000, abs=30)
+    assert tenant.leader().end_offset() == 1
+
+
+def test_a_topic_is_not_created_automatically_over_the_quota(tenant):
+    tenant.limit(controller_mutation_rate=0.01)
+    assert error_of(tenant.connect().create("first")) == "NONE"
+
+    asked = tenant.connect().call("metadata", topics=[{"name": "second"}], allow_auto_topic_creation=True)
+
+    assert (error_of(asked.topics[0]), delay_s(asked) > 0) == ("LEADER_NOT_AVAILABLE", True)
+    assert [each.name for each in tenant.connect().call("metadata", topics=None).topics] == ["first"]
+
+
+def test_a_deleted_tenant_leaves_the_metrics(cluster, tenant):
+    tenant.connect().addresses()
+    assert tenant.metric("connections") == 1
+
+    output_of("tenant", "delete", tenant.name, "--dir", cluster.directory)
+
+    wait_until(lambda: tenant.metric("connections") is None, "its metrics to go")
 
 
 def test_request_time_and_topic_operations_are_limited(tenant):

@@ -1,3 +1,4 @@
+import asyncio
 from types import SimpleNamespace
 
 from gateway.security.passwords import Passwords, Plain
@@ -21,3 +22,12 @@ async def test_a_password_that_has_just_been_changed_works_at_a_gateway_that_is_
     _, identity = await Plain(Passwords(view, SimpleNamespace(catch_up=catch_up))).step(b"\0alice\0new")
 
     assert identity.holds_in(view.image)
+
+
+async def test_a_right_password_is_hashed_once_and_a_wrong_one_every_time():
+    hashed, passwords = [], Passwords(None, None)
+    credential = SimpleNamespace(secret=b"keys", accepts_password=lambda given: hashed.append(given) or given == b"yes")
+
+    outcomes = await asyncio.gather(*(passwords.accepts(credential, each) for each in [b"yes", b"no"] * 2))
+
+    assert (outcomes, hashed) == ([True, False] * 2, [b"yes", b"no", b"no"])

@@ -28,6 +28,16 @@ def test_whoever_waits_as_told_ends_up_at_the_limit(make):
     assert sent / now_s == pytest.approx(1000, rel=0.03)
 
 
+def test_one_charge_can_be_bounded_while_many_add_up():
+    rate = Bucket(burst_s=0.0, max_charge_s=11.0)
+    rate.change_limit(2.0, 0.0)
+
+    for _ in range(2):
+        rate.add(100.0, 0.0)
+
+    assert rate.delay_s(0.0) == 22
+
+
 def test_a_bucket_saves_up_for_one_burst_and_no_more():
     rate = bucket(100.0)
 

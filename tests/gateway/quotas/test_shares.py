@@ -26,7 +26,11 @@ def test_a_tenants_bandwidth_follows_its_traffic_over_gateways_and_brokers():
     assert shares([usage("a", HUNGRY), usage("a", HUNGRY, gateway=202)], {"a": 100}) == [50, 50]
     assert shares([usage("a", HUNGRY), usage("a", 0, broker=2)], {"a": 100}) == [100, 100]
     assert shares([usage("a", HUNGRY), usage("a", 10, broker=2)], {"a": 100}) == [89, 89]
-    assert shares([usage("a", 30), usage("a", 10, broker=2)], {"a": 100}) == [61, 39]
+    assert shares([usage("a", 30), usage("a", 10, broker=2)], {"a": 100}) == [61, 50]
+
+
+def test_a_quiet_place_keeps_an_even_part_while_another_takes_nearly_all():
+    assert shares([usage("a", 90), usage("a", 0, broker=2)], {"a": 100}) == [99.5, 50]
 
 
 def test_request_time_is_a_quota_at_each_broker():
@@ -60,8 +64,9 @@ def test_a_tenant_without_a_quota_weighs_as_much_as_the_capacity():
 def test_a_brokers_limits_leave_room_for_replication():
     settings = Settings(**{"quota.broker.write.bytes.per.second": 900, "quota.broker.read.bytes.per.second": 1000})
 
-    assert capacity.for_bytes(settings, [usage("a", 200, copy_rate=400)]) == {Key.PRODUCE: 300, Key.FETCH: 600}
-    assert capacity.for_bytes(settings, [usage("a", 1000, copy_rate=2000)])[Key.FETCH] == 100
+    assert capacity.for_bytes(settings, [usage("a", 200, copy_rate=400)], 5) == {Key.PRODUCE: 300, Key.FETCH: 600}
+    assert capacity.for_bytes(settings, [usage("a", 1000, copy_rate=2000)], 5)[Key.FETCH] == 100
+    assert capacity.for_bytes(settings, [usage("a", 1, copy_rate=10_000)], 5)[Key.PRODUCE] == 180
 
 
 def test_request_time_is_what_other_work_leaves_and_backs_off_while_the_queue_is_long():
