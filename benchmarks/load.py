@@ -75,7 +75,7 @@ class Load:
         if directory := server.directory:
             wait_until(lambda: not _has_partitions(directory, topic), f"{server.name} to delete the files of {topic}")
 
-    def measure(self, workload: Workload, server: Server, topic: str) -> Sample:
+    def measure(self, workload: Workload, server: Server, topic: str, earlier_rounds: int = 0) -> Sample:
         """Fails unless every send was acknowledged and the topic holds each record once."""
         if workload.pattern is Pattern.TRANSACTIONAL:
             return self._measure_transactions(workload, server, topic)
@@ -85,8 +85,9 @@ class Load:
         else:
             elapsed_s, latencies_ms = self._drive_java(workload.pattern, workload, server, topic)
         server_cpu_s = cpu_seconds(server.pids) - cpu_before_s
-        if (stored := sum(server.topics.end_offsets(topic, PARTITIONS))) != workload.records:
-            raise TestbedError(f"{server.name} holds {stored} records in {topic}, not {workload.records}.")
+        expected = workload.records * (earlier_rounds + 1)
+        if (stored := sum(server.topics.end_offsets(topic, PARTITIONS))) != expected:
+            raise TestbedError(f"{server.name} holds {stored} records in {topic}, not {expected}.")
         return Sample(workload.records, elapsed_s, server_cpu_s, latencies_ms)
 
     def longest_wait_s(self, server: Server, damage: Callable[[], object]) -> float:
