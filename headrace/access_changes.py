@@ -36,13 +36,13 @@ async def create_tenant(client: ClusterClient, name: str, admins: Sequence[str])
 
 
 async def delete_tenant(client: ClusterClient, name: str) -> None:
-    find_tenant(client, name)
+    client.tenant(name)
     await alter(client, [tenants.tenant_deleted(name)])
     print(f"Deleted {name}.")
 
 
 async def confine_tenant(client: ClusterClient, name: str, broker_ids: Sequence[int]) -> None:
-    find_tenant(client, name)
+    client.tenant(name)
     await alter(client, [tenants.tenant_confined(name, broker_ids)])
     print(f"{name} may use {_brokers(broker_ids)}.")
 
@@ -59,7 +59,7 @@ async def print_tenants(client: ClusterClient) -> None:
 
 
 async def set_user(client: ClusterClient, tenant: str, user: str, password: str) -> None:
-    find_tenant(client, tenant)
+    client.tenant(tenant)
     credentials = [scram.from_password(each, scram.ITERATIONS[0], password.encode()) for each in scram.HASHES]
     await alter(client, [tenants.credential_set(tenant, _text(user), each) for each in credentials])
     login = user if tenant == tenants.DEFAULT_TENANT and "/" not in user else f"{tenant}/{user}"
@@ -67,19 +67,19 @@ async def set_user(client: ClusterClient, tenant: str, user: str, password: str)
 
 
 async def remove_user(client: ClusterClient, tenant: str, user: str) -> None:
-    if not (keys := [key for key in find_tenant(client, tenant).credentials if key[0] == user]):
+    if not (keys := [key for key in client.tenant(tenant).credentials if key[0] == user]):
         raise CommandFailed(f"There is no user {user!r} in the tenant {tenant}.")
     await alter(client, [tenants.credential_removed(tenant, *key) for key in sorted(keys)])
     print(f"Removed {printable(user)}.")
 
 
 async def print_users(client: ClusterClient, tenant: str) -> None:
-    credentials = sorted(find_tenant(client, tenant).credentials.items())
+    credentials = sorted(client.tenant(tenant).credentials.items())
     print_table(("User", "Mechanism", "Iterations"), [(*key, each.iterations) for key, each in credentials])
 
 
 async def add_acls(client: ClusterClient, tenant: str, acls: Sequence[Acl]) -> None:
-    find_tenant(client, tenant)
+    client.tenant(tenant)
     for acl in acls:
         _text(acl.name)
     await alter(client, [tenants.acl_added(tenant, acl) for acl in acls])
@@ -87,7 +87,7 @@ async def add_acls(client: ClusterClient, tenant: str, acls: Sequence[Acl]) -> N
 
 
 async def remove_acls(client: ClusterClient, tenant: str, acls: Sequence[Acl]) -> None:
-    if absent := [acl for acl in acls if not find_tenant(client, tenant).has(acl)]:
+    if absent := [acl for acl in acls if not client.tenant(tenant).has(acl)]:
         first = absent[0]
         raise CommandFailed(
             f"No such ACL has {first.operation} on the {first.resource} {first.name!r}, so none was removed."
@@ -97,7 +97,7 @@ async def remove_acls(client: ClusterClient, tenant: str, acls: Sequence[Acl]) -
 
 
 async def print_acls(client: ClusterClient, tenant: str) -> None:
-    _print_acls(find_tenant(client, tenant).all_acls())
+    _print_acls(client.tenant(tenant).all_acls())
 
 
 def principal_of(user: str) -> str:
@@ -125,12 +125,6 @@ def _print_acls(acls: Iterable[Acl]) -> None:
         (acl.principal, acl.permission, acl.operation, acl.resource, acl.pattern, acl.name, acl.host) for acl in acls
     ]
     print_table(("Principal", "Permission", "Operation", "Resource", "Pattern", "Name", "Host"), sorted(rows))
-
-
-def find_tenant(client: ClusterClient, name: str) -> Tenant:
-    if (tenant := client.image.tenants.get(name)) is None or tenant.is_deleted:
-        raise CommandFailed(f"There is no tenant {name!r}.")
-    return tenant
 
 
 def _text(name: str) -> str:

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from headrace.cluster_commands import run_as_operator
-from headrace.options import Assignments, CommandFailed, ConfigFile, Directory
+from headrace.options import Assignments, CommandFailed, ConfigFile, Directory, Tenant
 from headrace_core.security.acls import ANY, CLUSTER_NAME, Acl, Operation, Pattern, Permission, Resource
 
 tenant_app = typer.Typer(help="Create, list, confine and delete tenants.", no_args_is_help=True)
@@ -15,7 +15,6 @@ user_app = typer.Typer(help="Set and remove the passwords of users.", no_args_is
 acl_app = typer.Typer(help="Say who may do what.", no_args_is_help=True)
 
 TenantName = Annotated[str, typer.Argument(metavar="NAME", help="The tenant.")]
-Tenant = Annotated[str, typer.Option(metavar="NAME", help="Within this tenant.")]
 User = Annotated[str, typer.Argument(help="The user's name within its tenant.")]
 Names = list[str] | None
 

@@ -15,7 +15,7 @@ from headrace_core.generated.controller_pb2 import LatestOffsetRequest
 from headrace_core.generated.data_plane_pb2 import DescribeReplicasRequest, DescribeReplicasResponse
 from headrace_core.generated.metadata_pb2 import Caller
 from headrace_core.metadata.image import INTERNAL_TENANT, MetadataImage, Node, Topic
-from headrace_core.metadata.tenants import DEFAULT_TENANT
+from headrace_core.metadata.tenants import DEFAULT_TENANT, Tenant
 from headrace_core.metadata.view import MetadataView
 from headrace_core.rpc.grpc_client import GrpcTransport
 from headrace_core.rpc.methods import DESCRIBE_REPLICAS, LATEST_OFFSET
@@ -67,10 +67,15 @@ class ClusterClient:
                     reason = refusal.message or f"The {kind.role} does not answer."
         raise CommandFailed(reason)
 
+    def tenant(self, name: str) -> Tenant:
+        if (tenant := self.image.tenants.get(name)) is None or tenant.is_deleted:
+            raise CommandFailed(f"There is no tenant {name!r}.")
+        return tenant
+
     def topic(self, name: str) -> Topic:
         """An operator can name the coordinators' state topics too, and another tenant's as TENANT/TOPIC."""
         by_name, (tenant, _, own_name) = self.image.topics_by_name, name.rpartition("/")
-        topic = by_name.get((tenant or DEFAULT_TENANT, own_name)) or by_name.get((INTERNAL_TENANT, name))
+        topic = by_name.get((tenant or self.caller.tenant, own_name)) or by_name.get((INTERNAL_TENANT, name))
         if topic is None:
             raise CommandFailed(f"There is no topic {name!r}.")
         return topic
@@ -92,7 +97,11 @@ class ClusterClient:
 
 
 def with_client(
-    settings: Settings, work: Callable[[ClusterClient], Awaitable[None]], *, during_restore: bool = False
+    settings: Settings,
+    work: Callable[[ClusterClient], Awaitable[None]],
+    *,
+    during_restore: bool = False,
+    tenant: str = DEFAULT_TENANT,
 ) -> None:
     """Runs `work` with a current image. Raises `CommandFailed` or `CannotStart`."""
     secret = ClusterSecret(read_secret(settings), certificates=read_certificates(settings))
@@ -102,6 +111,8 @@ def with_client(
         await client.call(LATEST_OFFSET, LatestOffsetRequest())
         if client.image.pending_restore is not None and not during_restore:
             raise CommandFailed("The quorum is being restored; `headrace metadata status` shows whom it waits for.")
+        client.tenant(tenant)
+        client.caller.tenant = tenant
         try:
             await work(client)
         except Refusal as refusal:

@@ -147,9 +147,10 @@ def run_as_operator(
     assignments: list[str] | None,
     *,
     during_restore: bool = False,
+    tenant: str = "default",
 ) -> None:
     from headrace import sources
     from headrace.cluster_client import with_client
 
     settings = sources.validate(find_quorum(directory, sources.gather(config, assignments or [])))
-    with_client(settings, work, during_restore=during_restore)
+    with_client(settings, work, during_restore=during_restore, tenant=tenant)

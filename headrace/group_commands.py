@@ -7,7 +7,16 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from headrace.cluster_commands import Partitions, run_as_operator
-from headrace.options import Assignments, Bootstrap, ClientConfig, CommandFailed, ConfigFile, Directory, find_cluster
+from headrace.options import (
+    Assignments,
+    Bootstrap,
+    ClientConfig,
+    CommandFailed,
+    ConfigFile,
+    Directory,
+    Tenant,
+    find_cluster,
+)
 
 if TYPE_CHECKING:
     from headrace.group_client import GroupClient
@@ -89,6 +98,7 @@ def delete(
 def history(
     group: Group,
     moves: Annotated[bool, typer.Option("--moves", help="Also show each partition that moved.")] = False,
+    tenant: Tenant = "default",
     directory: Directory = None,
     config: ConfigFile = None,
     assignments: Assignments = None,
@@ -98,7 +108,9 @@ def history(
 
     if not group.isprintable():
         raise CommandFailed("The group's id is not printable text.")
-    run_as_operator(partial(print_history, group_id=group, with_moves=moves), directory, config, assignments)
+    run_as_operator(
+        partial(print_history, group_id=group, with_moves=moves), directory, config, assignments, tenant=tenant
+    )
 
 
 def _connect(directory: Directory, bootstrap: Bootstrap, client_config: ClientConfig) -> "GroupClient":

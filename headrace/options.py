@@ -19,6 +19,7 @@ Directory = Annotated[
 ConfigFile = Annotated[Path | None, typer.Option("--config", metavar="FILE", help="Settings in TOML.")]
 Assignments = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting. Repeatable.")]
 Bootstrap = Annotated[str | None, typer.Option(metavar="HOST:PORT", help="The address of any cluster.")]
+Tenant = Annotated[str, typer.Option(metavar="NAME", help="Within this tenant.")]
 ClientConfig = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Lines of KEY=VALUE for librdkafka, such as those for TLS and SASL.")
 ]

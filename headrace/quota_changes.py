@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from headrace.access_changes import alter, find_tenant
+from headrace.access_changes import alter
 from headrace.cluster_client import ClusterClient
 from headrace.options import CommandFailed
 from headrace.tables import print_table
@@ -11,7 +11,7 @@ from headrace_core.security.quotas import Entity, describe
 
 
 async def set_quotas(client: ClusterClient, tenant: str, names: Mapping[str, str], values: Mapping[str, float]) -> None:
-    find_tenant(client, tenant)
+    client.tenant(tenant)
     entity = Entity.of(names)
     for key, value in values.items():
         entity.check(key, value)
@@ -20,7 +20,7 @@ async def set_quotas(client: ClusterClient, tenant: str, names: Mapping[str, str
 
 
 async def remove_quotas(client: ClusterClient, tenant: str, names: Mapping[str, str], keys: Sequence[str]) -> None:
-    entity, quotas = Entity.of(names), find_tenant(client, tenant).quotas
+    entity, quotas = Entity.of(names), client.tenant(tenant).quotas
     if absent := [key for key in keys if (entity, key) not in quotas]:
         raise CommandFailed(f"There is no quota {absent[0]!r} for {describe(names)}, so none was removed.")
     await alter(client, [tenants.quota_removed(tenant, entity, key) for key in keys])
@@ -28,7 +28,7 @@ async def remove_quotas(client: ClusterClient, tenant: str, names: Mapping[str, 
 
 
 async def print_quotas(client: ClusterClient, tenant: str) -> None:
-    _print_quotas(find_tenant(client, tenant).all_quotas())
+    _print_quotas(client.tenant(tenant).all_quotas())
 
 
 def _print_quotas(quotas: Iterable[tuple[Entity, str, float]]) -> None:

@@ -5,9 +5,8 @@ from typing import Annotated
 
 import typer
 
-from headrace.access_commands import Tenant
 from headrace.cluster_commands import run_as_operator
-from headrace.options import Assignments, CommandFailed, ConfigFile, Directory
+from headrace.options import Assignments, CommandFailed, ConfigFile, Directory, Tenant
 from headrace_core.security.quotas import DEFAULT, KINDS
 
 app = typer.Typer(help="Limit a tenant, a user, a client id or an address.", no_args_is_help=True)

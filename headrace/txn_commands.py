@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from headrace.cluster_commands import run_as_operator
-from headrace.options import Assignments, CommandFailed, ConfigFile, Directory
+from headrace.options import Assignments, CommandFailed, ConfigFile, Directory, Tenant
 
 app = typer.Typer(help="Inspect transactions, and abort one that holds consumers up.", no_args_is_help=True)
 
@@ -16,6 +16,7 @@ _ID_HELP = "The transactional id."
 @app.command("list")
 def list_transactions(
     only_open: Annotated[bool, typer.Option("--open", help="Only those with a transaction under way.")] = False,
+    tenant: Tenant = "default",
     directory: Directory = None,
     config: ConfigFile = None,
     assignments: Assignments = None,
@@ -23,13 +24,14 @@ def list_transactions(
     """Show every transactional id."""
     from headrace.txn_reports import print_transactions
 
-    run_as_operator(partial(print_transactions, only_open=only_open), directory, config, assignments)
+    run_as_operator(partial(print_transactions, only_open=only_open), directory, config, assignments, tenant=tenant)
 
 
 @app.command()
 def describe(
     name: Annotated[str | None, typer.Argument(metavar="[ID]", help=_ID_HELP)] = None,
     topic: Annotated[str | None, typer.Option(help="Show this topic's partitions instead.")] = None,
+    tenant: Tenant = "default",
     directory: Directory = None,
     config: ConfigFile = None,
     assignments: Assignments = None,
@@ -38,9 +40,11 @@ def describe(
     from headrace.txn_reports import print_topic, print_transaction
 
     if name is None and topic is not None:
-        run_as_operator(partial(print_topic, name=_printable(topic)), directory, config, assignments)
+        run_as_operator(partial(print_topic, name=_printable(topic)), directory, config, assignments, tenant=tenant)
     elif name is not None and topic is None:
-        run_as_operator(partial(print_transaction, name=_printable(name)), directory, config, assignments)
+        run_as_operator(
+            partial(print_transaction, name=_printable(name)), directory, config, assignments, tenant=tenant
+        )
     else:
         raise CommandFailed("Give either a transactional id or --topic.")
 
@@ -48,6 +52,7 @@ def describe(
 @app.command()
 def abort(
     name: Annotated[str, typer.Argument(metavar="ID", help=_ID_HELP)],
+    tenant: Tenant = "default",
     directory: Directory = None,
     config: ConfigFile = None,
     assignments: Assignments = None,
@@ -55,7 +60,7 @@ def abort(
     """Abort an open transaction in all its partitions, and fence its producer."""
     from headrace.txn_reports import abort_transaction
 
-    run_as_operator(partial(abort_transaction, name=_printable(name)), directory, config, assignments)
+    run_as_operator(partial(abort_transaction, name=_printable(name)), directory, config, assignments, tenant=tenant)
 
 
 def _printable(name: str) -> str:

@@ -38,6 +38,8 @@ def test_two_tenants_use_the_same_topic_group_and_transactional_id_at_once(secur
             producer.produce("same", tenant)
         producer.flush(30)
         consumer.subscribe(["same"])
+    assert "Ongoing" in output_of("txn", "describe", "same", "--tenant", "north", *found)
+    assert "same" not in output_of("txn", "list", *found)
     for producer, _ in clients.values():
         producer.commit_transaction(30)
     read = {}
@@ -45,6 +47,8 @@ def test_two_tenants_use_the_same_topic_group_and_transactional_id_at_once(secur
         read[tenant] = [each.value() for each in consumer.consume(1 + (tenant == "south"), 30)]
         consumer.commit(asynchronous=False)
 
+    assert "rdkafka" in output_of("group", "history", "same", "--tenant", "south", *found)
+    assert "west" in refusal_of("txn", "abort", "same", "--tenant", "west", *found)
     assert read == {"north": [b"north"], "south": [b"south"] * 2}
     offsets = [consumer.committed([TopicPartition("same", 0)], 30)[0].offset for _, consumer in clients.values()]
     assert (offsets[0] in (1, 2), offsets[1] in (2, 3)) == (True, True)  # It may have passed the marker.
