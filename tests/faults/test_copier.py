@@ -11,7 +11,7 @@ from confluent_kafka import Consumer, Producer, TopicPartition
 from benchmarks.testbed import Topics, wait_until
 from examples import copier
 
-PARTITIONS, RECORDS = 2, 10_000
+PARTITIONS = 2
 
 
 class Copying:
@@ -63,19 +63,27 @@ def copying(cluster, name):
 
 
 def test_a_copier_that_is_killed_in_mid_stream_and_run_again_copies_each_record_once(copying):
-    copying.write(range(RECORDS))
-    first = copying.start()
-    wait_until(lambda: copying.written() > 2 * copier.BATCH_RECORDS and not copying.is_stable(), "an open transaction")
+    first, count = copying.start(), 0
+
+    def is_caught():
+        """A transaction lasts milliseconds. So the input goes on, and the copier stands still while it is looked at."""
+        nonlocal count
+        first.send_signal(signal.SIGCONT)
+        copying.write(range(count, count := count + copier.BATCH_RECORDS))
+        first.send_signal(signal.SIGSTOP)
+        return copying.written() > 2 * copier.BATCH_RECORDS and not copying.is_stable()
+
+    wait_until(is_caught, "an open transaction")
     first.kill()
     first.wait()
-    assert len(copying.copies()) < RECORDS
+    copying.write(range(count, count := count + copier.BATCH_RECORDS))
 
     second = copying.start()
-    copying.wait_until_copied(RECORDS)
+    copying.wait_until_copied(count)
     second.send_signal(signal.SIGTERM)
 
     assert second.wait(30) == 0
-    assert copying.copies() == list(range(RECORDS))
+    assert copying.copies() == list(range(count))
 
 
 def test_a_copier_exits_when_another_takes_its_id(copying):

@@ -12,10 +12,11 @@ from benchmarks.testbed.collector import Collector, as_dict
 from benchmarks.testbed.metrics import scrape, total
 from headrace_core.telemetry import metrics
 from tests.batches import Record, build_batch
+from tests.commands import output_of
 from tests.conftest import SETTINGS
 from tests.members import ConsumerMember, GroupWire
 from tests.telemetry.watching import PROMPT, Parent, await_span, get, paths, tree
-from tests.wire import PartitionWire, Wire, error_of
+from tests.wire import BROKER, PartitionWire, Wire, error_of
 
 _SETTINGS = SETTINGS | {"logging.format": "json", "tracing.max.traces.per.second": 1000}
 _SETTINGS |= {"offsets.topic.num.partitions": 2, "transaction.state.log.num.partitions": 2}
@@ -181,7 +182,21 @@ def test_traffic_and_lag_are_counted_by_topic_until_it_is_deleted(cluster, parti
     wait_until(lambda: name not in {each.labels.get("topic") for each in scrape(cluster)}, "its series to end")
 
 
+def meet_quotas(cluster, partition):
+    """Some series begin only with their first event."""
+    of_tenant = ("--tenant", "default", "--dir", cluster.directory)
+    assert error_of(partition.alter("", {"quota.broker.write.bytes.per.second": str(10**12)}, BROKER)) == "NONE"
+    output_of("quota", "set", "request_percentage=0.0001", "--client-id", "held", *of_tenant)
+    output_of("quota", "set", "max_producer_ids=1", *of_tenant)
+    with Wire(cluster.bootstrap) as wire:
+        wait_until(lambda: error_of(wire.call("init_producer_id")) == "POLICY_VIOLATION", "a refusal")
+        wire.client_id = "held"
+        wait_until(lambda: wire.call("metadata", topics=[]).throttle_time, "a delay")
+    output_of("quota", "remove", "max_producer_ids", *of_tenant)
+
+
 def test_every_metric_is_exported_both_ways_and_documented(cluster, collector, partition, name):
+    meet_quotas(cluster, partition)
     partition.fetch(5)
     with GroupWire(cluster.bootstrap, name) as group:
         group.commit(name, 0)
