@@ -11,6 +11,8 @@ from testcontainers.core.container import DockerContainer
 from benchmarks.testbed import Topics, wait_until
 from tests.commands import output_of
 from tests.containers.deployment import PROCESSES, Deployment
+from tests.security.requests import entity, quota_change
+from tests.wire import Wire
 
 pytestmark = [pytest.mark.containers, pytest.mark.timeout(600)]
 
@@ -109,7 +111,9 @@ def test_prometheus_scrapes_every_process_and_finds_all_that_the_alerts_use(depl
 
     deployment.compose("up", "--detach", "prometheus")
     Topics(deployment.bootstrap).create(name, 1, 3, {"max.message.bytes": "1000"})
-    producer = Producer({"bootstrap.servers": deployment.bootstrap})
+    with Wire(deployment.bootstrap) as wire:
+        wire.call("alter_client_quotas", entries=[quota_change(entity(client_id=name), producer_byte_rate=100)])
+    producer = Producer({"bootstrap.servers": deployment.bootstrap, "client.id": name})
     for value in b"fits", bytes(2000):
         producer.produce(name, value)
         producer.flush()
