@@ -1,5 +1,7 @@
 """Limits that several gateways and brokers keep together."""
 
+import time
+
 import pytest
 
 from benchmarks.testbed import wait_until
@@ -76,6 +78,45 @@ def test_a_full_broker_is_shared_by_quota_with_room_for_replication_until_the_li
             await_rates(places, 100, 300)
 
         await_rates(places, 200, 600)
+
+
+def test_a_light_tenant_is_not_held_at_a_full_broker_and_the_rest_goes_to_a_heavy_one(cluster, tenant):
+    with cluster.new_tenant() as heavy, cluster.configured({"quota.broker.write.bytes.per.second": "4000"}):
+        for each in tenant, heavy:
+            each.create_topic()
+            each.limit(producer_byte_rate=10_000)
+        light = tenant.leader()
+        heavy.leader().write(_SIZE)
+
+        def has_more_than_half():
+            time.sleep(0.25)  # So the light one takes some 600 bytes a second at most.
+            assert light.write(1) == 0
+            return 3000 < _SIZE / heavy.delay_of_a_newcomer_s() < 4000
+
+        wait_until(has_more_than_half, "the heavy tenant to get the rest")
+
+
+def test_request_time_backs_off_while_work_waits_and_then_recovers(cluster, tenant):
+    wire = tenant.leader()
+
+    def await_limit(condition, stalls):
+        """Without backing off, tenants keep a tenth of the ceiling."""
+
+        def holds():
+            for _ in range(stalls):  # Each turn of the broker's loop is late, as if behind much work.
+                cluster.pause("data-plane-1")
+                time.sleep(0.04)
+                cluster.resume("data-plane-1")
+                time.sleep(0.002)
+            wire.addresses()
+            return any(map(condition, limits(cluster, "request_percentage", 1)))
+
+        wait_until(holds, "the limit to follow")
+
+    with cluster.configured({"quota.broker.request.percentage": "80"}):
+        await_limit(lambda limit: limit < 7, stalls=25)
+        with cluster.configured({"quota.broker.max.queue.ms": "1000"}):  # A busy machine has queues of its own.
+            await_limit(lambda limit: limit >= 8, stalls=0)
 
 
 def test_a_brokers_read_capacity_holds_back_a_tenant_without_a_quota(cluster, tenant):

@@ -14,6 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks.testbed import wait_until
+from benchmarks.testbed.metrics import total
 from headrace.access_changes import delete_tenant, remove_user, set_user
 from headrace.history_options import find_history
 from headrace_core.history.options import open_history
@@ -251,3 +252,10 @@ def test_a_password_is_in_no_file_and_its_hashes_are_in_no_history(secured, user
     assert keys.digest in served
     assert keys.secret not in served
     assert not any("größe".encode() in path.read_bytes() for path in secured.directory.rglob("*") if path.is_file())
+
+
+def test_a_tenant_pays_for_the_time_that_logging_in_took(secured):
+    tenant = secured.new_tenant()
+
+    with secured.connect(tenant=tenant):
+        assert total(secured, "headrace_tenant_request_time_seconds_total", tenant=tenant) > 0
