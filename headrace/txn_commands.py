@@ -40,13 +40,12 @@ def describe(
     from headrace.txn_reports import print_topic, print_transaction
 
     if name is None and topic is not None:
-        run_as_operator(partial(print_topic, name=_printable(topic)), directory, config, assignments, tenant=tenant)
+        work = partial(print_topic, name=_printable(topic))
     elif name is not None and topic is None:
-        run_as_operator(
-            partial(print_transaction, name=_printable(name)), directory, config, assignments, tenant=tenant
-        )
+        work = partial(print_transaction, name=_printable(name))
     else:
         raise CommandFailed("Give either a transactional id or --topic.")
+    run_as_operator(work, directory, config, assignments, tenant=tenant)
 
 
 @app.command()

@@ -102,10 +102,9 @@ class Throttle:
     def count_copies(self, size: int) -> None:
         self._meters[PRODUCE].copied += size
 
-    def hold_if_over(self, key: str, max_delay_s: float = _MAX_DELAY_S) -> bool:
-        """Returns whether the tenant or the client is over its rate."""
-        is_tenant_over = self._hold_for_tenant(key, max_delay_s)
-        return self._hold_for_client(key, max_delay_s) or is_tenant_over
+    def hold_if_over(self, key: str, max_delay_s: float = _MAX_DELAY_S) -> None:
+        self._hold_for_tenant(key, max_delay_s)
+        self._hold_for_client(key, max_delay_s)
 
     def is_over(self, key: str) -> bool:
         rates, now_s = [self._share(key), self._client_rate(key)], self._ledger.clock()

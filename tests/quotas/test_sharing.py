@@ -1,6 +1,7 @@
 """Limits that several gateways and brokers keep together."""
 
 import time
+from functools import partial
 
 import pytest
 
@@ -22,14 +23,11 @@ def cluster(tmp_path_factory):
     assert "Traceback" not in started.log_text()
 
 
-def await_rates(places, *rates):
-    """A tenant owes `_SIZE` bytes at each place, and pays so slowly that its delay gives its rate away."""
-
-    def rate_at(place):
-        tenant, options = place
-        return _SIZE / tenant.delay_of_a_newcomer_s(**options)
-
-    wait_until(lambda: list(map(rate_at, places)) == pytest.approx(rates, rel=0.15), f"the rates {rates}")
+def await_rates(delays, *rates):
+    """Each reads the delay at a place that owes `_SIZE` bytes, and pays so slowly that this gives its rate away."""
+    wait_until(
+        lambda: [_SIZE / delay_s() for delay_s in delays] == pytest.approx(rates, rel=0.15), f"the rates {rates}"
+    )
 
 
 def limits(cluster, quota, node):
@@ -40,7 +38,7 @@ def limits(cluster, quota, node):
 def test_a_tenants_bandwidth_is_divided_between_gateways_once_both_serve_it(tenant):
     tenant.create_topic()
     tenant.limit(producer_byte_rate=400)
-    first, second = ((tenant, {"gateway": gateway}) for gateway in (0, 1))
+    first, second = (partial(tenant.delay_of_a_newcomer_s, gateway=gateway) for gateway in (0, 1))
 
     tenant.leader(gateway=0).write(_SIZE)
     await_rates([first], 400)
@@ -55,7 +53,7 @@ def test_a_share_outlasts_the_leading_controller_and_grows_once_the_other_gatewa
         tenant.limit(producer_byte_rate=400)
         for gateway in 0, 1:
             tenant.leader(gateway=gateway).write(_SIZE)
-        survivor = [(tenant, {"gateway": 0})]
+        survivor = [tenant.delay_of_a_newcomer_s]
         await_rates(survivor, 200)
 
         cluster.kill(cluster.leading_controller().name)
@@ -70,14 +68,15 @@ def test_a_full_broker_is_shared_by_quota_with_room_for_replication_until_the_li
         for each, quota in (tenant, 200), (other, 600):
             each.create_topic(replicas=(2, 1))
             each.limit(producer_byte_rate=quota)
-        places = (tenant, {"broker_id": 2, "gateway": 0}), (other, {"broker_id": 2, "gateway": 1})
+        places = list(enumerate([tenant, other]))
+        delays = [partial(each.delay_of_a_newcomer_s, broker_id=2, gateway=gateway) for gateway, each in places]
 
         with cluster.configured({"quota.broker.write.bytes.per.second": "800"}):
-            for each, options in places:
-                each.leader(**options).write(_SIZE)
-            await_rates(places, 100, 300)
+            for gateway, each in places:
+                each.leader(broker_id=2, gateway=gateway).write(_SIZE)
+            await_rates(delays, 100, 300)
 
-        await_rates(places, 200, 600)
+        await_rates(delays, 200, 600)
 
 
 def test_a_light_tenant_is_not_held_at_a_full_broker_and_the_rest_goes_to_a_heavy_one(cluster, tenant):
