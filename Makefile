@@ -6,7 +6,7 @@ unexport PYTHONDONTWRITEBYTECODE
 SPARK_PINS := docker/spark/requirements.txt
 GENERATED := headrace_core/generated gateway/protocol/generated docs/settings.md docs/compatibility.md
 
-.PHONY: up test test-interop test-kerberos test-package test-containers test-jaeger test-audit-image test-spark demo simulate faults bench bench-recovery bench-scale bench-cleaner bench-groups bench-telemetry bench-quotas bench-audit lint format generate check-generated native pins
+.PHONY: up test test-faults test-interop test-kerberos test-package test-containers test-jaeger test-audit-image test-spark demo simulate faults bench bench-recovery bench-scale bench-cleaner bench-groups bench-telemetry bench-quotas bench-audit lint format generate check-generated native pins
 
 up: native
 	$(BIN)/headrace up $(ARGS)
@@ -14,6 +14,10 @@ up: native
 test: native
 	$(BIN)/python -m benchmarks.testbed
 	$(BIN)/pytest -n 2 --dist loadgroup --no-loadscope-reorder $(ARGS)
+
+test-faults: native
+	$(BIN)/python -m benchmarks.testbed
+	$(BIN)/pytest -n 2 --dist loadgroup --no-loadscope-reorder tests/faults $(ARGS)
 
 test-interop: native
 	$(BIN)/python -m benchmarks.testbed

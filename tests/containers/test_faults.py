@@ -14,6 +14,8 @@ from tests.faults.traffic import Traffic
 pytestmark = [pytest.mark.containers, pytest.mark.timeout(600)]
 
 PARTITIONS = 6
+# Over gRPC, five times as many saturate two cores, and then no transaction ends within its timeout.
+RECORDS_PER_S = 100
 
 
 def shuffled_addresses(deployment, names):
@@ -60,7 +62,7 @@ def test_nothing_is_lost_when_containers_are_killed_paused_disconnected_and_recr
         assert f"HEADRACE_RECORD_TRANSPORT={transport}" in deployment.container("gateway-1").attrs["Config"]["Env"]
         Topics(deployment.bootstrap).create("orders", PARTITIONS, 3)
         with (
-            Traffic(deployment, "orders", PARTITIONS) as traffic,
+            Traffic(deployment, "orders", PARTITIONS, RECORDS_PER_S) as traffic,
             Churn(deployment, "orders", PARTITIONS, "classic") as group,
             Pipeline(deployment.bootstrap, tmp_path, "confluent", session_ms=6000) as pipeline,
         ):

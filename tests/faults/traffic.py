@@ -12,14 +12,14 @@ from benchmarks.testbed import Topics, wait_until
 from tests.history import History, Outcome, check_replicas
 
 QUICK_TO_RETURN = {"reconnect.backoff.max.ms": 200, "retry.backoff.max.ms": 200, "log_level": 0}
-_PAUSE_S = 0.02
 _RACKS = {"from-leaders": "", "from-zone-b": "zone-b"}
 
 
 class Traffic:
-    """The values are 0, 1, 2 and so on, and go to the partitions in turn."""
+    """The values are 0, 1, 2 and so on, and go to the partitions in turn, ten at a time."""
 
-    def __init__(self, cluster, topic, partitions):
+    def __init__(self, cluster, topic, partitions, records_per_s=500):
+        self._pause_s = 10 / records_per_s
         self.history = History()
         self.failures = []
         self._cluster = cluster
@@ -78,7 +78,7 @@ class Traffic:
             on_delivery = partial(self._note, self.history.begin_send("producer", index, value))
             producer.produce(self._topic, b"%d" % value, partition=index, on_delivery=on_delivery)
             if value % 10 == 0:
-                time.sleep(_PAUSE_S)
+                time.sleep(self._pause_s)
                 producer.poll(0)
         producer.flush()
 

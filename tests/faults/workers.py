@@ -15,7 +15,7 @@ from benchmarks.testbed.java import QUICK_START, program_command
 
 CLIENTS = ("confluent", "java")
 SESSION_MS = 3000
-_TRANSACTION_MS = 4000
+_TRANSACTION_BEYOND_SESSION_MS = 1000
 _DWELL_MS = 200  # At most, before and after it sends its offsets, so that a fault finds a transaction open.
 _ABORT_SHARE = 0.2
 _HERE = Path(__file__).parent
@@ -33,7 +33,7 @@ class Worker:
 
     def __init__(self, client, name, directory, bootstrap, source, target, group, session_ms):
         self.name = name
-        numbers = session_ms, _TRANSACTION_MS, _DWELL_MS, _ABORT_SHARE
+        numbers = session_ms, session_ms + _TRANSACTION_BEYOND_SESSION_MS, _DWELL_MS, _ABORT_SHARE
         self._command = _command(client, [bootstrap, source, target, group, name, *map(str, numbers)])
         self._journal, self._log = directory / f"{name}.journal", directory / f"{name}.log"
         self._events, self._read_bytes = defaultdict(list), 0
