@@ -2,13 +2,16 @@
 
 from typing import Final
 
+from gateway.agent_view import Leases
 from gateway.broker_view import Endpoint, brokers_by_slot, coordinator_fronts, endpoints
+from gateway.diskless.service import Diskless
 from gateway.fetch_sessions import FetchSessions
 from gateway.freshness import Freshness
 from gateway.quotas.ledger import Ledger
 from gateway.security.passwords import Passwords
 from gateway.tallies import Tallies
 from headrace_core.configs import Configs
+from headrace_core.diskless.store import ObjectStore
 from headrace_core.environment import Environment
 from headrace_core.metadata.image import Delta, MetadataImage
 from headrace_core.services import Services
@@ -16,9 +19,10 @@ from headrace_core.settings import Settings
 
 
 class Cluster:
-    def __init__(self, settings: Settings, environment: Environment, services: Services) -> None:
+    def __init__(self, settings: Settings, environment: Environment, services: Services, store: ObjectStore) -> None:
         view, controller = services.view, services.controller
         self.settings: Final = settings
+        self.node_id: Final = settings.node_id
         self.max_expanded_bytes: Final = settings.message_max_expanded_bytes
         self.fetch_max_bytes: Final = settings.fetch_max_bytes
         self.environment: Final = environment
@@ -38,6 +42,13 @@ class Cluster:
         )
         self.tallies: Final = Tallies()
         self.ledger: Final = Ledger(settings, view)
+        self.diskless: Final = Diskless(settings, environment, services, store)
+        self.leases: Final = Leases(settings, services)
+        self.agent_listeners: Final = {each.name for each in settings.bound_listeners if each.is_agent}
+        self.zonal_listeners: Final = settings.listeners_in("agent_zonal_listeners")
+        self.balanced_listeners: Final = settings.listeners_in("agent_balanced_listeners")
+        self.proxied_listeners: Final = settings.listeners_in("proxy_protocol_listeners")
+        self.is_draining = False
         self.brokers_by_slot: dict[int, int] = {}
         self._endpoints: Final[dict[str, dict[int, Endpoint]]] = {}
         self._fronts: Final[dict[str, list[Endpoint]]] = {}

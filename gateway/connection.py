@@ -11,6 +11,7 @@ from typing import Any, Final
 from gateway.apis import sasl_authenticate
 from gateway.dispatch import open_request
 from gateway.exchange import Api, Exchange
+from gateway.protocol.generated.api_keys import ApiKey
 from gateway.protocol.header import read_request_header
 from gateway.protocol.message import Response
 from gateway.protocol.reader import MalformedRequest, Reader
@@ -65,6 +66,13 @@ class ClientConnection:
         is_waiting = len(self._unanswered) > 0 or (self._unmute is not None and not self._connection.ended)
         was_active, self._was_active = self._was_active, is_waiting
         return not was_active
+
+    def has_writes_in_flight(self) -> bool:
+        return any(each.header.api_key == ApiKey.PRODUCE for each in self._unanswered)
+
+    def is_quiet(self) -> bool:
+        """Whether it could close without leaving a request unanswered."""
+        return not self._unanswered and not self._has_waiting_requests() and self._connection.outbox.waiting_bytes == 0
 
     def close(self, reason: str | None = None) -> None:
         if self._closed:
@@ -125,6 +133,7 @@ class ClientConnection:
         self._unanswered.append(exchange)
         self._unanswered_bytes += exchange.size
         self._end_lap()
+        self.session.client_id = exchange.header.client_id
         self.session.throttle.begin_request(self.session.broker_id, exchange.header.client_id)
         handling = api.handle(request, exchange)
         if handling is not None:

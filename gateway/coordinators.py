@@ -6,8 +6,10 @@ from gateway import admin
 from gateway.broker_view import Endpoint
 from gateway.exchange import Exchange
 from gateway.lookup import Lookup
+from gateway.picture import agents_for
+from gateway.rendezvous import choose
 from headrace_core.coordinator.client import ShardClient
-from headrace_core.coordinator.kinds import STATE_TOPIC_CONFIGS, Kind
+from headrace_core.coordinator.kinds import Kind
 from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.generated.controller_pb2 import CreateTopicsRequest, NewTopic
 from headrace_core.metadata.image import INTERNAL_TENANT, PartitionKey
@@ -19,6 +21,10 @@ _CREATION_TIMEOUT_MS = 3000
 
 def front_of(exchange: Exchange, shard: PartitionKey) -> Endpoint | None:
     """The broker that clients take for a shard's coordinator. Any port would serve them."""
+    if exchange.session.is_agent:
+        agents = {each.broker: each for each in agents_for(exchange)}
+        chosen = choose(agents, shard)
+        return None if chosen is None else agents[chosen]
     fronts = exchange.session.cluster.fronts(exchange.session.listener_name)
     return fronts[shard[1] % len(fronts)] if fronts else None
 
@@ -27,6 +33,8 @@ async def own_shards(exchange: Exchange, coordinators: ShardClient) -> list[Part
     """Those that this port stands for. Clients ask every broker for a listing, and some join the answers unchecked."""
     if not coordinators.all_shards():
         await exchange.session.cluster.freshness.catch_up()
+    if exchange.session.listener_name in exchange.session.cluster.balanced_listeners:
+        return coordinators.all_shards()  # It cannot know for which gateway the client takes it.
     return [
         shard
         for shard in coordinators.all_shards()
@@ -40,9 +48,7 @@ async def ensure_state_topic(exchange: Exchange, kind: Kind) -> None:
         return
     if not any(kind.role in node.roles for node in cluster.view.image.nodes.values()):
         raise Refusal(ErrorCode.COORDINATOR_NOT_AVAILABLE, f"No process has the role '{kind.role}'.")
-    wish = NewTopic(
-        topic_id=cluster.environment.random.randbytes(16), name=kind.topic_name, configs=STATE_TOPIC_CONFIGS
-    )
+    wish = NewTopic(topic_id=cluster.environment.random.randbytes(16), name=kind.topic_name, configs=kind.topic_configs)
     wish.partition_count, wish.replication_factor = kind.topic_shape(cluster.settings)
     request = CreateTopicsRequest(caller=exchange.caller(), topics=[wish], automatic=True)
     request.caller.tenant = INTERNAL_TENANT

@@ -30,6 +30,10 @@ class Position:
         self.max_bytes = 0
         self._told: tuple[int, int] = _NOTHING_TOLD
 
+    @property
+    def has_been_told(self) -> bool:
+        return self._told != _NOTHING_TOLD
+
     def tell(self, high_watermark: int, log_start_offset: int, is_unserved: bool) -> bool:
         """Whether the consumer must be told of these. It always is of an error or a redirect, and of what follows."""
         is_news = is_unserved or high_watermark != self._told[0] or log_start_offset != self._told[1]

@@ -24,7 +24,7 @@ class LeaderHints:
     def find(self, topic_name: str, topic_id: bytes, index: int, error_code: int) -> Partition | None:
         """The partition as it is now, if its leader is worth naming. That leader is then among `endpoints`."""
         topic = self._lookup.topic(topic_name, topic_id) if error_code in _HINTED_ERRORS else None
-        if topic is None or not 0 <= index < len(topic.partitions):
+        if topic is None or self._session.is_agent or not 0 <= index < len(topic.partitions):
             return None
         partition = topic.partitions[index]
         endpoint = self._session.cluster.endpoint(self._session.listener_name, partition.leader)

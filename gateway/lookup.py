@@ -4,9 +4,11 @@ from typing import Final
 
 from gateway.broker_view import NO_BROKER
 from gateway.protocol.message import ZERO_UUID
+from gateway.routing import Router
 from gateway.session import Session
+from headrace_core.broker.interface import Broker
 from headrace_core.errors import ErrorCode
-from headrace_core.metadata.image import Partition, Topic
+from headrace_core.metadata.image import NO_LEADER, SEQUENCER, Partition, Topic
 from headrace_core.security.acls import Operation, Resource
 
 NO_EPOCH: Final = -1
@@ -32,6 +34,7 @@ class Lookup:
         self._image = session.cluster.view.image
         self.broker_id = session.broker_id
         self.confirmed = False
+        self._is_routed = session.is_agent
         self._missing_topic_error: Final = ErrorCode.UNKNOWN_TOPIC_ID if by_id else ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
 
     async def settle_doubt(self) -> None:
@@ -42,6 +45,13 @@ class Lookup:
         """Must follow every `await`: `Cluster.brokers` agrees only with the current image."""
         self._image = self.session.cluster.view.image
         self.broker_id = self.session.broker_id
+
+    @property
+    def broker(self) -> Broker:
+        """It serves every partition for which `error` has given none."""
+        if self._is_routed:
+            return Router(self.session.cluster, None if self.session.is_agent else self.broker_id)
+        return self.session.cluster.brokers[self.broker_id]
 
     def topic(self, name: str, topic_id: bytes = ZERO_UUID) -> Topic | None:
         """By id if the request gave no name."""
@@ -64,7 +74,8 @@ class Lookup:
         return [topic for topic in self._image.sorted_topics() if topic.tenant == tenant and self._permits(topic.name)]
 
     def broker_named(self, name: str) -> int | None:
-        return next((node.id for node in self._image.nodes.values() if node.is_broker and str(node.id) == name), None)
+        nodes = [node for node in self._image.nodes.values() if node.is_broker or self.session.is_agent]
+        return next((node.id for node in nodes if str(node.id) == name), None)
 
     def error(
         self, topic: Topic | None, index: int, client_epoch: int = NO_EPOCH, follower_will_do: bool = False
@@ -75,6 +86,10 @@ class Lookup:
         if not 0 <= index < len(topic.partitions):
             return self._if_confirmed(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION)
         partition = topic.partitions[index]
+        if self.session.is_agent or partition.leader == SEQUENCER:  # Any gateway serves it, at any epoch.
+            self._is_routed = True
+            is_served = partition.leader != NO_LEADER and not self.session.cluster.is_draining
+            return None if is_served else ErrorCode.NOT_LEADER_OR_FOLLOWER
         if client_epoch > partition.leader_epoch:
             self.in_doubt = True
         if client_epoch != NO_EPOCH and client_epoch != partition.leader_epoch and self.broker_id in partition.replicas:
@@ -87,7 +102,7 @@ class Lookup:
     def nearer_replica(self, partition: Partition, rack: str) -> int:
         """The follower to which this port's broker, as the leader, sends a consumer in `rack` (KIP-392)."""
         nodes = self._image.nodes
-        if partition.leader != self.broker_id or nodes[partition.leader].rack == rack:
+        if self.session.is_agent or partition.leader != self.broker_id or nodes[partition.leader].rack == rack:
             return NO_BROKER
         return next((broker for broker in partition.isr if nodes[broker].rack == rack), NO_BROKER)
 

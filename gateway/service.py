@@ -5,28 +5,38 @@ import logging
 import socket
 import ssl
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Coroutine, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from typing import Any
 
+from gateway.agent_view import REPORTS_PER_LEASE
 from gateway.cluster import Cluster
 from gateway.connection import ClientConnection
+from gateway.proxy_protocol import read_source
 from gateway.quotas.doorman import Doorman
 from gateway.quotas.tuner import Tuner
 from gateway.security.authenticator import Authenticator
 from gateway.security.login import Login
 from gateway.session import TOO_MANY_CONNECTIONS, Session, host_of
 from headrace_core.disk import open_file_limit
+from headrace_core.diskless.store import ObjectStore
 from headrace_core.environment import Environment
 from headrace_core.metadata.image import Delta, MetadataImage
 from headrace_core.net.inbox import Buffers
 from headrace_core.net.sockets import accept, listen
 from headrace_core.net.tls import describe_failure, secure
+from headrace_core.rpc.methods import READ_OBJECT
+from headrace_core.rpc.transport import Routes
 from headrace_core.services import Services
 from headrace_core.settings import Settings
 from headrace_core.telemetry import metrics
 
 _AUTHENTICATION_TIMEOUT_S = 30
+_PROXY_HEADER_TIMEOUT_S = 5
+_MAX_UNNAMED = 1024
+_DRAIN_TIMEOUT_S = 3
+_DRAIN_CHECK_S = 0.02
 _IDLE_CHECKS = 4
 _MAX_IDLE_CHECK_INTERVAL_S = 10**9
 
@@ -57,12 +67,14 @@ class Gateway:
         services: Services,
         buffers: Buffers,
         authenticator: Authenticator,
+        store: ObjectStore,
     ) -> None:
         self._settings = settings
         self._authenticator = authenticator
         self._listeners = {each.name: each for each in settings.bound_listeners}
         self._greetings: set[asyncio.Task[None]] = set()
-        self._cluster = Cluster(settings, environment, services)
+        self._room_for_unnamed = asyncio.Semaphore(_MAX_UNNAMED)
+        self._cluster = Cluster(settings, environment, services, store)
         self._doorman = Doorman(self._cluster)
         self._tuner = Tuner(self._cluster)
         self._buffers = buffers
@@ -71,11 +83,16 @@ class Gateway:
         self._max_connections = open_file_limit() // 2  # The logs and the journal must always get a descriptor.
         services.view.subscribe(self._follow)
 
+    def add_routes(self, routes: Routes) -> None:
+        routes.add_streaming(READ_OBJECT, self._cluster.diskless.cache.serve)
+
     async def run(self, ports: Sequence[Port]) -> None:
         """Runs until it is cancelled. The image must hold this process's registration."""
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._cluster.freshness.run())
             tasks.create_task(self._tuner.run())
+            tasks.create_task(self._cluster.diskless.run())
+            tasks.create_task(self._report_clients())
             accepting = [tasks.create_task(self._accept(tasks, port)) for port in ports]
             try:
                 await self._close_idle_connections()
@@ -85,6 +102,17 @@ class Gateway:
                     task.cancel()
                 for connection in list(self._connections):
                     connection.close()
+
+    async def drain(self) -> None:
+        """Once it has left the list: sends its clients away, and closes each connection that has had its answers."""
+        self._cluster.is_draining = True
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_DRAIN_TIMEOUT_S):
+                while owed := [c for c in self._connections if c.session.is_agent or c.has_writes_in_flight()]:
+                    self._cluster.diskless.writer.flush()
+                    for connection in filter(ClientConnection.is_quiet, owed):
+                        connection.close()
+                    await asyncio.sleep(_DRAIN_CHECK_S)
 
     def read_metrics(self) -> list[metrics.Reading]:
         return [
@@ -99,18 +127,40 @@ class Gateway:
         """While it waits for room, further clients wait in the kernel's backlog."""
         while True:
             peer, source = await accept(port.socket)
-            with ExitStack() as unless_admitted:
-                unless_admitted.callback(peer.close)
-                if self._doorman.count >= self._max_connections:
-                    log.warning(
-                        "Turned %s away: `ulimit -n` leaves room for %d connections.", source, self._max_connections
-                    )
-                elif (delay_s := await self._doorman.admit(port.listener_name, host_of(source))) is not None:
-                    unless_admitted.pop_all()
-                    session = Session(self._cluster, port.listener_name, port.slot, source)
-                    greeting = tasks.create_task(self._greet(tasks, peer, session, delay_s))
-                    self._greetings.add(greeting)
-                    greeting.add_done_callback(self._greetings.discard)
+            if port.listener_name in self._cluster.proxied_listeners:
+                await self._room_for_unnamed.acquire()
+                self._start_greeting(tasks, self._admit_proxied(tasks, port, peer, source))
+            else:
+                await self._admit(tasks, port, peer, source)
+
+    async def _admit_proxied(self, tasks: asyncio.TaskGroup, port: Port, peer: socket.socket, balancer: str) -> None:
+        try:
+            async with asyncio.timeout(_PROXY_HEADER_TIMEOUT_S):
+                source = await read_source(peer)
+            await self._admit(tasks, port, peer, source or balancer)
+        except (OSError, ValueError) as error:
+            peer.close()
+            if not isinstance(error, ConnectionError):  # As a check of the port does.
+                log.warning("Turned %s away: %s.", balancer, str(error) or "it sent no PROXY header")
+        finally:
+            self._room_for_unnamed.release()
+
+    async def _admit(self, tasks: asyncio.TaskGroup, port: Port, peer: socket.socket, source: str) -> None:
+        with ExitStack() as unless_admitted:
+            unless_admitted.callback(peer.close)
+            if self._doorman.count >= self._max_connections:
+                log.warning(
+                    "Turned %s away: `ulimit -n` leaves room for %d connections.", source, self._max_connections
+                )
+            elif (delay_s := await self._doorman.admit(port.listener_name, host_of(source))) is not None:
+                unless_admitted.pop_all()
+                session = Session(self._cluster, port.listener_name, port.slot, source)
+                self._start_greeting(tasks, self._greet(tasks, peer, session, delay_s))
+
+    def _start_greeting(self, tasks: asyncio.TaskGroup, work: Coroutine[Any, Any, None]) -> None:
+        greeting = tasks.create_task(work)
+        self._greetings.add(greeting)
+        greeting.add_done_callback(self._greetings.discard)
 
     async def _greet(self, tasks: asyncio.TaskGroup, peer: socket.socket, session: Session, delay_s: float) -> None:
         if delay_s > 0:
@@ -163,6 +213,15 @@ class Gateway:
         for name in delta.tenants:
             if image.tenants[name].is_deleted:
                 self._cluster.ledger.forget(name)
+
+    async def _report_clients(self) -> None:
+        while self._cluster.agent_listeners:
+            await asyncio.sleep(self._settings.agent_lease_ms / 1000 / REPORTS_PER_LEASE)
+            working = [each.session for each in self._connections if each.session.is_agent and each.session.has_worked]
+            for session in working:
+                session.has_worked = False
+            if working:
+                await self._cluster.leases.report({session.client_digest() for session in working})
 
     async def _close_idle_connections(self) -> None:
         """Looks a few times in each `connections.max.idle.ms`, which spares every request a reading of the clock."""

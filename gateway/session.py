@@ -6,6 +6,7 @@ from gateway.broker_view import NO_BROKER
 from gateway.cluster import Cluster
 from gateway.quotas.throttle import Throttle
 from gateway.refused_partitions import RefusedPartitions
+from gateway.rendezvous import digest
 from gateway.security.identity import Identity
 from gateway.security.login import Login
 from headrace_core.errors import ErrorCode, Refusal
@@ -28,6 +29,7 @@ class Session:
     def __init__(self, cluster: Cluster, listener_name: str, slot: int, source_address: str) -> None:
         self.cluster: Final = cluster
         self.listener_name: Final = listener_name
+        self.is_agent: Final = listener_name in cluster.agent_listeners
         self.source_address: Final = source_address
         self.host: Final = host_of(source_address)
         self.login: Login | None = None
@@ -36,6 +38,10 @@ class Session:
         self.principal = ""
         self.owner = ""
         """Both of those, for what belongs to one user."""
+        self.client_id = ""
+        """Of the latest request."""
+        self.has_worked = False
+        """Whether it has produced or fetched since somebody cleared this."""
         self.is_restricted = True
         """Whether ACLs apply to it."""
         self.access_changes = 0
@@ -48,7 +54,16 @@ class Session:
 
     @property
     def broker_id(self) -> int:
+        """In the agent view, the gateway's own id."""
+        if self.is_agent:
+            return self.cluster.node_id
         return self.cluster.brokers_by_slot.get(self._slot, NO_BROKER)
+
+    def client_digest(self) -> int:
+        """The same for all of a client's connections, to any gateway. A balancer may come from several addresses."""
+        name, cluster = self.listener_name, self.cluster
+        knows_host = name not in cluster.balanced_listeners or name in cluster.proxied_listeners
+        return digest(name, self.owner, self.host if knows_host else "", self.client_id)
 
     def assume(self, identity: Identity) -> bool:
         """Returns whether its tenant may have another connection."""

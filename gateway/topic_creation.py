@@ -4,7 +4,7 @@ from gateway import admin
 from gateway.exchange import Exchange
 from gateway.quotas.mutations import Mutations
 from gateway.session import Session
-from headrace_core.errors import Refusal
+from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.generated.controller_pb2 import CreateTopicsRequest, NewTopic, NewTopicResult
 from headrace_core.rpc.methods import CREATE_TOPICS
 from headrace_core.security.acls import Operation, Resource
@@ -30,10 +30,11 @@ async def create_topics(
     mutations = Mutations(exchange, automatic or exchange.version >= _STRICT_FROM_VERSION, validate_only)
     results: dict[bytes, NewTopicResult] = {}
     for topic in topics:
-        if (throttled := mutations.refusal_of(_partition_count(topic, exchange.session))) is None:
+        refused = _lack_of_a_store(topic, exchange.session)
+        if (refused := refused or mutations.refusal_of(_partition_count(topic, exchange.session))) is None:
             request.topics.append(topic)
         else:
-            results[topic.topic_id] = _refused(throttled)
+            results[topic.topic_id] = _refused(refused)
     try:
         outcomes = list((await admin.ask(exchange, CREATE_TOPICS, request, timeout_ms)).results)
     except Refusal as refusal:
@@ -41,6 +42,14 @@ async def create_topics(
     mutations.settle([outcome.error_code for outcome in outcomes])
     results |= zip((topic.topic_id for topic in request.topics), outcomes, strict=True)
     return [results[topic.topic_id] for topic in topics]
+
+
+def _lack_of_a_store(topic: NewTopic, session: Session) -> Refusal | None:
+    """The controller cannot tell, since it needs none itself."""
+    is_diskless = topic.configs.get("diskless.enable", "").strip().lower() == "true"
+    if is_diskless and not session.cluster.settings.diskless_store_url:
+        return Refusal(ErrorCode.INVALID_CONFIG, "A diskless topic needs the setting 'diskless.store.url'.")
+    return None
 
 
 def _partition_count(topic: NewTopic, session: Session) -> int:

@@ -38,12 +38,12 @@ async def read_groups(machines: Iterable[Machine], services: Services) -> list[m
 
 async def _find_ends(keys: Iterable[PartitionKey], services: Services) -> dict[PartitionKey, int]:
     """A partition whose leader does not answer is left out."""
-    by_leader = defaultdict(list)
+    image, by_leader = services.view.image, defaultdict(list)
     for topic_id, index in keys:
-        if (partition := services.view.image.partition(topic_id, index)) is not None:
+        if (partition := image.partition(topic_id, index)) is not None:
             query = OffsetQuery(topic_id=topic_id, partition=index, leader_epoch=partition.leader_epoch)
             query.landmark = Landmark.LANDMARK_LATEST
-            by_leader[partition.leader].append(query)
+            by_leader[partition.leader, image.topics[topic_id].tenant if partition.is_diskless else ""].append(query)
     ends = {}
 
     async def ask(leader: int, queries: list[OffsetQuery]) -> None:
@@ -56,5 +56,5 @@ async def _find_ends(keys: Iterable[PartitionKey], services: Services) -> dict[P
                 if not result.error_code:
                     ends[query.topic_id, query.partition] = result.offset
 
-    await asyncio.gather(*(ask(leader, queries) for leader, queries in by_leader.items()))
+    await asyncio.gather(*(ask(leader, queries) for (leader, _), queries in by_leader.items()))
     return ends

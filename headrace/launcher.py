@@ -18,6 +18,7 @@ from headrace.options import CLUSTER_FILE
 from headrace.ports import HOST
 from headrace_core.directory import IDENTITY_FILE, locked
 from headrace_core.disk import LocalDisk, replace_file
+from headrace_core.diskless.settings import OBJECTS_FOLDER
 from headrace_core.errors import CannotStart
 from headrace_core.net.sockets import listen
 from headrace_core.roles import Role
@@ -28,6 +29,7 @@ _STATUS_OF_CANNOT_START = 1
 _CHOSEN_BY_UP = (
     "node.id",
     "broker.rack",
+    "broker.rack.command",
     "log.dirs",
     "listeners",
     "internal.listener",
@@ -52,7 +54,8 @@ class _Launch:
 def up(directory: Path, brokers: int, separate: bool, port: int, given: Mapping[str, str]) -> None:
     """Returns after SIGINT or SIGTERM. Raises `CannotStart`."""
     directory = directory.absolute()
-    protocol = sources.validate(given).security_protocol
+    settings = sources.validate(given)
+    protocol, store_url = settings.security_protocol, settings.diskless_store_url
     if chosen := [key for key in _CHOSEN_BY_UP if key in given]:
         raise CannotStart(f"`headrace up` chooses {chosen[0]!r} itself; to set it, use `headrace run`.")
     if (directory / IDENTITY_FILE).exists():
@@ -64,6 +67,7 @@ def up(directory: Path, brokers: int, separate: bool, port: int, given: Mapping[
         layout.save(directory)
         (directory / CLUSTER_FILE).unlink(missing_ok=True)
         shared = _with_secret_in_file(given, directory) | _absolute_pem_paths(given)
+        shared["diskless.store.url"] = store_url or str(directory / OBJECTS_FOLDER)
         launches = [
             _Launch(member, shared | layout.settings_of(member, directory, protocol)) for member in layout.members
         ]

@@ -6,16 +6,19 @@ from collections.abc import Sequence, Set
 from contextlib import closing
 from functools import partial
 
+from data_plane.sequencer.machine import Sequencer
 from data_plane.service import DataPlane
 from gateway.security.authenticator import Authenticator
 from gateway.service import Gateway, Port
 from group_coordinator.groups import Groups
 from group_coordinator.metrics import read_groups
+from headrace_core.configs import Configs
 from headrace_core.controller_client import ControllerClient
-from headrace_core.coordinator.kinds import GROUPS, KINDS, TRANSACTIONS, Kind
+from headrace_core.coordinator.kinds import GROUPS, KINDS, SEQUENCERS, TRANSACTIONS, Kind
 from headrace_core.coordinator.machine import Load
 from headrace_core.coordinator.runtime import Runtime
 from headrace_core.directory import DataDirectory
+from headrace_core.diskless.store import NoStore
 from headrace_core.environment import Environment
 from headrace_core.generated.metadata_pb2 import Registration
 from headrace_core.load import measure_load
@@ -57,6 +60,8 @@ class Node:
         self.controller: Controller | None = None
         self.data_plane: DataPlane | None = None
         self._authenticator = Authenticator(settings) if Role.GATEWAY in roles else None
+        self._store = environment.open_store(settings) if roles & {Role.GATEWAY, Role.DATA_PLANE} else NoStore()
+        self._routes = routes
         self._gateway: Gateway | None = None
         self._services: Services | None = None
         self._is_stopping = False
@@ -97,6 +102,8 @@ class Node:
         self._is_stopping = True
         if self.ready.is_set() and self.roles != {Role.CONTROLLER}:
             await self._membership.hand_over()
+            if self._gateway is not None:
+                await self._gateway.drain()
 
     async def close(self) -> None:
         if self.data_plane is not None:
@@ -116,7 +123,7 @@ class Node:
         return "The broker cannot write to its disk." if node.disk_failed else None
 
     async def read_metrics(self) -> list[Reading]:
-        roles = self.controller, self.data_plane, self._gateway
+        roles = self.controller, self.data_plane, self._gateway, self._store
         readings = [reading for role in roles if role is not None for reading in role.read_metrics()]
         if TRANSACTIONS in self._coordinators:
             readings += read_transactions(self._coordinators[TRANSACTIONS].machines(), self._environment.now_ms())
@@ -155,12 +162,17 @@ class Node:
         if self.roles & {Role.GATEWAY, Role.TXN_COORDINATOR}:
             tasks.create_task(services.producer_ids.run())
         if self._authenticator is not None:
-            self._gateway = Gateway(self._settings, self._environment, services, buffers, self._authenticator)
+            self._gateway = Gateway(
+                self._settings, self._environment, services, buffers, self._authenticator, self._store
+            )
+            self._gateway.add_routes(self._routes)
             tasks.create_task(self._gateway.run(ports))
 
     def _machine_of(self, kind: Kind, services: Services) -> Load:
         if kind is GROUPS:
             return partial(Groups, self._settings)
+        if kind is SEQUENCERS:
+            return partial(Sequencer, Configs(self._settings), self._store)
         courier = Courier(services, self._environment.now_ms)
         return partial(Transactions, self._settings, courier.deliver, services.producer_ids.take_now)
 

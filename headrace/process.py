@@ -14,9 +14,10 @@ import uvloop
 from gateway.service import bind_ports
 from headrace import runtime
 from headrace.node import Node
-from headrace.sources import read_certificates, read_secret, read_text
+from headrace.sources import ask_for_zone, read_certificates, read_secret, read_text, validate
 from headrace.vitals import Vitals
 from headrace_core.directory import locked
+from headrace_core.diskless.settings import OBJECTS_FOLDER
 from headrace_core.environment import Environment
 from headrace_core.errors import CannotStart
 from headrace_core.net.addresses import split_address
@@ -42,6 +43,7 @@ log = logging.getLogger(__name__)
 def run_process(roles: Set[Role], settings: Settings, on_ready: Callable[[], None]) -> None:
     """Returns after SIGINT or SIGTERM. Raises `CannotStart`; any other exception is a bug or a failed disk."""
     _check_membership(roles, settings)
+    settings = _completed(roles, settings)
     secret = _cluster_secret(roles, settings)
     runtime.prepare(settings)
     with ExitStack() as resources:
@@ -136,14 +138,22 @@ def _check_membership(roles: Set[Role], settings: Settings) -> None:
         raise CannotStart(f"Node {settings.node_id} is a voter, so give this process another 'node.id'.")
 
 
+def _is_whole_cluster(roles: Set[Role], settings: Settings) -> bool:
+    return roles >= {*ROLES_WITH_A_DIRECTORY, Role.GATEWAY} and len(settings.voters) == 1
+
+
+def _completed(roles: Set[Role], settings: Settings) -> Settings:
+    found = {}
+    if settings.broker_rack_command:
+        found = {"broker.rack": ask_for_zone(settings.broker_rack_command), "broker.rack.command": ""}
+    if not settings.diskless_store_url and _is_whole_cluster(roles, settings):
+        found["diskless.store.url"] = str(settings.directory / OBJECTS_FOLDER)
+    return validate(settings.model_dump(by_alias=True, exclude_unset=True) | found) if found else settings
+
+
 def _cluster_secret(roles: Set[Role], settings: Settings) -> ClusterSecret:
     secret = read_secret(settings)
-    if (
-        not secret
-        and not settings.cluster_secret_file
-        and roles >= {*ROLES_WITH_A_DIRECTORY, Role.GATEWAY}
-        and len(settings.voters) == 1
-    ):
+    if not secret and not settings.cluster_secret_file and _is_whole_cluster(roles, settings):
         secret = secrets.token_hex()  # A whole cluster in one process admits nobody.
     if not secret:
         raise CannotStart("The processes of a cluster share a secret: set 'cluster.secret' or 'cluster.secret.file'.")

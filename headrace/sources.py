@@ -1,6 +1,8 @@
 """Gathers settings from a TOML file, `HEADRACE_*` variables and `--set`, each stronger than the one before."""
 
 import os
+import shlex
+import subprocess
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -14,6 +16,7 @@ from headrace_core.security.certificates import Certificates
 from headrace_core.settings import Settings
 
 _PREFIX = "HEADRACE_"
+_ZONE_TIMEOUT_S = 10
 
 
 def gather(config_file: Path | None, assignments: Sequence[str]) -> dict[str, str]:
@@ -35,6 +38,20 @@ def validate(given: Mapping[str, str]) -> Settings:
         return Settings.model_validate(given)
     except ValidationError as error:
         raise CannotStart(explain(error, Settings, "setting")) from None
+
+
+def ask_for_zone(command: str) -> str:
+    """No shell sees the command."""
+    try:
+        ended = subprocess.run(
+            shlex.split(command), stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, timeout=_ZONE_TIMEOUT_S, check=True
+        )
+        words = ended.stdout.decode("utf-8-sig").split()
+    except (OSError, ValueError, subprocess.SubprocessError) as error:
+        raise CannotStart(f"'broker.rack.command' has failed: {str(error).rstrip('.')}.") from None
+    if len(words) != 1:
+        raise CannotStart(f"'broker.rack.command' must print one word, and printed {' '.join(words)[:100]!r}.")
+    return words[0]
 
 
 def read_secret(settings: Settings) -> str:

@@ -45,7 +45,7 @@ class Configs:
     def check_topic(self, image: MetadataImage, overrides: Mapping[str, str]) -> TopicConfig:
         """Raises a `Refusal` unless a topic may have these."""
         config = self.of_topic(image, ()).overridden_by(overrides)
-        config.check_lags()
+        config.check_together()
         return config
 
     def check_broker(self, image: MetadataImage, broker_id: int, overrides: Mapping[str, str]) -> None:
@@ -59,7 +59,7 @@ class Configs:
                 raise Refusal(ErrorCode.INVALID_CONFIG, f"Set {name!r} for all brokers, not for one.")
         cluster = () if broker_id == ALL_BROKERS else image.broker_overrides.get(ALL_BROKERS, ())
         try:
-            self._resolve_broker(cluster, tuple(overrides.items())).topic_defaults.check_lags()
+            self._resolve_broker(cluster, tuple(overrides.items())).topic_defaults.check_together()
         except ValidationError as error:
             raise Refusal(ErrorCode.INVALID_REQUEST, explain(error, Settings, "setting")) from None
 

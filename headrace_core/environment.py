@@ -10,6 +10,8 @@ from random import Random
 
 from headrace_core.children import Child, ChildProcess, Program
 from headrace_core.disk import Disk, LocalDisk
+from headrace_core.diskless.settings import DisklessSettings
+from headrace_core.diskless.store import ObjectStore, open_store
 
 
 def _system_time_ms() -> int:
@@ -24,3 +26,4 @@ class Environment:
     """For ids and jitter, never for secrets."""
     disk: Disk = field(default_factory=LocalDisk)
     start_child: Callable[[Program], Child] = ChildProcess
+    open_store: Callable[[DisklessSettings], ObjectStore] = open_store

@@ -1,19 +1,30 @@
 """The settings that a process keeps for as long as it runs."""
 
+import shlex
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, SecretStr, model_validator
 
-from headrace_core.dotted import INT32_MAX, INT64_MAX, parsed_by
-from headrace_core.listeners import Listener, advertise, parse_listeners, with_protocols
+from headrace_core.diskless.settings import DisklessSettings
+from headrace_core.dotted import INT32_MAX, INT64_MAX, dotted, parsed_by
+from headrace_core.listeners import (
+    Listener,
+    advertise,
+    as_agent,
+    in_own_casing,
+    named_in,
+    parse_listeners,
+    with_protocols,
+)
 from headrace_core.metadata.versions import SUPPORTED
 from headrace_core.net.addresses import WILDCARD_HOSTS, join_address, split_address
 from headrace_core.security.settings import SecuritySettings
 
 MAX_PARTITIONS_PER_REQUEST = 10_000
 _MIB = 1024 * 1024
+_AGENT_SETTINGS = ("agent_listeners", "agent_zonal_listeners", "agent_balanced_listeners")
 
 
 def _count_voters(earlier: dict[str, Any]) -> int:
@@ -51,11 +62,14 @@ Positive = Annotated[int, Field(ge=1, le=INT32_MAX)]
 _InternalAddress = Annotated[str, parsed_by(_parse_internal_address)]
 
 
-class FixedSettings(SecuritySettings):
+class FixedSettings(DisklessSettings, SecuritySettings):
     node_id: Annotated[int, Field(ge=0, le=INT32_MAX)] = Field(
         1, description="Unique in the cluster. It is the broker id of a data-plane node, and the id of a voter."
     )
     broker_rack: Annotated[str, Field(max_length=255)] = Field("", description="The zone that the process runs in.")
+    broker_rack_command: Annotated[str, parsed_by(shlex.split)] = Field(
+        "", description="A program and its arguments, which the process runs at its start to learn `broker.rack`."
+    )
     log_dirs: Annotated[str, Field(min_length=1), parsed_by(_parse_directory)] = Field(
         "headrace-data", description="The one directory of a controller or a data-plane node."
     )
@@ -67,6 +81,14 @@ class FixedSettings(SecuritySettings):
     advertised_listeners: Annotated[str, parsed_by(parse_listeners)] = Field(
         "", description="`NAME://HOST:FIRST_PORT` for each listener that clients reach at another address."
     )
+    agent_listeners: str = Field("", description="The listeners that present the [agent view](gateways.md).")
+    agent_zonal_listeners: str = Field("", description="Likewise, for clients that are in the zone of their gateway.")
+    agent_balanced_listeners: str = Field("", description="Likewise, advertised at a load balancer.")
+    agent_lease_ms: Annotated[int, Field(ge=100, le=INT32_MAX)] = Field(
+        60_000, description="How long a client keeps its gateway before it may be given one that has fewer."
+    )
+    agent_zone_min_gateways: Positive = Field(1, description="With fewer live ones, a zone's clients see all zones.")
+    proxy_protocol_listeners: str = Field("", description="The listeners whose connections begin with a PROXY header.")
     internal_listener: _InternalAddress = Field(
         "127.0.0.1:19092", description="Where the process serves gRPC. The record lane takes the next port."
     )
@@ -195,10 +217,17 @@ class FixedSettings(SecuritySettings):
         default_factory=lambda earlier: min(3, earlier["cluster_brokers"]),
         description="Replicas of each shard. By default `cluster.brokers`, up to 3.",
     )
+    diskless_sequencer_replication_factor: Annotated[int, Field(ge=1, le=32_767)] = Field(
+        default_factory=lambda earlier: min(3, earlier["cluster_brokers"]),
+        description="Replicas of each shard of the sequencer. By default `cluster.brokers`, up to 3.",
+    )
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
-        advertise(self.bound_listeners, self.advertised_listeners)
+        self.listeners_in("proxy_protocol_listeners")
+        self.client_listeners  # noqa: B018 - It raises.
+        if self.broker_rack and self.broker_rack_command:
+            raise ValueError("Set either 'broker.rack' or 'broker.rack.command', not both.")
         self._check_security(self.bound_listeners)
         if split_address(self.address)[0] in WILDCARD_HOSTS:
             raise ValueError(f"No peer can connect to {self.address}, so set 'advertised.internal.listener'.")
@@ -237,8 +266,13 @@ class FixedSettings(SecuritySettings):
 
     @property
     def bound_listeners(self) -> list[Listener]:
-        listeners = parse_listeners(self.listeners)
+        agents = {name for setting in _AGENT_SETTINGS for name in self.listeners_in(setting)}
+        listeners = [as_agent(each) if each.name in agents else each for each in parse_listeners(self.listeners)]
         return with_protocols(listeners, self.listener_security_protocol_map, self.security_protocol)
+
+    def listeners_in(self, setting: str) -> set[str]:
+        """Their names."""
+        return named_in(getattr(self, setting), dotted(setting), parse_listeners(self.listeners))
 
     @property
     def checks_acls(self) -> bool:
@@ -248,4 +282,6 @@ class FixedSettings(SecuritySettings):
 
     @property
     def client_listeners(self) -> list[Listener]:
-        return advertise(self.bound_listeners, self.advertised_listeners)
+        listeners = advertise(self.bound_listeners, self.advertised_listeners)
+        balanced = self.listeners_in("agent_balanced_listeners")
+        return [in_own_casing(each, self.node_id) if each.name in balanced else each for each in listeners]

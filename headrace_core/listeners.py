@@ -16,13 +16,15 @@ PROTOCOLS = (PLAINTEXT, "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 
 @dataclass(frozen=True, slots=True)
 class Listener:
-    """The first port bootstraps. The broker with slot N is served at `first_port + N`."""
+    """In the broker view the first port bootstraps, and the broker with slot N is served at `first_port + N`."""
 
     name: str
     host: str
     first_port: int
     last_port: int
     protocol: str = PLAINTEXT
+    is_agent: bool = False
+    """It presents the agent view, on one port."""
 
     @property
     def has_tls(self) -> bool:
@@ -66,6 +68,30 @@ def with_protocols(listeners: list[Listener], protocol_map: str, default: str) -
     return [replace(each, protocol=protocols.get(each.name, default)) for each in listeners]
 
 
+def named_in(text: str, setting: str, listeners: list[Listener]) -> set[str]:
+    names = {name.upper() for name in split_list(text)}
+    if unknown := names - {each.name for each in listeners}:
+        raise ValueError(f"{setting!r} names {min(unknown)}, which is not in 'listeners'.")
+    return names
+
+
+def as_agent(listener: Listener) -> Listener:
+    return replace(listener, last_port=listener.first_port, is_agent=True)
+
+
+def in_own_casing(listener: Listener, node_id: int) -> Listener:
+    """Clients take brokers with one address for one broker, and DNS ignores case. So the capitals spell the node id."""
+    host, bits = "", node_id
+    for character in listener.host.lower():
+        if character.isalpha():
+            character, bits = character.upper() if bits & 1 else character, bits >> 1
+        host += character
+    if bits or ":" in host or not any(map(str.isalpha, host)):
+        letters = max(1, node_id.bit_length())
+        raise ValueError(f"Behind a balancer, node {node_id} must advertise a host name of {letters} letters or more.")
+    return replace(listener, host=host)
+
+
 def advertise(bound: list[Listener], advertised_text: str) -> list[Listener]:
     """The listeners as clients reach them. An advertised range is as long as the bound one."""
     overrides = {listener.name: listener for listener in parse_listeners(advertised_text)} if advertised_text else {}
@@ -74,9 +100,8 @@ def advertise(bound: list[Listener], advertised_text: str) -> list[Listener]:
         shown = overrides.pop(listener.name, listener)
         if shown.host in WILDCARD_HOSTS:
             raise ValueError(f"Clients cannot connect to {shown.host}, so name a host in 'advertised.listeners'.")
-        listeners.append(
-            replace(shown, last_port=shown.first_port + len(listener.ports) - 1, protocol=listener.protocol)
-        )
+        last_port = shown.first_port + len(listener.ports) - 1
+        listeners.append(replace(listener, host=shown.host, first_port=shown.first_port, last_port=last_port))
     if overrides:
         raise ValueError(f"'advertised.listeners' names {min(overrides)}, which is not in 'listeners'.")
     return listeners

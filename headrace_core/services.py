@@ -7,7 +7,9 @@ from headrace_core.broker.brokers import Brokers
 from headrace_core.broker.interface import Broker
 from headrace_core.controller_client import ControllerClient
 from headrace_core.coordinator.client import ShardClient
-from headrace_core.coordinator.kinds import GROUPS, TRANSACTIONS
+from headrace_core.coordinator.kinds import GROUPS, SEQUENCERS, TRANSACTIONS
+from headrace_core.diskless.client import Sequencers
+from headrace_core.metadata.image import SEQUENCER
 from headrace_core.metadata.view import MetadataView
 from headrace_core.producer_ids import ProducerIds
 
@@ -25,7 +27,9 @@ class Services:
     ) -> None:
         self.view = view
         self.controller = controller
-        self._brokers = Brokers(view, controller.transport, local_brokers, tasks)
+        self._sequencer_shards = ShardClient(SEQUENCERS, view, controller.transport, tasks)
+        self.sequencers = Sequencers(self._sequencer_shards, view, tasks)
+        self._brokers = Brokers(view, controller.transport, {**local_brokers, SEQUENCER: self.sequencers}, tasks)
         self.brokers = self._brokers.by_id
         self.groups = ShardClient(GROUPS, view, controller.transport, tasks)
         self.transactions = ShardClient(TRANSACTIONS, view, controller.transport, tasks)
@@ -33,5 +37,6 @@ class Services:
 
     def close(self) -> None:
         self._brokers.close()
+        self._sequencer_shards.close()
         self.groups.close()
         self.transactions.close()

@@ -76,6 +76,9 @@ class TopicConfig(DottedModel):
     delete_retention_ms: _Long = Field(
         86_400_000, description="A tombstone stays at least this long after it is first cleaned."
     )
+    diskless_enable: bool = Field(
+        False, description="Keep the records in the [object store](diskless.md). It is fixed when the topic is created."
+    )
     errors_deadletterqueue_group_enable: Annotated[bool, AfterValidator(_check_no_share_groups)] = Field(
         False, description="Only false: there are no share groups to write to the topic."
     )
@@ -169,7 +172,9 @@ class TopicConfig(DottedModel):
         except ValidationError as error:
             raise Refusal(ErrorCode.INVALID_CONFIG, explain(error, TopicConfig, "topic setting")) from None
 
-    def check_lags(self) -> None:
-        """Not part of validation: a later change of a broker's default may bring the two together, and must apply."""
+    def check_together(self) -> None:
+        """Not part of validation: a later change of a broker's default may bring about a conflict, and must apply."""
         if self.min_compaction_lag_ms > self.max_compaction_lag_ms:
             raise Refusal(ErrorCode.INVALID_CONFIG, "'min.compaction.lag.ms' cannot exceed 'max.compaction.lag.ms'.")
+        if self.diskless_enable and self.compacts:
+            raise Refusal(ErrorCode.INVALID_CONFIG, "A diskless topic cannot have 'cleanup.policy=compact'.")

@@ -1,5 +1,6 @@
 """The controller's unary calls. Each names its rule and the cause under which the decision is logged."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from functools import partial
 
@@ -13,6 +14,7 @@ from headrace_core.rpc.transport import Request, Response, Routes, Transport, Un
 from headrace_core.settings import Settings
 from metadata_quorum.decider import Decider, node_caller, not_controller
 from metadata_quorum.elector import Elector
+from metadata_quorum.leases import LeaseBoard
 from metadata_quorum.log import MetadataLog
 from metadata_quorum.restore.service import Restorer
 from metadata_quorum.rules.access import decide_alter_access
@@ -44,7 +46,11 @@ class Requests:
         self._transport = transport
         self._settings = settings
         self._configs = Configs(settings)
-        self.usage = UsageBoard()
+        self.begin_term()
+
+    def begin_term(self) -> None:
+        self._usage = UsageBoard()
+        self._leases = LeaseBoard(asyncio.get_running_loop().time)
 
     def add_routes(self, routes: Routes, require_leadership: Callable[[], object]) -> None:
         def add(method: Unary[Request, Response], handle: Callable[[Request], Awaitable[Response]]) -> None:
@@ -65,6 +71,8 @@ class Requests:
         add(methods.ALTER_CONFIGS, self._alter_configs)
         add(methods.ALTER_ACCESS, self._alter_access)
         add(methods.SWAP_USAGE, self._swap_usage)
+        add(methods.LEASE_GATEWAY, self._lease_gateway)
+        add(methods.REPORT_CLIENTS, self._report_clients)
         add(methods.ALTER_ISR, self._alter_isr)
         add(methods.REPORT_DAMAGE, self._report_damage)
         add(methods.ELECT_LEADERS, self._elect_leaders)
@@ -112,7 +120,14 @@ class Requests:
         return calls.AlterAccessResponse(metadata_offset=self._log.image.offset)
 
     async def _swap_usage(self, request: calls.SwapUsageRequest) -> calls.SwapUsageResponse:
-        return self.usage.swap(request)
+        return self._usage.swap(request)
+
+    async def _lease_gateway(self, request: calls.LeaseGatewayRequest) -> calls.LeaseGatewayResponse:
+        return self._leases.lease(request)
+
+    async def _report_clients(self, request: calls.ReportClientsRequest) -> calls.ReportClientsResponse:
+        self._leases.note(request)
+        return calls.ReportClientsResponse()
 
     async def _alter_isr(self, request: calls.AlterIsrRequest) -> calls.AlterIsrResponse:
         rule = partial(

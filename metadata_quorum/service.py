@@ -30,7 +30,6 @@ from metadata_quorum.rules.nodes import decide_take_over
 from metadata_quorum.rules.shards import decide_place_shards
 from metadata_quorum.sessions import Sessions
 from metadata_quorum.tail import serve_tail
-from metadata_quorum.usage import UsageBoard
 
 log = logging.getLogger(__name__)
 
@@ -102,7 +101,7 @@ class Controller:
         attributes = {"headrace.raft.term": self._log.raft.leading_term or 0}
         with spans.within(spans.begin("quorum election", "", attributes, ago_s=election_s)):
             await self._decider.decide(rule, node_caller(self._settings.node_id), Cause.CAUSE_CONTROLLER_ELECTED)
-        self._requests.usage = UsageBoard()
+        self._requests.begin_term()
         self._sessions = Sessions(self._log, self._decider, self._transport, self._settings)
         await self._restorer.run()
         await race(self._sessions.watch(), self._elector.run(), self._place_shards())

@@ -28,20 +28,8 @@ def origin_of(state: LogState, start_offset: int, clean_offset: int) -> LogOrigi
     for epoch, offset in state.epochs.starts:
         if offset < start_offset:
             origin.epoch, origin.epoch_start_offset = epoch, offset
-    for producer_id, producer in producers.by_id.items():
-        batches = [_saved(each) for each in producer.batches if each.appended.end_offset <= start_offset]
-        marker = None
-        if producer.marker is not None and producer.marker.offset < start_offset:
-            marker = SavedMarker(offset=producer.marker.offset, coordinator_epoch=producer.coordinator_epoch)
-        if batches or marker is not None:
-            origin.producers.add(
-                id=producer_id,
-                epoch=producer.epoch,
-                last_append_ms=producer.last_append_ms,
-                last_timestamp=producer.last_timestamp,
-                batches=batches,
-                marker=marker,
-            )
+    saved = (saved_producer(producer_id, producer, start_offset) for producer_id, producer in producers.by_id.items())
+    origin.producers.extend(each for each in saved if each.batches or each.HasField("marker"))
     return origin
 
 
@@ -52,7 +40,7 @@ def state_at(origin: LogOrigin, directory: Path) -> LogState:
     state.epochs.begin(origin.epoch, origin.epoch_start_offset)
     state.producers.highest_forgotten_id = origin.highest_producer_id
     for each in origin.producers:
-        state.producers.by_id[each.id] = _restored_producer(each)
+        state.producers.by_id[each.id] = restored_producer(each)
     return state
 
 
@@ -67,6 +55,20 @@ def save_origin(disk: Disk, directory: Path, origin: LogOrigin) -> None:
         disk.sync_directory(parent)
 
 
+def saved_producer(producer_id: int, producer: Producer, before_offset: int) -> SavedProducer:
+    marker = None
+    if producer.marker is not None and producer.marker.offset < before_offset:
+        marker = SavedMarker(offset=producer.marker.offset, coordinator_epoch=producer.coordinator_epoch)
+    return SavedProducer(
+        id=producer_id,
+        epoch=producer.epoch,
+        last_append_ms=producer.last_append_ms,
+        last_timestamp=producer.last_timestamp,
+        batches=[_saved(each) for each in producer.batches if each.appended.end_offset <= before_offset],
+        marker=marker,
+    )
+
+
 def _saved(batch: SequencedBatch) -> SavedBatch:
     return SavedBatch(
         base_sequence=batch.base_sequence,
@@ -77,7 +79,7 @@ def _saved(batch: SequencedBatch) -> SavedBatch:
     )
 
 
-def _restored_producer(saved: SavedProducer) -> Producer:
+def restored_producer(saved: SavedProducer) -> Producer:
     marker = Marker(saved.marker.offset, saved.marker.coordinator_epoch) if saved.HasField("marker") else None
     return Producer(
         saved.epoch, saved.last_append_ms, saved.last_timestamp, list(map(_restored, saved.batches)), marker

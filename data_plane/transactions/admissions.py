@@ -7,16 +7,14 @@ from data_plane.leader.leadership import Leadership
 from data_plane.replicas import Replicas, not_leader
 from data_plane.transactions import rules
 from headrace_core.broker.interface import Append
-from headrace_core.coordinator import transactions
 from headrace_core.coordinator.client import ShardClient
+from headrace_core.coordinator.transactions import for_producer, vouch_for
 from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.generated.data_plane_pb2 import TransactionTag
-from headrace_core.generated.transactions_pb2 import TransactionCall
 from headrace_core.metadata.view import MetadataView
 
 _MAX_HOLD_S = 4  # Less than a gateway waits for any append.
 _MAX_HELD = 10_000  # Of one producer.
-_LASTING = (ErrorCode.INVALID_PRODUCER_ID_MAPPING, ErrorCode.TRANSACTION_ABORTABLE)
 
 
 _Producer = tuple[str, int]
@@ -51,7 +49,7 @@ class Admissions:
         if producer not in self._held and not rules.needs_check(leadership.replica.log.state, batch):
             leadership.append(append)
         elif len(self._held.get(producer, ())) >= _MAX_HELD:
-            append.fail(_for_producer(Refusal(ErrorCode.COORDINATOR_LOAD_IN_PROGRESS)))
+            append.fail(for_producer(Refusal(ErrorCode.COORDINATOR_LOAD_IN_PROGRESS)))
         else:
             if producer not in self._held:
                 self._held[producer] = deque()
@@ -90,22 +88,10 @@ class Admissions:
         appends = [each.append for each in together if self._needs_check(each.append)]
         if not appends:
             return 0
-        transactional_id, epoch, adds = together[0].claim
-        call = TransactionCall(
-            tenant=tenant,
-            transactional_id=transactional_id,
-            producer_id=appends[0].batch.producer_id,
-            producer_epoch=epoch,
+        partitions = [(each.append.topic_id, each.append.partition) for each in together]
+        return await vouch_for(
+            coordinators, tenant, appends[0].batch, together[0].tag, partitions, together[0].deadline
         )
-        partitions = dict.fromkeys((each.append.topic_id, each.append.partition) for each in together)
-        (call.add if adds else call.verify).CopyFrom(transactions.participants_of(partitions))
-        try:
-            async with asyncio.timeout_at(together[0].deadline):
-                return (await transactions.ask(coordinators, call)).number
-        except TimeoutError:
-            raise _for_producer(Refusal(ErrorCode.COORDINATOR_NOT_AVAILABLE)) from None
-        except Refusal as refusal:
-            raise _for_producer(refusal) from None
 
     def _leading(self, append: Append) -> Leadership | None:
         return self._replicas.leading(append.topic_id, append.partition, append.leader_epoch)
@@ -144,12 +130,3 @@ def append_marker(leadership: Leadership, append: Append, tag: TransactionTag) -
     if log.end_offset > end_offset:
         producer = log.producers.by_id[append.batch.producer_id]
         producer.ended_number = max(producer.ended_number, tag.number)
-
-
-def _for_producer(refusal: Refusal) -> Refusal:
-    """Every client sends a batch again after NOT_ENOUGH_REPLICAS, and not every one after a coordinator's errors."""
-    if refusal.code == ErrorCode.PRODUCER_FENCED:
-        return Refusal(ErrorCode.INVALID_PRODUCER_EPOCH, refusal.message)
-    if refusal.code in _LASTING:
-        return refusal
-    return Refusal(ErrorCode.NOT_ENOUGH_REPLICAS, f"The transaction cannot be checked just now: {refusal}")

@@ -1,6 +1,7 @@
-"""Says which producers a replica knows, and which of them hold back its last stable offset."""
+"""Says which producers a partition knows, and which of them hold back its last stable offset."""
 
 from data_plane.replicas import Replicas
+from data_plane.transactions.rules import Writers
 from headrace_core.errors import ErrorCode
 from headrace_core.generated.data_plane_pb2 import ProducersQuery, ProducersResult
 
@@ -9,8 +10,11 @@ def describe_producers(replicas: Replicas, query: ProducersQuery) -> ProducersRe
     replica = replicas.serving(query.topic_id, query.partition, query.leader_epoch)
     if replica is None:
         return ProducersResult(error_code=ErrorCode.NOT_LEADER_OR_FOLLOWER)
-    log = replica.log.state
-    result = ProducersResult(high_watermark=replica.high_watermark, stable_offset=replica.stable_offset)
+    return describe(replica.log.state, replica.high_watermark, replica.stable_offset)
+
+
+def describe(log: Writers, high_watermark: int, stable_offset: int) -> ProducersResult:
+    result = ProducersResult(high_watermark=high_watermark, stable_offset=stable_offset)
     for producer_id, producer in log.producers.by_id.items():
         result.producers.add(
             id=producer_id,

@@ -1,14 +1,26 @@
 """Which transactional batches and markers a partition takes. Each check raises a `Refusal`. No I/O."""
 
-from data_plane.log.state import LogState
-from data_plane.producers import Producer
+from typing import Protocol
+
+from data_plane.log.transactions import Transactions
+from data_plane.producers import Producer, Producers
 from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.generated.data_plane_pb2 import TransactionTag
 from headrace_core.records.batch import Batch
 from headrace_core.records.markers import read_marker
 
 
-def needs_check(log: LogState, batch: Batch) -> bool:
+class Writers(Protocol):
+    """What is known of those who write to a partition: by its log, or by its sequencer."""
+
+    @property
+    def producers(self) -> Producers: ...
+
+    @property
+    def transactions(self) -> Transactions: ...
+
+
+def needs_check(log: Writers, batch: Batch) -> bool:
     """Only a transaction's first batch does. One of an older epoch is refused without."""
     producer = log.producers.by_id.get(batch.producer_id)
     if producer is None or batch.producer_epoch > producer.epoch:
@@ -16,7 +28,7 @@ def needs_check(log: LogState, batch: Batch) -> bool:
     return batch.producer_epoch == producer.epoch and batch.producer_id not in log.transactions.open
 
 
-def check_first_batch(log: LogState, batch: Batch, tag: TransactionTag, number: int) -> None:
+def check_first_batch(log: Writers, batch: Batch, tag: TransactionTag, number: int) -> None:
     """The coordinator has said that the partition is part of the transaction with that number."""
     producer = log.producers.by_id.get(batch.producer_id)
     if producer is None:
@@ -28,7 +40,7 @@ def check_first_batch(log: LogState, batch: Batch, tag: TransactionTag, number: 
         raise Refusal(ErrorCode.TRANSACTION_ABORTABLE, "A transaction of an earlier epoch is still open here.")
 
 
-def check_marker(log: LogState, marker: Batch, tag: TransactionTag) -> None:
+def check_marker(log: Writers, marker: Batch, tag: TransactionTag) -> None:
     """With nothing open a repeated marker is harmless, and its sender may still be waiting for an answer."""
     producer, coordinator_epoch = log.producers.by_id.get(marker.producer_id), read_marker(marker)[1]
     if tag.number == 0 and coordinator_epoch > (0 if producer is None else max(0, producer.coordinator_epoch)):

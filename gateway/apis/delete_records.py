@@ -18,9 +18,8 @@ async def delete_records(request: wire.DeleteRecordsRequest, exchange: Exchange)
         response, pending = _plan(request, lookup)
     if not pending:
         return response
-    broker = exchange.session.cluster.brokers[lookup.broker_id]
     try:
-        outcomes = await broker.trim([wanted for wanted, _ in pending], max(0, request.timeout_ms))
+        outcomes = await lookup.broker.trim([wanted for wanted, _ in pending], max(0, request.timeout_ms))
     except Unavailable:
         outcomes = [TrimResult(error_code=ErrorCode.NOT_LEADER_OR_FOLLOWER, start_offset=-1)] * len(pending)
     for (_, result), outcome in zip(pending, outcomes, strict=True):

@@ -1,8 +1,8 @@
 """DescribeCluster."""
 
-from gateway.broker_view import controller_id, endpoints
 from gateway.exchange import Api, Exchange
 from gateway.operations import operations_on
+from gateway.picture import take_picture
 from gateway.protocol.generated import describe_cluster as wire
 from headrace_core.errors import ErrorCode
 from headrace_core.security.acls import Resource
@@ -20,11 +20,10 @@ async def describe_cluster(request: wire.DescribeClusterRequest, exchange: Excha
         )
     session = exchange.session
     await session.cluster.freshness.catch_up()
-    image = session.cluster.view.image
-    listed = endpoints(image, session.listener_name, include_fenced=request.include_fenced_brokers)
+    picture = await take_picture(exchange, include_fenced=request.include_fenced_brokers)
     response = wire.DescribeClusterResponse(
-        cluster_id=image.cluster_id_of(session.tenant),
-        controller_id=controller_id(listed, session.broker_id),
+        cluster_id=session.cluster.view.image.cluster_id_of(session.tenant),
+        controller_id=picture.controller_id,
         brokers=[
             wire.DescribeClusterBroker(
                 broker_id=each.broker.id,
@@ -33,7 +32,7 @@ async def describe_cluster(request: wire.DescribeClusterRequest, exchange: Excha
                 rack=each.broker.rack or None,
                 is_fenced=each.broker.fenced,
             )
-            for each in listed
+            for each in picture.listed
         ],
     )
     if request.include_cluster_authorized_operations:

@@ -13,6 +13,8 @@ async def describe_log_dirs(request: wire.DescribeLogDirsRequest, exchange: Exch
     cluster, broker_id = exchange.session.cluster, exchange.session.broker_id
     if not exchange.session.may_operate(Operation.DESCRIBE):
         return wire.DescribeLogDirsResponse(error_code=ErrorCode.CLUSTER_AUTHORIZATION_FAILED)
+    if exchange.session.is_agent and broker_id not in cluster.brokers:
+        return wire.DescribeLogDirsResponse()
     if broker_id not in cluster.brokers:
         return wire.DescribeLogDirsResponse(error_code=ErrorCode.BROKER_NOT_AVAILABLE)
     node = cluster.view.image.nodes[broker_id]

@@ -48,7 +48,7 @@ async def _describe(exchange: Exchange, places: Iterable[_Place]) -> dict[_Place
     if not queries:
         return results
     try:
-        found = await exchange.session.cluster.brokers[lookup.broker_id].describe_producers(list(queries.values()))
+        found = await lookup.broker.describe_producers(list(queries.values()))
     except Unavailable:
         return results
     return results | dict(zip(queries, found, strict=True))

@@ -1,9 +1,9 @@
 """DescribeTopicPartitions: like Metadata, but in pages, and with the replicas that are eligible to lead."""
 
-from gateway.broker_view import endpoints
 from gateway.exchange import Api, Exchange
 from gateway.lookup import Lookup
 from gateway.operations import operations_on
+from gateway.picture import take_picture
 from gateway.protocol.generated import describe_topic_partitions as wire
 from headrace_core.errors import ErrorCode
 from headrace_core.metadata.image import NO_LEADER, Partition
@@ -25,7 +25,8 @@ async def describe_topic_partitions(
         refused = [wire.DescribeTopicPartitionsResponseTopic(error_code=code, name=name) for name in sorted(names)]
         return wire.DescribeTopicPartitionsResponse(topics=refused)
 
-    live = {each.broker.id for each in endpoints(exchange.session.cluster.view.image, exchange.session.listener_name)}
+    picture = await take_picture(exchange)
+    lookup.refresh()
     response = wire.DescribeTopicPartitionsResponse()
     room = max(1, min(request.response_partition_limit, _MAX_PARTITIONS))
     for name in sorted(names or [topic.name for topic in lookup.all_topics()]):
@@ -40,7 +41,7 @@ async def describe_topic_partitions(
         rest = range(cursor.partition_index if name == cursor.topic_name else 0, len(topic.partitions))
         described = _topic(name, ErrorCode.NONE, lookup)
         described.topic_id = topic.id
-        described.partitions = [_partition(index, topic.partitions[index], live) for index in rest[:room]]
+        described.partitions = [_partition(n, picture.show(topic.partitions[n]), picture.live) for n in rest[:room]]
         response.topics.append(described)
         if len(rest) > room:
             response.next_cursor = wire.ResponseCursor(topic_name=name, partition_index=rest[room])

@@ -1,4 +1,4 @@
-"""Fetch: one long-poll read at this port's broker, over all the partitions of the consumer's session."""
+"""Fetch: one long-poll read over all the partitions of the consumer's session."""
 
 import asyncio
 from typing import Final
@@ -57,6 +57,7 @@ async def fetch(request: FetchRequest, exchange: Exchange) -> FetchResponse:
         return FetchResponse(error_code=refusal.code)
     if is_throttled:
         return FetchResponse(session_id=session.id)
+    exchange.session.has_worked = True
     positions = list(session.positions.values())
     lookup = Lookup(exchange.session, Operation.READ, exchange.version >= BY_TOPIC_ID_FROM)
     reads = _plan(positions, lookup, exchange.version, request.rack_id)
@@ -77,9 +78,7 @@ async def fetch(request: FetchRequest, exchange: Exchange) -> FetchResponse:
         max_wait_ms = 0 if has_news else request.max_wait_ms
         max_bytes = exchange.session.throttle.max_fetch_bytes(min(request.max_bytes, cluster.fetch_max_bytes))
         try:
-            await cluster.brokers[lookup.broker_id].read(
-                served, max_wait_ms, min(request.min_bytes, max_bytes), max_bytes
-            )
+            await lookup.broker.read(served, max_wait_ms, min(request.min_bytes, max_bytes), max_bytes)
         except Unavailable:
             for read in served:
                 read.error_code = ErrorCode.NOT_LEADER_OR_FOLLOWER
@@ -150,6 +149,8 @@ def _respond(
     previous: Position | None = None
     for position, read in zip(positions, reads):  # noqa: B905 - mypyc compiles only the plain form to a loop.
         follower_id: int = NO_BROKER
+        if read.error_code == 0 and read.high_watermark < 0 and position.has_been_told:
+            continue  # Its source was slower than the others.
         if read.error_code != 0:
             read.high_watermark = read.stable_offset = read.log_start_offset = -1
         elif isinstance(read, _Redirect):

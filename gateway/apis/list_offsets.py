@@ -34,7 +34,7 @@ async def list_offsets(request: wire.ListOffsetsRequest, exchange: Exchange) -> 
     if not pending:
         return response
     try:
-        found = await exchange.session.cluster.brokers[lookup.broker_id].list_offsets([query for query, _ in pending])
+        found = await lookup.broker.list_offsets([query for query, _ in pending])
     except Unavailable:
         away = OffsetResult(error_code=ErrorCode.NOT_LEADER_OR_FOLLOWER, offset=-1, timestamp_ms=-1, leader_epoch=-1)
         found = [away] * len(pending)

@@ -1,9 +1,10 @@
-"""Metadata: the broker view, and the topics asked for, which it may create."""
+"""Metadata: the brokers or gateways, and the topics asked for, which it may create."""
 
-from gateway.broker_view import controller_id, endpoints
+from gateway.broker_view import endpoints
 from gateway.exchange import Api, Exchange
 from gateway.lookup import Lookup
 from gateway.operations import operations_on
+from gateway.picture import Picture, take_picture
 from gateway.protocol.generated import metadata as wire
 from gateway.protocol.message import ZERO_UUID
 from gateway.topic_creation import create_topics, may_create, new_topic
@@ -41,13 +42,11 @@ async def metadata(request: wire.MetadataRequest, exchange: Exchange) -> wire.Me
                 if is_legal_topic_name(name) and lookup.topic(name) is None and not lookup.is_denied
             ]
             failures = await _auto_create(missing, exchange)
-            lookup.refresh()
 
-    image = session.cluster.view.image
-    listed = endpoints(image, session.listener_name)
-    live = {each.broker.id for each in listed}
+    picture, image = await take_picture(exchange), session.cluster.view.image
+    lookup.refresh()
     # A client that is told of no broker forgets every address, and librdkafka then never connects again.
-    listed = listed or endpoints(image, session.listener_name, include_fenced=True)
+    listed = picture.listed or endpoints(image, session.listener_name, include_fenced=True)
     if not listed:
         exchange.hang_up("there is no broker to name yet")
         return None
@@ -59,13 +58,15 @@ async def metadata(request: wire.MetadataRequest, exchange: Exchange) -> wire.Me
             for each in listed
         ],
         cluster_id=image.cluster_id_of(session.tenant),
-        controller_id=controller_id(listed, session.broker_id),
+        controller_id=picture.controller_id,
     )
     if lists_all:
-        response.topics = [_describe(topic, live) for topic in lookup.all_topics()]
+        response.topics = [_describe(topic, picture) for topic in lookup.all_topics()]
     for name, topic_id in wanted:
         topic = lookup.topic(name, topic_id)
-        response.topics.append(_absent(name, topic_id, lookup, failures) if topic is None else _describe(topic, live))
+        response.topics.append(
+            _absent(name, topic_id, lookup, failures) if topic is None else _describe(topic, picture)
+        )
     if request.include_cluster_authorized_operations:
         response.cluster_authorized_operations = operations_on(session, Resource.CLUSTER)
     if request.include_topic_authorized_operations:
@@ -111,8 +112,9 @@ def _absent(name: str, topic_id: bytes, lookup: Lookup, failures: dict[str, int]
     return wire.MetadataResponseTopic(error_code=code, name=None if by_id else name, topic_id=topic_id)
 
 
-def _describe(topic: Topic, live: set[int]) -> wire.MetadataResponseTopic:
-    partitions = [_describe_partition(index, partition, live) for index, partition in enumerate(topic.partitions)]
+def _describe(topic: Topic, picture: Picture) -> wire.MetadataResponseTopic:
+    shown = map(picture.show, topic.partitions)
+    partitions = [_describe_partition(index, partition, picture.live) for index, partition in enumerate(shown)]
     return wire.MetadataResponseTopic(name=topic.name, topic_id=topic.id, partitions=partitions)
 
 

@@ -21,7 +21,7 @@ async def offset_for_leader_epoch(
     if not pending:
         return response
     try:
-        ends = await exchange.session.cluster.brokers[lookup.broker_id].find_epoch_ends([query for query, _ in pending])
+        ends = await lookup.broker.find_epoch_ends([query for query, _ in pending])
     except Unavailable:
         ends = [EpochEnd(error_code=ErrorCode.NOT_LEADER_OR_FOLLOWER, epoch=-1, end_offset=-1)] * len(pending)
     for (_, result), end in zip(pending, ends, strict=True):

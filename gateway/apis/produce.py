@@ -3,6 +3,7 @@
 from collections.abc import Coroutine
 from typing import Any, Final
 
+from gateway.diskless.writer import MAX_BATCHES, Request
 from gateway.exchange import Api, Exchange
 from gateway.leader_hints import LeaderHints
 from gateway.lookup import Lookup
@@ -21,11 +22,11 @@ from gateway.protocol.generated.produce import (
 from gateway.quotas.ledger import PRODUCE
 from gateway.tallies import Traffic
 from gateway.traces import ProducedBatch
-from headrace_core.broker.interface import Append
+from headrace_core.broker.interface import Append, refused_with_its_request
 from headrace_core.buffers import Slice
 from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.generated.data_plane_pb2 import TransactionTag
-from headrace_core.metadata.image import PartitionKey, Topic
+from headrace_core.metadata.image import SEQUENCER, PartitionKey, Topic
 from headrace_core.records.batch import ZSTD, Batch
 from headrace_core.records.validation import (
     RecordsRefused,
@@ -55,10 +56,11 @@ def produce(request: ProduceRequest, exchange: Exchange) -> Coroutine[Any, Any, 
     throttle = exchange.session.throttle
     throttle.count(PRODUCE, exchange.size)
     throttle.hold_if_over(PRODUCE)
+    exchange.session.has_worked = True
     production = _Production(request, exchange)
     lookup = Lookup(exchange.session, Operation.WRITE, exchange.version >= _BY_TOPIC_ID_FROM_VERSION)
     production.route(lookup)
-    if lookup.in_doubt or not production.check_if_cheap():
+    if lookup.in_doubt or production.lacks_room() or not production.check_if_cheap():
         return _produce_after_waiting(production, lookup)
     production.append()
     return None
@@ -69,6 +71,8 @@ async def _produce_after_waiting(production: "_Production", lookup: Lookup) -> N
         await lookup.settle_doubt()
         production.route(lookup)
     await in_thread(production.check)
+    if production.lacks_room():
+        await lookup.session.cluster.diskless.writer.until_room()
     production.append()
 
 
@@ -83,14 +87,15 @@ class _Production:
         self._response = ProduceResponse()
         self._writes: list[_Write] = []
         self._led_elsewhere: list[PartitionKey] = []
-        self._broker_id = -1
+        self._diskless: list[_Write] = []
+        self._has_refused_diskless = False
         self._unsettled = 0
         self._first_error: ErrorCode | None = None
 
     def route(self, lookup: Lookup) -> None:
         """Finds each batch's partition and checks its framing. It may be repeated."""
         self._response.responses, self._writes, self._led_elsewhere, self._first_error = [], [], [], None
-        self._broker_id = lookup.broker_id
+        self._diskless, self._has_refused_diskless = [], False
         self._is_cheap = self._exchange.size <= _MAX_BYTES_CHECKED_ON_THE_LOOP
         session, name = self._exchange.session, self._request.transactional_id or ""
         is_denied = name != "" and not session.may(Operation.WRITE, Resource.TRANSACTIONAL_ID, name)
@@ -113,6 +118,11 @@ class _Production:
                         self._led_elsewhere.append((topic.id, part.index))
                 elif topic is not None:
                     self._plan(topic, part.records, result)
+                if result.error_code != 0 and topic is not None and topic.is_diskless:
+                    self._has_refused_diskless = True
+
+    def lacks_room(self) -> bool:
+        return len(self._diskless) > 0 and not self._cluster.diskless.writer.has_room
 
     def check_if_cheap(self) -> bool:
         """Returns whether it checked every batch. A small one may still expand far, and then it gives up."""
@@ -134,8 +144,6 @@ class _Production:
                 room -= write.blame_records(now_ms, room)
 
     def append(self) -> None:
-        broker = self._cluster.brokers.get(self._broker_id)
-        refused = self._exchange.session.refused_partitions
         for partition in self._led_elsewhere:
             self.note_failure(partition, Refusal(ErrorCode.NOT_LEADER_OR_FOLLOWER))
         writes, self._writes = self._writes, []
@@ -144,14 +152,11 @@ class _Production:
             if write.producers_trace:
                 write.continue_trace(self._exchange)
             if write.refusal is None:
-                write.refusal = refused.find((write.topic_id, write.partition), self._exchange.number)
-            if write.refusal is not None:
-                write.fail(write.refusal)
-            elif broker is None:
-                write.fail(Refusal(ErrorCode.NOT_LEADER_OR_FOLLOWER))
-            else:
-                self._exchange.session.throttle.count_copies(len(write.batch.data) * write.follower_count)
-                broker.append(write)
+                write.refusal = self._objection_to(write)
+            if write.server_id != SEQUENCER:
+                self._send_to_leader(write)
+        if self._diskless:
+            self._send_to_store()
         self.settle_one()
 
     def refuse(self, result: PartitionProduceResponse, refusal: Refusal) -> None:
@@ -164,6 +169,9 @@ class _Production:
 
     def note_failure(self, partition: PartitionKey, refusal: Refusal) -> Refusal:
         return self._exchange.session.refused_partitions.note_failure(partition, refusal, self._exchange.number)
+
+    def note_success(self, partition: PartitionKey) -> None:
+        self._exchange.session.refused_partitions.note_success(partition)
 
     def settle_one(self) -> None:
         self._unsettled -= 1
@@ -178,8 +186,42 @@ class _Production:
         else:  # Closing is the only way to make such a producer refresh its metadata.
             self._exchange.hang_up(f"a Produce request with acks=0 failed with {self._first_error.name}")
 
+    def _objection_to(self, write: Append) -> Refusal | None:
+        return self._exchange.session.refused_partitions.find((write.topic_id, write.partition), self._exchange.number)
+
+    def _send_to_leader(self, write: "_Write") -> None:
+        session, broker = self._exchange.session, self._cluster.brokers.get(write.server_id)
+        if write.refusal is None and session.is_agent:
+            write.refusal = session.refused_partitions.note_route((write.topic_id, write.partition), write.server_id)
+        if write.refusal is not None:
+            write.fail(write.refusal)
+        elif broker is None:
+            write.fail(Refusal(ErrorCode.NOT_LEADER_OR_FOLLOWER))
+        else:
+            session.throttle.count_copies(len(write.batch.data) * write.follower_count)
+            broker.append(write)
+
+    def _send_to_store(self) -> None:
+        """All of them, or none."""
+        session, now_ms = self._exchange.session, self._cluster.environment.now_ms()
+        writes, self._diskless = self._diskless, []
+        partitions = {(each.topic_id, each.partition) for each in writes}
+        if len(partitions) < len(writes) or len(writes) > MAX_BATCHES:
+            message = f"A request has at most one batch for each of at most {MAX_BATCHES} diskless partitions."
+            for write in writes:
+                write.refusal = Refusal(ErrorCode.INVALID_REQUEST, message)
+        if self._has_refused_diskless or any(each.refusal is not None for each in writes):
+            for write in writes:
+                write.fail(write.refusal or refused_with_its_request())
+            return
+        for write in writes:
+            session.refused_partitions.note_route((write.topic_id, write.partition), SEQUENCER)
+            write.stamp(now_ms)
+        self._cluster.diskless.writer.submit(Request(session.tenant, writes, session, self._objection_to))
+
     def _plan(self, topic: Topic, records: Slice | None, result: PartitionProduceResponse) -> None:
-        config = self._cluster.configs.of_topic(self._cluster.view.image, topic.overrides, self._broker_id)
+        leader = topic.partitions[result.index].leader
+        config = self._cluster.configs.of_topic(self._cluster.view.image, topic.overrides, leader)
         try:
             batch = check_framing(Slice.copy_of(b"") if records is None else records, config.max_message_bytes)
             if batch.codec == ZSTD and self._exchange.version < _ZSTD_FROM_VERSION:
@@ -194,6 +236,8 @@ class _Production:
         write = _Write(self, self._request, topic, batch, config, result, self._cluster.tallies.of_topic(topic.id))
         write.transaction = tag
         self._writes.append(write)
+        if leader == SEQUENCER:
+            self._diskless.append(write)
 
     def _transaction_tag(self) -> TransactionTag:
         name = self._request.transactional_id
@@ -229,6 +273,7 @@ class _Write(Append):
     ) -> None:
         leader_epoch = topic.partitions[result.index].leader_epoch
         super().__init__(topic.id, result.index, leader_epoch, batch, request.acks, request.timeout_ms)
+        self.server_id: Final = topic.partitions[result.index].leader
         self.follower_count: Final = len(topic.partitions[result.index].replicas) - 1
         self._config: Final = config
         self.refusal: Refusal | None = None
@@ -249,6 +294,11 @@ class _Write(Append):
         except Refusal as refusal:
             self.refusal = refusal
 
+    def stamp(self, now_ms: int) -> None:
+        """What a leader would do."""
+        if self._config.message_timestamp_type == "LogAppendTime":
+            self.batch.set_max_timestamp(now_ms, log_append_time=True)
+
     def blame_records(self, now_ms: int, at_most: int) -> int:
         """Returns how many it named (KIP-467)."""
         self._result.record_errors = [
@@ -267,6 +317,7 @@ class _Write(Append):
             self._traced.succeed(base_offset)
         self._traffic.produced_bytes += len(self.batch.data)
         self._traffic.produced_records += self.batch.record_count
+        self._production.note_success((self.topic_id, self.partition))
         self._result.base_offset = base_offset
         self._result.log_append_time_ms = append_time_ms
         self._result.log_start_offset = log_start_offset

@@ -41,7 +41,7 @@ async def _abort(
     batch = build_marker(marker.producer_id, marker.producer_epoch, False, marker.coordinator_epoch, now_ms)
     tag = TransactionTag(is_version_2=marker.transaction_version >= 2)
     write = Write((topic.id, index), topic.partitions[index].leader_epoch, batch, tag)
-    cluster.brokers[lookup.broker_id].append(write)
+    lookup.broker.append(write)
     outcome = await write.outcome
     return outcome.code if isinstance(outcome, Refusal) else ErrorCode.NONE
 

@@ -32,6 +32,11 @@ PASSING_REFUSALS: Final = frozenset(
 """After these a producer sends its batch again, so the batches that it had sent behind it must not be stored."""
 
 
+def refused_with_its_request() -> Refusal:
+    """For a batch of a diskless topic that is itself in order."""
+    return Refusal(ErrorCode.NOT_ENOUGH_REPLICAS, "Another diskless batch of the request was refused.")
+
+
 @mypyc_attr(allow_interpreted_subclasses=True)
 class Append:
     """A validated batch on its way to a partition.

@@ -26,11 +26,11 @@ class ShardClient:
         self._tasks = tasks
         self._loop = asyncio.get_running_loop()
         self._streams: dict[tuple[int, int], _Stream] = {}  # By node id and epoch.
-        self._is_closed = False
+        self.is_closed = False
         view.subscribe(self._follow_metadata)
 
     def close(self) -> None:
-        self._is_closed = True
+        self.is_closed = True
         self._view.unsubscribe(self._follow_metadata)
         for stream in self._streams.values():
             stream.task.cancel()
@@ -52,7 +52,7 @@ class ShardClient:
         """
         now = self._loop.time()
         give_up_at = now + _PATIENCE_S
-        while now < give_up_at and not self._is_closed:
+        while now < give_up_at and not self.is_closed:
             if (owner := self._view.image.live_owner(shard)) is not None:
                 call = ShardCall(shard=shard[1], metadata_offset=self._view.image.offset, body=body)
                 if traceparent := current_traceparent():

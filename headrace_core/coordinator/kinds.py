@@ -1,14 +1,14 @@
 """The coordinators that there are."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 
 from crc32c import crc32c
 
 from headrace_core.generated.coordinator_pb2 import CoordinateRequest, CoordinateResponse
 from headrace_core.metadata.image import INTERNAL_TENANT, MetadataImage, Topic
 from headrace_core.roles import Role
-from headrace_core.rpc.methods import COORDINATE_GROUPS, COORDINATE_TRANSACTIONS
+from headrace_core.rpc.methods import COORDINATE_GROUPS, COORDINATE_TRANSACTIONS, SEQUENCE
 from headrace_core.rpc.transport import Streaming
 from headrace_core.settings import Settings
 
@@ -29,6 +29,7 @@ class Kind:
     method: Streaming[CoordinateRequest, CoordinateResponse]
     topic_shape: Callable[[Settings], tuple[int, int]]
     """The partition count and the replication factor with which its topic is created."""
+    topic_configs: Mapping[str, str] = field(default_factory=STATE_TOPIC_CONFIGS.copy, compare=False)
 
     def topic(self, image: MetadataImage) -> Topic | None:
         """It is created when it is first needed."""
@@ -47,7 +48,14 @@ TRANSACTIONS = Kind(
     COORDINATE_TRANSACTIONS,
     lambda settings: (settings.transaction_state_log_num_partitions, settings.transaction_state_log_replication_factor),
 )
-KINDS = (GROUPS, TRANSACTIONS)
+SEQUENCERS = Kind(
+    Role.DATA_PLANE,
+    "__sequencer_state",
+    SEQUENCE,
+    lambda settings: (settings.diskless_sequencer_num_partitions, settings.diskless_sequencer_replication_factor),
+    STATE_TOPIC_CONFIGS | {"delete.retention.ms": "600000"},  # Nearly every key is deleted within minutes.
+)
+KINDS = (GROUPS, TRANSACTIONS, SEQUENCERS)
 
 
 def shard_of(topic: Topic, tenant: str, name: str) -> int:

@@ -8,7 +8,7 @@ from google.protobuf.message import Message
 
 from headrace_core.errors import Refusal
 from headrace_core.generated.coordinator_pb2 import ShardReply
-from headrace_core.metadata.image import Delta, MetadataImage
+from headrace_core.metadata.image import Delta, MetadataImage, PartitionKey
 
 MAX_RECORD_BYTES = 4 << 20
 """A machine refuses a call that would make one record several times as large."""
@@ -30,6 +30,9 @@ class Effects(Protocol):
 
     @property
     def image(self) -> MetadataImage: ...
+
+    @property
+    def shard(self) -> PartitionKey: ...
 
     @property
     def epoch(self) -> int:

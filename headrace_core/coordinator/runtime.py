@@ -37,7 +37,7 @@ class Runtime:
 
         def start(topic: Topic, index: int, epoch: int) -> None:
             journal = partial(Journal, (topic.id, index), epoch, view=self._view, brokers=brokers)
-            shard = Shard(f"{topic.name}-{index}", epoch, load, journal, self._view, self._environment, tasks)
+            shard = Shard(topic, index, epoch, load, journal, self._view, self._environment, tasks)
             task = tasks.create_task(shard.run())
             task.add_done_callback(partial(_close, shard))  # A task that is cancelled before it starts runs no code.
             self._shards[index] = shard, task

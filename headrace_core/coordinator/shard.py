@@ -13,7 +13,7 @@ from headrace_core.coordinator.machine import TRUST_MS, Call, Load, Machine
 from headrace_core.environment import Environment
 from headrace_core.errors import CannotStart, ErrorCode, Refusal
 from headrace_core.generated.coordinator_pb2 import ShardReply
-from headrace_core.metadata.image import Delta, MetadataImage
+from headrace_core.metadata.image import Delta, MetadataImage, Topic
 from headrace_core.metadata.view import MetadataView
 from headrace_core.telemetry import spans
 
@@ -43,7 +43,8 @@ class Shard:
 
     def __init__(
         self,
-        name: str,
+        topic: Topic,
+        index: int,
         epoch: int,
         load: Load,
         open_journal: Callable[[int], Journal],
@@ -51,8 +52,9 @@ class Shard:
         environment: Environment,
         tasks: asyncio.TaskGroup,
     ) -> None:
+        self.shard = topic.id, index
         self.epoch = epoch
-        self._name = name
+        self._name = f"{topic.name}-{index}"
         self._load = load
         self._open_journal = open_journal
         self._view = view

@@ -1,8 +1,11 @@
 """What every caller of the transaction coordinator needs."""
 
+import asyncio
 from collections.abc import Iterable
 
 from headrace_core.coordinator.client import ShardClient
+from headrace_core.errors import ErrorCode, Refusal
+from headrace_core.generated.data_plane_pb2 import TransactionTag
 from headrace_core.generated.groups_pb2 import TopicShare
 from headrace_core.generated.transactions_pb2 import (
     Participants,
@@ -14,13 +17,50 @@ from headrace_core.generated.transactions_pb2 import (
     TransactionState,
 )
 from headrace_core.metadata.image import PartitionKey
+from headrace_core.records.batch import Batch
 
 STATE_NAMES = ("Empty", "Ongoing", "PrepareAbort", "PrepareCommit", "CompleteAbort", "CompleteCommit")
+
+_LASTING = (ErrorCode.INVALID_PRODUCER_ID_MAPPING, ErrorCode.TRANSACTION_ABORTABLE)
 
 
 async def ask(coordinators: ShardClient, call: TransactionCall, *, is_patient: bool = True) -> TransactionReply:
     shard = coordinators.shard_of(call.tenant, call.transactional_id)
     return TransactionReply.FromString(await coordinators.call(shard, call.SerializeToString(), is_patient=is_patient))
+
+
+async def vouch_for(
+    coordinators: ShardClient,
+    tenant: str,
+    batch: Batch,
+    tag: TransactionTag,
+    partitions: Iterable[PartitionKey],
+    deadline: float,
+) -> int:
+    """The number of the batch's transaction, if the partitions are part of it (KIP-890). Raises a `Refusal`."""
+    call = TransactionCall(
+        tenant=tenant,
+        transactional_id=tag.transactional_id,
+        producer_id=batch.producer_id,
+        producer_epoch=batch.producer_epoch,
+    )
+    (call.add if tag.is_version_2 else call.verify).CopyFrom(participants_of(dict.fromkeys(partitions)))
+    try:
+        async with asyncio.timeout_at(deadline):
+            return (await ask(coordinators, call)).number
+    except TimeoutError:
+        raise for_producer(Refusal(ErrorCode.COORDINATOR_NOT_AVAILABLE)) from None
+    except Refusal as refusal:
+        raise for_producer(refusal) from None
+
+
+def for_producer(refusal: Refusal) -> Refusal:
+    """Every client sends a batch again after NOT_ENOUGH_REPLICAS, and not every one after a coordinator's errors."""
+    if refusal.code == ErrorCode.PRODUCER_FENCED:
+        return Refusal(ErrorCode.INVALID_PRODUCER_EPOCH, refusal.message)
+    if refusal.code in _LASTING:
+        return refusal
+    return Refusal(ErrorCode.NOT_ENOUGH_REPLICAS, f"The transaction cannot be checked just now: {refusal}")
 
 
 async def list_transactions(

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dheadrace/v1/coordinator.proto\x12\x0bheadrace.v1\":\n\x11\x43oordinateRequest\x12%\n\x05\x63\x61lls\x18\x01 \x03(\x0b\x32\x16.headrace.v1.ShardCall\">\n\x12\x43oordinateResponse\x12(\n\x07replies\x18\x01 \x03(\x0b\x32\x17.headrace.v1.ShardReply\"g\n\tShardCall\x12\x0f\n\x07\x63\x61ll_id\x18\x01 \x01(\x04\x12\r\n\x05shard\x18\x02 \x01(\x05\x12\x17\n\x0fmetadata_offset\x18\x03 \x01(\x03\x12\x0c\n\x04\x62ody\x18\x04 \x01(\x0c\x12\x13\n\x0btraceparent\x18\x05 \x01(\t\"V\n\nShardReply\x12\x0f\n\x07\x63\x61ll_id\x18\x01 \x01(\x04\x12\x12\n\nerror_code\x18\x02 \x01(\x05\x12\x15\n\rerror_message\x18\x03 \x01(\t\x12\x0c\n\x04\x62ody\x18\x04 \x01(\x0c\x32l\n\x17GroupCoordinatorService\x12Q\n\nCoordinate\x12\x1e.headrace.v1.CoordinateRequest\x1a\x1f.headrace.v1.CoordinateResponse(\x01\x30\x01\x32r\n\x1dTransactionCoordinatorService\x12Q\n\nCoordinate\x12\x1e.headrace.v1.CoordinateRequest\x1a\x1f.headrace.v1.CoordinateResponse(\x01\x30\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dheadrace/v1/coordinator.proto\x12\x0bheadrace.v1\":\n\x11\x43oordinateRequest\x12%\n\x05\x63\x61lls\x18\x01 \x03(\x0b\x32\x16.headrace.v1.ShardCall\">\n\x12\x43oordinateResponse\x12(\n\x07replies\x18\x01 \x03(\x0b\x32\x17.headrace.v1.ShardReply\"g\n\tShardCall\x12\x0f\n\x07\x63\x61ll_id\x18\x01 \x01(\x04\x12\r\n\x05shard\x18\x02 \x01(\x05\x12\x17\n\x0fmetadata_offset\x18\x03 \x01(\x03\x12\x0c\n\x04\x62ody\x18\x04 \x01(\x0c\x12\x13\n\x0btraceparent\x18\x05 \x01(\t\"V\n\nShardReply\x12\x0f\n\x07\x63\x61ll_id\x18\x01 \x01(\x04\x12\x12\n\nerror_code\x18\x02 \x01(\x05\x12\x15\n\rerror_message\x18\x03 \x01(\t\x12\x0c\n\x04\x62ody\x18\x04 \x01(\x0c\x32l\n\x17GroupCoordinatorService\x12Q\n\nCoordinate\x12\x1e.headrace.v1.CoordinateRequest\x1a\x1f.headrace.v1.CoordinateResponse(\x01\x30\x01\x32r\n\x1dTransactionCoordinatorService\x12Q\n\nCoordinate\x12\x1e.headrace.v1.CoordinateRequest\x1a\x1f.headrace.v1.CoordinateResponse(\x01\x30\x01\x32\x65\n\x10SequencerService\x12Q\n\nCoordinate\x12\x1e.headrace.v1.CoordinateRequest\x1a\x1f.headrace.v1.CoordinateResponse(\x01\x30\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -43,4 +43,6 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_GROUPCOORDINATORSERVICE']._serialized_end=471
   _globals['_TRANSACTIONCOORDINATORSERVICE']._serialized_start=473
   _globals['_TRANSACTIONCOORDINATORSERVICE']._serialized_end=587
+  _globals['_SEQUENCERSERVICE']._serialized_start=589
+  _globals['_SEQUENCERSERVICE']._serialized_end=690
 # @@protoc_insertion_point(module_scope)

@@ -472,12 +472,15 @@ class AdvertisedListener(_message.Message):
     FIRST_PORT_FIELD_NUMBER: _builtins.int
     LAST_PORT_FIELD_NUMBER: _builtins.int
     PROTOCOL_FIELD_NUMBER: _builtins.int
+    IS_AGENT_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     host: _builtins.str
     first_port: _builtins.int
     last_port: _builtins.int
     protocol: _builtins.str
     """Kafka's name of its security protocol. Empty for PLAINTEXT."""
+    is_agent: _builtins.bool
+    """It presents the agent view, on its one port."""
     def __init__(
         self,
         *,
@@ -486,10 +489,11 @@ class AdvertisedListener(_message.Message):
         first_port: _builtins.int = ...,
         last_port: _builtins.int = ...,
         protocol: _builtins.str = ...,
+        is_agent: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["first_port", b"first_port", "host", b"host", "last_port", b"last_port", "name", b"name", "protocol", b"protocol"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["first_port", b"first_port", "host", b"host", "is_agent", b"is_agent", "last_port", b"last_port", "name", b"name", "protocol", b"protocol"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -627,7 +631,7 @@ class PartitionState(_message.Message):
     REMOVING_FIELD_NUMBER: _builtins.int
     THROTTLE_BYTES_PER_S_FIELD_NUMBER: _builtins.int
     leader: _builtins.int
-    """-1 if it has none."""
+    """-1 if it has none. A partition of a diskless topic has -2, for its sequencer, and no replicas."""
     leader_epoch: _builtins.int
     partition_epoch: _builtins.int
     """Rises by one with every change of this state. It leaps in a restore, and so does the leader epoch."""

@@ -162,7 +162,7 @@ class _Draft:
     def _register_node(self, record: records.NodeRegistered) -> None:
         given = record.registration
         listeners = (
-            Listener(each.name, each.host, each.first_port, each.last_port, each.protocol or PLAINTEXT)
+            Listener(each.name, each.host, each.first_port, each.last_port, each.protocol or PLAINTEXT, each.is_agent)
             for each in given.listeners
         )
         self._put_node(

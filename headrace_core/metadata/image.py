@@ -13,6 +13,8 @@ from headrace_core.roles import Role
 INTERNAL_TENANT = "_internal"
 """It has the coordinators' state topics, which no client can see."""
 NO_LEADER = -1
+SEQUENCER = -2
+"""The leader of a diskless partition."""
 ALL_BROKERS = -1
 RESTORED = "The quorum was restored from a backup, so start this process again."
 
@@ -46,6 +48,10 @@ class Node:
         return Role.DATA_PLANE in self.roles
 
     @property
+    def is_serving(self) -> bool:
+        return not (self.fenced or self.stopping)
+
+    @property
     def is_active(self) -> bool:
         """Whether it may be elected, or be in an ISR."""
         return self.is_broker and not (self.fenced or self.stopping or self.disk_failed)
@@ -68,6 +74,10 @@ class Partition:
     throttle_bytes_per_s: int = 0
 
     @property
+    def is_diskless(self) -> bool:
+        return self.leader == SEQUENCER
+
+    @property
     def is_moving(self) -> bool:
         return bool(self.adding or self.removing)
 
@@ -86,6 +96,10 @@ class Partition:
         return broker_id in self.isr or broker_id in self.eligible or broker_id in self.last_known
 
 
+DISKLESS_PARTITION = Partition(replicas=(), isr=(), leader=SEQUENCER, min_isr=0)
+"""It never changes."""
+
+
 @dataclass(frozen=True, slots=True)
 class Topic:
     tenant: str
@@ -95,6 +109,10 @@ class Topic:
     partitions: tuple[Partition, ...]
     first_unseen_producer_id: int = 0
     """Producers with a lower id may have written to a deleted topic of this name."""
+
+    @property
+    def is_diskless(self) -> bool:
+        return self.partitions[0].is_diskless
 
 
 @dataclass(frozen=True, slots=True)

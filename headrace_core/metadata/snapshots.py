@@ -99,6 +99,7 @@ def advertised(listener: Listener) -> records.AdvertisedListener:
         first_port=listener.first_port,
         last_port=listener.last_port,
         protocol="" if listener.protocol == PLAINTEXT else listener.protocol,
+        is_agent=listener.is_agent,
     )
 
 

@@ -8,7 +8,14 @@ from typing import Any
 
 from headrace_core.errors import CannotStart, ErrorCode, Refusal
 from headrace_core.generated.metadata_pb2 import VersionRange
-from headrace_core.rpc.methods import ALTER_ACCESS, REPORT_LOGS, RESUME_RESTORE, SWAP_USAGE
+from headrace_core.rpc.methods import (
+    ALTER_ACCESS,
+    LEASE_GATEWAY,
+    REPORT_CLIENTS,
+    REPORT_LOGS,
+    RESUME_RESTORE,
+    SWAP_USAGE,
+)
 from headrace_core.rpc.transport import Unary
 
 
@@ -43,11 +50,13 @@ VERSIONS = {
         ),
         calls=(ALTER_ACCESS, SWAP_USAGE),
     ),
+    4: Version("Diskless topics, and leases in the agent view", calls=(LEASE_GATEWAY, REPORT_CLIENTS)),
 }
 """A record or a call that no row names is of the first version. A row never changes once it has been released."""
 
 FIRST = 1
 """That of a log, a registration or a call that names none."""
+DISKLESS_FROM = 4
 SUPPORTED = range(min(VERSIONS), max(VERSIONS) + 1)
 
 _OF_RECORDS = {record: number for number, version in VERSIONS.items() for record in version.records}
@@ -59,7 +68,11 @@ def version_of_record(kind: str) -> int:
 
 
 def check_call(method: Unary[Any, Any], finalized: int) -> None:
-    if (needed := _OF_CALLS.get(method.path, FIRST)) > finalized:
+    require_version(_OF_CALLS.get(method.path, FIRST), finalized)
+
+
+def require_version(needed: int, finalized: int) -> None:
+    if needed > finalized:
         raise Refusal(
             ErrorCode.UNSUPPORTED_VERSION, f"That needs cluster version {needed}, and this cluster is at {finalized}."
         )

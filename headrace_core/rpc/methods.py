@@ -3,6 +3,7 @@
 from headrace_core.generated import controller_pb2 as controller
 from headrace_core.generated import coordinator_pb2 as coordinator
 from headrace_core.generated import data_plane_pb2 as data_plane
+from headrace_core.generated import diskless_pb2 as diskless
 from headrace_core.generated import history_pb2 as history
 from headrace_core.generated import node_pb2 as node
 from headrace_core.generated import raft_pb2 as raft
@@ -39,6 +40,8 @@ REPORT_LOGS = Unary(_CONTROLLER + "ReportLogs", controller.ReportLogsRequest, co
 RESUME_RESTORE = Unary(_CONTROLLER + "ResumeRestore", controller.ResumeRestoreRequest, controller.ResumeRestoreResponse)
 ALTER_ACCESS = Unary(_CONTROLLER + "AlterAccess", controller.AlterAccessRequest, controller.AlterAccessResponse)
 SWAP_USAGE = Unary(_CONTROLLER + "SwapUsage", controller.SwapUsageRequest, controller.SwapUsageResponse)
+LEASE_GATEWAY = Unary(_CONTROLLER + "LeaseGateway", controller.LeaseGatewayRequest, controller.LeaseGatewayResponse)
+REPORT_CLIENTS = Unary(_CONTROLLER + "ReportClients", controller.ReportClientsRequest, controller.ReportClientsResponse)
 
 MEASURE_LOAD = Unary("/headrace.v1.NodeService/MeasureLoad", node.MeasureLoadRequest, node.MeasureLoadResponse)
 
@@ -69,4 +72,14 @@ COORDINATE_TRANSACTIONS = Streaming(
     "/headrace.v1.TransactionCoordinatorService/Coordinate",
     coordinator.CoordinateRequest,
     coordinator.CoordinateResponse,
+)
+SEQUENCE = Streaming(
+    "/headrace.v1.SequencerService/Coordinate", coordinator.CoordinateRequest, coordinator.CoordinateResponse
+)
+
+READ_OBJECT = Streaming(
+    "/headrace.v1.ObjectCacheService/ReadObject",
+    diskless.ReadObjectRequest,
+    diskless.ReadObjectResponse,
+    carries_records=True,
 )

@@ -50,6 +50,9 @@ TENANT_REFUSALS = Instrument("headrace.tenant.refusals", "counter", "What the ga
 BROKER_LIMIT = Instrument("headrace.quota.limit", "gauge", "What a node has for tenants, while they use it.")
 CONNECTIONS_HELD = Instrument("headrace.connections.held", "counter", "New connections that had to wait.")
 
+STORE_CALLS = Instrument("headrace.store.duration", "histogram", "Of calls to the object store.", "s")
+STORE_BYTES = Instrument("headrace.store.transferred", "counter", "Bytes of the objects that it took or gave.", "By")
+
 REPLICAS = Instrument("headrace.replicas", "gauge", "Replicas that the broker holds.")
 LEADERSHIPS = Instrument("headrace.leaderships", "gauge", "Partitions that the broker leads.")
 UNCLEANABLE = Instrument("headrace.cleaner.uncleanable", "gauge", "Replicas whose last compaction failed.")

@@ -85,6 +85,8 @@ def _put_topic(old: Topic | None, new: Topic) -> Iterator[MetadataRecord]:
         if old.overrides != new.overrides:
             yield MetadataRecord(topic_configured=records.TopicConfigured(topic_id=new.id, configs=dict(new.overrides)))
         for index, (before, after) in enumerate(zip(old.partitions, new.partitions, strict=False)):
+            if before.is_diskless:
+                continue
             raised = replace(  # A leader that did not finish has made the same leap.
                 after,
                 leader_epoch=max(after.leader_epoch, before.leader_epoch),

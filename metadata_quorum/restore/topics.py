@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from headrace_core.configs import Configs
-from headrace_core.coordinator.kinds import KINDS, STATE_TOPIC_CONFIGS
+from headrace_core.coordinator.kinds import KINDS
 from headrace_core.metadata.image import INTERNAL_TENANT, NO_LEADER, MetadataImage, Partition, Topic
 from metadata_quorum.restore.evidence import Evidence
 from metadata_quorum.restore.partitions import salvage
@@ -33,7 +33,7 @@ def _adopt(topic_id: bytes, evidence: Evidence, configs: Configs) -> Topic:
     """A topic's settings are in no log, so it gets those under which no record goes."""
     log = next(log for logs in evidence.logs_of(topic_id).values() for log in logs.values())
     kind = next((each for each in KINDS if (INTERNAL_TENANT, each.topic_name) == (log.tenant, log.topic_name)), None)
-    overrides = KEEP_EVERYTHING if kind is None else STATE_TOPIC_CONFIGS
+    overrides = KEEP_EVERYTHING if kind is None else kind.topic_configs
     topic = Topic(log.tenant, topic_id, log.topic_name, tuple(sorted(overrides.items())), partitions=())
     if kind is None:
         return topic
@@ -42,10 +42,12 @@ def _adopt(topic_id: bytes, evidence: Evidence, configs: Configs) -> Topic:
 
 def _may_hold_records(topic: Topic, evidence: Evidence) -> bool:
     replicas = {broker for partition in topic.partitions for broker in partition.replicas}
-    return bool(evidence.logs_of(topic.id) or without(replicas, evidence.reports))
+    return bool(topic.is_diskless or evidence.logs_of(topic.id) or without(replicas, evidence.reports))
 
 
 def _salvage_partitions(topic: Topic, evidence: Evidence, configs: Configs) -> Topic:
+    if topic.partitions and topic.is_diskless:
+        return topic
     logs = evidence.logs_of(topic.id)
     factor = len(topic.partitions[0].target) if topic.partitions else max(map(len, logs.values()))
     topic = _grown(topic, max(logs, default=-1) + 1, factor, evidence, configs)

@@ -37,7 +37,8 @@ def _configure_topic(image: MetadataImage, configs: Configs, change: ConfigChang
     if topic is None:
         raise Refusal(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, "There is no such topic.")
     edited = _edited(topic.overrides, change, configs.of_topic(image, topic.overrides))
-    configs.check_topic(image, edited)
+    if configs.check_topic(image, edited).diskless_enable != topic.is_diskless:
+        raise Refusal(ErrorCode.INVALID_CONFIG, "'diskless.enable' is fixed when a topic is created.")
     TopicPolicy(image, configs).check_settings(name for name, _ in edited.items() - set(topic.overrides))
     if edited == dict(topic.overrides):
         return None

@@ -30,7 +30,7 @@ def decide_elect_preferred(
 
     def elect(each: PartitionId) -> None:
         partition = draft.require(each.topic_id, each.partition)
-        if partition.leader == partition.replicas[0]:
+        if partition.is_diskless or partition.leader == partition.replicas[0]:
             raise Refusal(ErrorCode.ELECTION_NOT_NEEDED, "The preferred replica leads already.")
         if not can_return_to_preferred(partition, draft.active):
             raise Refusal(ErrorCode.PREFERRED_LEADER_NOT_AVAILABLE, "The preferred replica is not in sync.")
@@ -40,7 +40,7 @@ def decide_elect_preferred(
 
 
 def can_return_to_preferred(partition: Partition, active: Set[int]) -> bool:
-    preferred = partition.replicas[0]
+    preferred = next(iter(partition.replicas), NO_LEADER)
     return partition.leader != preferred and preferred in partition.isr and preferred in active
 
 

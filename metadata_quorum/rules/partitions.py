@@ -21,6 +21,8 @@ def new_partition(replicas: tuple[int, ...], active: Set[int], min_isr_setting: 
 
 def settle(partition: Partition, active: Set[int], live: Set[int], min_isr_setting: int) -> Partition:
     """All that follows without anyone asking. `live` also has the brokers that are stopping or whose disk failed."""
+    if partition.is_diskless:
+        return partition
     partition = _with_leader(partition, active, live)
     if partition.leader == NO_LEADER:
         return partition

@@ -18,7 +18,8 @@ class Load:
         self.leaders: Counter[int] = Counter()
         for partition in partitions:
             target = partition.target if partition.removing else partition.replicas
-            self.leaders[target[0]] += 1
+            if target:
+                self.leaders[target[0]] += 1
             for broker in target:
                 self.replicas[broker] += 1
 

@@ -20,6 +20,8 @@ def decide_reassign(image: MetadataImage, configs: Configs, request: ReassignReq
     load_of = cache(lambda topic_id: Load(image.topics[topic_id].partitions))
 
     def target_of(move: Move, partition: Partition) -> tuple[int, ...]:
+        if partition.is_diskless:
+            raise Refusal(ErrorCode.INVALID_REPLICA_ASSIGNMENT, "A diskless topic has no replicas.")
         if move.cancel:
             if not partition.is_moving:
                 raise Refusal(ErrorCode.NO_REASSIGNMENT_IN_PROGRESS, "The partition is not being moved.")

@@ -11,7 +11,7 @@ def decide_place_shards(image: MetadataImage) -> Decision[None]:
     records: list[MetadataRecord] = []
     for kind in KINDS:
         able = [node for _, node in sorted(image.nodes.items()) if kind.role in node.roles]
-        able = [node for node in able if not (node.fenced or node.stopping)]
+        able = [node for node in able if node.is_serving]
         if able and (topic := kind.topic(image)) is not None:
             records += _place(image, topic, able)
     return Decision(records, None)

@@ -27,7 +27,7 @@ class TopicPolicy:
             raise _violation(f"A topic has at least {settings.topic_policy_min_partitions} partitions.")
         self.check_growth(len(topic.partitions))
         least, most = settings.topic_policy_min_replication_factor, settings.topic_policy_max_replication_factor
-        if not least <= topic.partitions[0].replication_factor <= most:
+        if not topic.is_diskless and not least <= topic.partitions[0].replication_factor <= most:
             raise _violation(f"A topic has {least} to {most} replicas.")
         self.check_settings(name for name, _ in topic.overrides)
 

@@ -1,8 +1,10 @@
 """Creates, grows and deletes topics."""
 
 from collections.abc import Iterable, Sequence
+from hashlib import blake2b
 
 from headrace_core.configs import Configs
+from headrace_core.coordinator.kinds import SEQUENCERS
 from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.fixed_settings import MAX_PARTITIONS_PER_REQUEST
 from headrace_core.generated.controller_pb2 import (
@@ -16,9 +18,10 @@ from headrace_core.generated.controller_pb2 import (
 )
 from headrace_core.generated.metadata_pb2 import MetadataRecord, PartitionsAdded, TopicDeleted
 from headrace_core.metadata.changes import partition_state
-from headrace_core.metadata.image import MetadataImage, Topic
+from headrace_core.metadata.image import DISKLESS_PARTITION, INTERNAL_TENANT, MetadataImage, Partition, Topic
 from headrace_core.metadata.names import METADATA_TOPIC, TOPIC_NAME_RULE, is_legal_topic_name
 from headrace_core.metadata.snapshots import topic_created
+from headrace_core.metadata.versions import DISKLESS_FROM, require_version
 from headrace_core.settings import Settings
 from metadata_quorum.rules.decision import Decision, attempt_each, checked_size
 from metadata_quorum.rules.partitions import new_partition
@@ -40,9 +43,8 @@ def decide_create(
     for wish in request.topics:
         try:
             partitions = creation.add(wish).partitions
-            results.append(
-                NewTopicResult(partition_count=len(partitions), replication_factor=len(partitions[0].replicas))
-            )
+            factor = len(partitions[0].replicas) or 1  # Clients are shown one replica of a diskless partition.
+            results.append(NewTopicResult(partition_count=len(partitions), replication_factor=factor))
         except Refusal as refusal:
             results.append(NewTopicResult(error_code=refusal.code, error_message=refusal.message))
     return Decision([] if request.validate_only else creation.records, results)
@@ -61,9 +63,15 @@ def decide_add_partitions(
             raise Refusal(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, "There is no such topic.")
         if growth.old_count < growth.new_count == len(topic.partitions):
             return
-        min_isr = configs.of_topic(image, topic.overrides).min_insync_replicas
-        replicas = _added_replicas(image, topic, growth, placement.of(topic.tenant))
-        added = [new_partition(each, active, min_isr) for each in replicas]
+        if growth.new_count <= (count := len(topic.partitions)):
+            message = f"The topic's partitions number {count}, and can only be added to."
+            raise Refusal(ErrorCode.INVALID_PARTITIONS, message)
+        if topic.is_diskless:
+            added = _diskless_partitions(growth.new_count - count, growth.assignments)
+        else:
+            min_isr = configs.of_topic(image, topic.overrides).min_insync_replicas
+            replicas = _added_replicas(image, topic, growth, placement.of(topic.tenant))
+            added = tuple(new_partition(each, active, min_isr) for each in replicas)
         TopicPolicy(image, configs).check_growth(growth.new_count)
         addition = PartitionsAdded(topic_id=topic.id, partitions=map(partition_state, added))
         record = checked_size(MetadataRecord(partitions_added=addition))
@@ -97,23 +105,43 @@ class _Creation:
         self._placement = Placement(image).of(tenant)
         self._budget = PartitionBudget(image)
         self._active = image.active_brokers()
+        self._has_sequencers = SEQUENCERS.topic(image) is not None
         self._names = {_folded(topic.name): topic.name for topic in image.topics.values() if topic.tenant == tenant}
 
     def add(self, wish: NewTopic) -> Topic:
         if (repeated := self._image.topics.get(wish.topic_id)) is not None:
             return repeated
         self._check_name(wish.name)
-        min_isr = self._configs.check_topic(self._image, wish.configs).min_insync_replicas
-        partitions = tuple(new_partition(replicas, self._active, min_isr) for replicas in self._replicas(wish))
+        config = self._configs.check_topic(self._image, wish.configs)
+        if config.diskless_enable:
+            partitions = _diskless_partitions(_partition_count(wish, self._settings), wish.assignments)
+        else:
+            min_isr = config.min_insync_replicas
+            partitions = tuple(new_partition(replicas, self._active, min_isr) for replicas in self._replicas(wish))
         unseen_from = self._image.next_producer_id if (self._tenant, wish.name) in self._image.deleted_names else 0
         overrides = tuple(sorted(wish.configs.items()))
         topic = Topic(self._tenant, wish.topic_id, wish.name, overrides, partitions, unseen_from)
         TopicPolicy(self._image, self._configs).check_new(topic)
         record = checked_size(topic_created(topic))
+        needed = self._sequencer_records(topic.id) if topic.is_diskless and not self._has_sequencers else []
         self._budget.spend(self._tenant, len(partitions))
-        self.records.append(record)
+        self.records += [*needed, record]
+        self._has_sequencers |= topic.is_diskless
         self._names[_folded(topic.name)] = topic.name
         return topic
+
+    def _sequencer_records(self, first_topic_id: bytes) -> list[MetadataRecord]:
+        """Their state topic comes with the first diskless topic, whose id is as good a source of a new one as any."""
+        require_version(DISKLESS_FROM, self._image.cluster_version)
+        topic_id = blake2b(first_topic_id, digest_size=len(first_topic_id)).digest()
+        wish = NewTopic(topic_id=topic_id, name=SEQUENCERS.topic_name, configs=SEQUENCERS.topic_configs)
+        wish.partition_count, wish.replication_factor = SEQUENCERS.topic_shape(self._settings)
+        creation = _Creation(self._image, INTERNAL_TENANT, self._configs)
+        try:
+            creation.add(wish)
+        except Refusal as refusal:
+            raise Refusal(refusal.code, f"{wish.name} cannot be created. {refusal.message}") from None
+        return creation.records
 
     def _check_name(self, name: str) -> None:
         if not is_legal_topic_name(name):
@@ -137,10 +165,20 @@ class _Creation:
             return _assigned_replicas(self._image, self._placement, wish.assignments, 0)
         unset = wish.replication_factor == _UNSET
         factor = self._settings.default_replication_factor if unset else wish.replication_factor
-        partition_count = _partition_count(wish, self._settings)
-        if partition_count < 1:
-            raise Refusal(ErrorCode.INVALID_PARTITIONS, "A topic has at least one partition.")
-        return self._placement.place(partition_count, factor, Load())
+        return self._placement.place(_at_least_one(_partition_count(wish, self._settings)), factor, Load())
+
+
+def _diskless_partitions(count: int, assignments: Sequence[Assignment]) -> tuple[Partition, ...]:
+    """A replication factor is ignored, since many programs always send one."""
+    if assignments:
+        raise Refusal(ErrorCode.INVALID_REPLICA_ASSIGNMENT, "A diskless topic has no replicas.")
+    return (DISKLESS_PARTITION,) * _at_least_one(count)
+
+
+def _at_least_one(partition_count: int) -> int:
+    if partition_count < 1:
+        raise Refusal(ErrorCode.INVALID_PARTITIONS, "A topic has at least one partition.")
+    return partition_count
 
 
 def _assigned_replicas(
@@ -163,8 +201,6 @@ def _added_replicas(
     image: MetadataImage, topic: Topic, growth: TopicGrowth, placement: Placement
 ) -> list[tuple[int, ...]]:
     count, factor = len(topic.partitions), len(topic.partitions[0].target)
-    if growth.new_count <= count:
-        raise Refusal(ErrorCode.INVALID_PARTITIONS, f"The topic's partitions number {count}, and can only be added to.")
     if not growth.assignments:
         return placement.place(growth.new_count - count, factor, Load(topic.partitions))
     assigned = _assigned_replicas(image, placement, growth.assignments, count)

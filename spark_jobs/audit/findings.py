@@ -10,7 +10,7 @@ from spark_jobs.audit.tables import Tables, in_order
 from spark_jobs.severity import Severity
 
 _TOPIC = "topic_id", "tenant", "topic"
-_IS_OFFLINE = "state.leader < 0"
+_IS_OFFLINE = "state.leader = -1"
 _IS_UNDER_MIN_ISR = "state.leader >= 0 and size(state.isr) < state.min_isr"
 _FLAPS, _FLAP_MINUTES = 3, 10
 _SKEW_RATIO, _SKEW_LEADERS = 1.2, 2

@@ -1,0 +1,1 @@
+"""The records of diskless topics: the `writer` puts them in objects, and the `reader` gets them through the `cache`."""
