@@ -16,7 +16,7 @@ test: native
 	$(BIN)/pytest -n 2 --dist loadgroup --no-loadscope-reorder $(ARGS)
 
 test-faults: native
-	$(BIN)/python -m benchmarks.testbed
+	$(BIN)/python -m benchmarks.testbed --s3
 	$(BIN)/pytest -n 2 --dist loadgroup --no-loadscope-reorder tests/faults $(ARGS)
 
 test-interop: native

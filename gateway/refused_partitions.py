@@ -6,9 +6,14 @@ from headrace_core.broker.interface import PASSING_REFUSALS
 from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.metadata.image import PartitionKey
 
+GAP_PAUSES_S: Final = (0.02, 0.05, 0.1, 0.25, 0.5)
+"""Where any gateway serves a partition, a batch that meets a gap in its sequence is tried again after each of these.
+
+Java does not wait for its batches at the old gateway before it sends the next through a new one.
+"""
+
 _NOT_TOLD_YET: Final = 1 << 60
 _MAX_BATCHES_BEHIND: Final = 4  # A producer has at most five in flight.
-_MAX_BATCHES_AHEAD: Final = 5  # Of those that it still has in flight through another gateway.
 
 
 class _Refused:
@@ -28,38 +33,23 @@ class RefusedPartitions:
         self._by_partition: Final[dict[PartitionKey, _Refused]] = {}
         self._untold: list[_Refused] = []
         self._gaps_expected: Final[dict[PartitionKey, int]] = {}
-        self._routes: Final[dict[PartitionKey, int]] = {}
+        self._leaders: Final[dict[PartitionKey, int]] = {}
 
-    def note_route(self, partition: PartitionKey, leader: int) -> Refusal | None:
-        """For a partition that the gateway takes to whoever leads it.
-
-        The first batch for a new leader is refused, since it could overtake one that the old leader has yet to answer.
-        """
-        previous = self._routes.get(partition)
-        if previous == leader:
-            return None
-        self._routes[partition] = leader
-        if previous is None:
-            self._gaps_expected[partition] = _MAX_BATCHES_AHEAD
-            return None
-        return Refusal(ErrorCode.NOT_LEADER_OR_FOLLOWER, "The partition has a new leader.")
-
-    def note_success(self, partition: PartitionKey) -> None:
-        """A client that leaves for another gateway may come back on this connection, again ahead of itself."""
-        if self._routes and partition in self._routes:
-            self._gaps_expected[partition] = _MAX_BATCHES_AHEAD
+    def note_leader(self, partition: PartitionKey, leader: int) -> Refusal | None:
+        """In the agent view, the first batch for a new leader could overtake one that the old has yet to answer."""
+        previous, self._leaders[partition] = self._leaders.get(partition, leader), leader
+        return None if previous == leader else Refusal(ErrorCode.NOT_LEADER_OR_FOLLOWER, "The leader has changed.")
 
     def note_failure(self, partition: PartitionKey, refusal: Refusal, request_number: int) -> Refusal:
         """Returns what to tell the client.
 
         Batches that were still on the wire when an earlier one failed meet a gap in their sequence. Told so, librdkafka
         starts a new epoch for all partitions, and so stores a second time any batch whose outcome it does not know.
-        Java's first batches through a new gateway meet one too, if its last through the old one are slower.
         """
         if refusal.code in PASSING_REFUSALS:
             self.add(partition, refusal, request_number)
         if refusal.code in PASSING_REFUSALS or refusal.code == ErrorCode.REQUEST_TIMED_OUT:
-            self._gaps_expected[partition] = _MAX_BATCHES_AHEAD if partition in self._routes else _MAX_BATCHES_BEHIND
+            self._gaps_expected[partition] = _MAX_BATCHES_BEHIND
         elif refusal.code == ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER and self._gaps_expected.get(partition, 0) > 0:
             self._gaps_expected[partition] -= 1
             return Refusal(ErrorCode.NOT_LEADER_OR_FOLLOWER, "An earlier batch has failed, and must be sent first.")

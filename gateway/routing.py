@@ -53,8 +53,9 @@ class Router:
             lacking = min_bytes - _size(reads)
             waits = [self._read(n, own, left_ms, min(lacking + _size(own), share), share) for n, own in sources.items()]
             async with asyncio.TaskGroup() as tasks:
-                _, others = await asyncio.wait(map(tasks.create_task, waits), return_when=asyncio.FIRST_COMPLETED)
-                for each in others:
+                waiting = list(map(tasks.create_task, waits))
+                await asyncio.wait(waiting, return_when=asyncio.FIRST_COMPLETED)
+                for each in waiting:
                     each.cancel()
         _keep_within(reads, max_bytes)
 

@@ -6,6 +6,7 @@ from headrace.history_events import Event, broker_list, leader_name, replay
 from headrace.options import CommandFailed
 from headrace_core.generated.metadata_pb2 import PartitionState
 from headrace_core.history.reader import History
+from headrace_core.metadata.image import SEQUENCER
 
 _MAX_STEPS = 20
 _REASONS = {
@@ -54,12 +55,14 @@ def explain(history: History, topic: str, index: int) -> list[str]:
         steps[1 : 1 + left_out] = [f"  ... {left_out} more steps, which `headrace history --topic {topic}` lists"]
     replicas, isr = broker_list(state.replicas), broker_list(state.isr)
     present = f"has the leader {leader_name(state.leader)}, the replicas {replicas} and the ISR {isr}"
+    if state.leader == SEQUENCER:
+        present = "is diskless, so any gateway serves it"
     return [f"{topic}/{index} {'no longer exists' if is_deleted else present}.", *reversed(steps)]
 
 
 def _is_at_rest(state: PartitionState) -> bool:
     is_moving = bool(state.adding or state.removing)
-    return len(state.isr) == len(state.replicas) and state.leader == state.replicas[0] and not is_moving
+    return len(state.isr) == len(state.replicas) and state.leader in state.replicas[:1] and not is_moving
 
 
 def _step(event: Event, starts: Mapping[int, Event]) -> str:

@@ -1,20 +1,23 @@
 """What `headrace txn` says and does. librdkafka has none of these calls, so it asks the services themselves."""
 
+import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 
 from headrace.cluster_client import ClusterClient
 from headrace.options import CommandFailed
 from headrace.tables import print_table
 from headrace_core.coordinator import transactions
-from headrace_core.coordinator.kinds import TRANSACTIONS
+from headrace_core.coordinator.client import ShardClient
+from headrace_core.coordinator.kinds import SEQUENCERS, TRANSACTIONS
+from headrace_core.diskless.client import Sequencers
 from headrace_core.errors import Unavailable
 from headrace_core.generated.data_plane_pb2 import DescribeProducersRequest, ProducersResult
 from headrace_core.generated.groups_pb2 import Plain
 from headrace_core.generated.transactions_pb2 import TransactionCall, TransactionReply, TransactionState
-from headrace_core.metadata.image import PartitionKey
+from headrace_core.metadata.image import SEQUENCER, PartitionKey
 from headrace_core.rpc.methods import DESCRIBE_PRODUCERS
 
 _BROKER_TIMEOUT_MS = 5000
@@ -87,7 +90,7 @@ async def _describe_producers(
     """Of the partitions whose leader answers."""
     image, requests = client.image, defaultdict[int, DescribeProducersRequest](DescribeProducersRequest)
     for topic_id, index in keys:
-        if (partition := image.partition(topic_id, index)) is not None and partition.leader in image.nodes:
+        if (partition := image.partition(topic_id, index)) is not None:
             requests[partition.leader].queries.add(
                 topic_id=topic_id, partition=index, leader_epoch=partition.leader_epoch
             )
@@ -95,13 +98,25 @@ async def _describe_producers(
     for leader, request in requests.items():
         request.metadata_offset = image.offset
         with suppress(Unavailable):
-            response = await client.transport.call(
-                image.nodes[leader].address, DESCRIBE_PRODUCERS, request, _BROKER_TIMEOUT_MS
-            )
-            for query, result in zip(request.queries, response.results, strict=True):
+            for query, result in zip(request.queries, await _ask_leader(client, leader, request), strict=True):
                 if not result.error_code:
                     described[query.topic_id, query.partition] = result
     return described
+
+
+async def _ask_leader(client: ClusterClient, leader: int, request: DescribeProducersRequest) -> list[ProducersResult]:
+    if leader == SEQUENCER:
+        async with asyncio.TaskGroup() as tasks:
+            with (
+                closing(ShardClient(SEQUENCERS, client.view, client.transport, tasks)) as shards,
+                suppress(Unavailable),
+            ):
+                return await Sequencers(shards, client.view, tasks).describe_producers(list(request.queries))
+    elif (node := client.image.nodes.get(leader)) is not None:
+        return list(
+            (await client.transport.call(node.address, DESCRIBE_PRODUCERS, request, _BROKER_TIMEOUT_MS)).results
+        )
+    raise Unavailable("it has no leader")
 
 
 async def _list(client: ClusterClient, producer_ids: Iterable[int] = ()) -> dict[str, TransactionState]:

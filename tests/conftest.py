@@ -23,6 +23,8 @@ FOR_KAFKA |= {"group.consumer.min.session.timeout.ms": 6000}
 FOR_KAFKA |= {"group.consumer.assignment.interval.ms": 0, "group.consumer.assignor.offload.enable": "false"}
 FOR_KAFKA |= {"transaction.state.log.num.partitions": 2}
 FOR_KAFKA |= {"transaction.abort.timed.out.transaction.cleanup.interval.ms": 100}
+SETTINGS |= {"diskless.flush.interval.ms": 2, "diskless.merge.interval.ms": 300}
+DISKLESS = {"diskless.enable": "true"}
 SHAPES = {
     "up": {"settings": SETTINGS},
     "separate": {"brokers": 3, "separate": True, "settings": SETTINGS},

@@ -63,6 +63,8 @@ class History:
         """By consumer and partition: offsets and values in the order of arrival. Each consumer starts at 0."""
         self.latest_offsets = defaultdict(list)
         """By partition: the answers to one client that asked again and again."""
+        self.atomic_requests = []
+        """The values of each request for several diskless partitions."""
         self.transactions = []
         """By number. A partition that they write to is read only with `read_committed`."""
         self.final_offsets = {}
@@ -128,6 +130,7 @@ class History:
                 yield Anomaly("stuck", f"the last stable offset of {partition} stays at {stable_offset}")
         committed = self.committed(final)
         yield from self._check_transactions(final, committed)
+        yield from self._check_atomic_requests(final)
         yield from self._check_writes(final)
         yield from self._check_reads(final, {v for t in self.transactions if t not in committed for v in t.values})
         yield from self._check_order()
@@ -156,6 +159,12 @@ class History:
                 )
         for detail in self._stale_fetches:
             yield Anomaly("stale offset", detail)
+
+    def _check_atomic_requests(self, final):
+        stored = {value for records in final.values() for _, value in records}
+        for values in self.atomic_requests:
+            if not stored.isdisjoint(values) and not stored.issuperset(values):
+                yield Anomaly("torn request", f"of {values}, only {sorted(stored.intersection(values))} are stored")
 
     def _check_writes(self, final):
         places = {value: (partition, offset) for partition, records in final.items() for offset, value in records}

@@ -17,7 +17,7 @@ ABORT, COMMIT = False, True
 TRY_AGAIN = {"CONCURRENT_TRANSACTIONS", "COORDINATOR_LOAD_IN_PROGRESS", "COORDINATOR_NOT_AVAILABLE", "NOT_COORDINATOR"}
 _CONTROL_BIT = 1 << 5
 
-on_one_shape = pytest.mark.parametrize("server", ["up", "apache-kafka"], indirect=True)
+on_one_shape = pytest.mark.parametrize("server", ["up", "diskless", "apache-kafka"], indirect=True)
 """For a test whose subject does not depend on how Headrace's roles are spread over processes."""
 
 

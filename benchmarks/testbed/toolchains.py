@@ -18,7 +18,7 @@ def go_program(module: Path) -> Path:
     """The executable of a module's main package. Its `go.mod` and `go.sum` pin what it imports."""
 
     def build(directory: Path) -> None:
-        go = _program("go", _GO_PACKAGE)
+        go = conda_program("go", _GO_PACKAGE)
         print(f"Building {module} with Go.", file=sys.stderr)
         run(["env", "CGO_ENABLED=0", go, "-C", module, "build", "-buildvcs=false", "-o", directory / "program"], 1200)
 
@@ -27,7 +27,7 @@ def go_program(module: Path) -> Path:
 
 def node_command(script: Path) -> list[str | Path]:
     """The command that runs a script with the packages that the `package-lock.json` beside it pins."""
-    node = _program("node", _NODE_PACKAGE)
+    node = conda_program("node", _NODE_PACKAGE)
     manifests = list(script.parent.glob("package*.json"))
 
     def install(directory: Path) -> None:
@@ -51,7 +51,7 @@ def python_packages(requirement: str) -> Path:
     return cached(f"{sys.implementation.cache_tag}-{requirement.replace('==', '-')}", install)
 
 
-def _program(name: str, conda_package: str) -> Path:
+def conda_program(name: str, conda_package: str) -> Path:
     """The user's own, or else conda-forge's."""
     if path := shutil.which(name):
         return Path(path)

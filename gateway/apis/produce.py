@@ -1,5 +1,6 @@
 """Produce: validates each batch and hands it to its leader, in the order of arrival."""
 
+import asyncio
 from collections.abc import Coroutine
 from typing import Any, Final
 
@@ -20,6 +21,7 @@ from gateway.protocol.generated.produce import (
     TopicProduceResponse,
 )
 from gateway.quotas.ledger import PRODUCE
+from gateway.refused_partitions import GAP_PAUSES_S
 from gateway.tallies import Traffic
 from gateway.traces import ProducedBatch
 from headrace_core.broker.interface import Append, refused_with_its_request
@@ -170,8 +172,13 @@ class _Production:
     def note_failure(self, partition: PartitionKey, refusal: Refusal) -> Refusal:
         return self._exchange.session.refused_partitions.note_failure(partition, refusal, self._exchange.number)
 
-    def note_success(self, partition: PartitionKey) -> None:
-        self._exchange.session.refused_partitions.note_success(partition)
+    def hold_for_gap(self, write: "_Write") -> bool:
+        """Returns whether it will be tried again. The writer of diskless batches has done that already."""
+        if not self._exchange.session.is_agent or write.server_id == SEQUENCER or write.gaps_met == len(GAP_PAUSES_S):
+            return False
+        asyncio.get_running_loop().call_later(GAP_PAUSES_S[write.gaps_met], self._send_again, write)
+        write.gaps_met += 1
+        return True
 
     def settle_one(self) -> None:
         self._unsettled -= 1
@@ -189,10 +196,14 @@ class _Production:
     def _objection_to(self, write: Append) -> Refusal | None:
         return self._exchange.session.refused_partitions.find((write.topic_id, write.partition), self._exchange.number)
 
+    def _send_again(self, write: "_Write") -> None:
+        write.refusal = self._objection_to(write)
+        self._send_to_leader(write)
+
     def _send_to_leader(self, write: "_Write") -> None:
         session, broker = self._exchange.session, self._cluster.brokers.get(write.server_id)
         if write.refusal is None and session.is_agent:
-            write.refusal = session.refused_partitions.note_route((write.topic_id, write.partition), write.server_id)
+            write.refusal = session.refused_partitions.note_leader((write.topic_id, write.partition), write.server_id)
         if write.refusal is not None:
             write.fail(write.refusal)
         elif broker is None:
@@ -215,7 +226,6 @@ class _Production:
                 write.fail(write.refusal or refused_with_its_request())
             return
         for write in writes:
-            session.refused_partitions.note_route((write.topic_id, write.partition), SEQUENCER)
             write.stamp(now_ms)
         self._cluster.diskless.writer.submit(Request(session.tenant, writes, session, self._objection_to))
 
@@ -281,6 +291,7 @@ class _Write(Append):
         self._result: Final = result
         self._traffic: Final = traffic
         self._topic_name: Final = topic.name
+        self.gaps_met = 0
         self.producers_trace = ""
         self._traced: ProducedBatch | None = None
 
@@ -317,13 +328,14 @@ class _Write(Append):
             self._traced.succeed(base_offset)
         self._traffic.produced_bytes += len(self.batch.data)
         self._traffic.produced_records += self.batch.record_count
-        self._production.note_success((self.topic_id, self.partition))
         self._result.base_offset = base_offset
         self._result.log_append_time_ms = append_time_ms
         self._result.log_start_offset = log_start_offset
         self._production.settle_one()
 
     def fail(self, refusal: Refusal) -> None:
+        if refusal.code == ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER and self._production.hold_for_gap(self):
+            return
         if self._traced is not None:
             self._traced.fail(refusal.code)
         self._production.refuse(self._result, self._production.note_failure((self.topic_id, self.partition), refusal))

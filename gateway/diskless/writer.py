@@ -6,6 +6,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 
 from gateway.diskless.cache import Cache
+from gateway.refused_partitions import GAP_PAUSES_S
 from headrace_core.broker.interface import Append, refused_with_its_request
 from headrace_core.coordinator.transactions import vouch_for
 from headrace_core.diskless import objects
@@ -13,7 +14,7 @@ from headrace_core.diskless.client import settle
 from headrace_core.diskless.store import ObjectStore, StoreFailed
 from headrace_core.environment import Environment
 from headrace_core.errors import ErrorCode, Refusal, Unavailable
-from headrace_core.generated.data_plane_pb2 import TransactionTag
+from headrace_core.generated.data_plane_pb2 import AppendResult, TransactionTag
 from headrace_core.generated.diskless_pb2 import BatchToCommit, Commit, ObjectId, SequencerCall
 from headrace_core.metadata.image import PartitionKey
 from headrace_core.records.batch import HEADER_BYTES
@@ -40,6 +41,7 @@ class Request:
         self.objection = objection
         """Why a batch may no longer be stored: it would overtake the retry of an earlier one."""
         self.transaction_numbers: dict[Append, int] = {}
+        self.gap_pauses_s = iter(GAP_PAUSES_S)
 
     def refuse(self, reason_of: Callable[[Append], Refusal | None]) -> None:
         """Does nothing unless there is a reason against one of them."""
@@ -173,8 +175,7 @@ class Writer:
 
     async def _commit(self, shard: PartitionKey, sealed: _Object) -> None:
         batches = _describe(sealed)
-        appends = [each for request in sealed.requests for each in request.appends]
-        sealed.requests = []  # They are beyond recall.
+        requests, sealed.requests = sealed.requests, []  # They are beyond recall.
         if not batches:
             return
         checksum = objects.store_checksum(self._settings)
@@ -182,14 +183,27 @@ class Writer:
         try:
             reply = await self._services.sequencers.ask(shard, SequencerCall(commit=commit))
         except Unavailable as error:
-            for each in appends:
+            for each in (each for request in requests for each in request.appends):
                 each.fail(Refusal(ErrorCode.REQUEST_TIMED_OUT, f"The outcome is unknown: {error}"))
             return
-        self._horizons_ms[shard] = reply.horizon_ms
-        for each, result in zip(appends, reply.appended, strict=True):
-            settle(each, result)
+        self._horizons_ms[shard], results = reply.horizon_ms, iter(reply.appended)
+        for request in requests:
+            self._settle(request, [next(results) for _ in request.appends])
         if any(result.error_code for result in reply.appended):
             self._refuse_overtakers()
+
+    def _settle(self, request: Request, results: list[AppendResult]) -> None:
+        has_met_gap = any(each.error_code == ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER for each in results)
+        if has_met_gap and (pause_s := next(request.gap_pauses_s, None)) is not None:
+            self._loop.call_later(pause_s, self._submit_again, request)
+            return
+        for each, result in zip(request.appends, results, strict=True):
+            settle(each, result)
+
+    def _submit_again(self, request: Request) -> None:
+        request.refuse(request.objection)
+        if request.appends:
+            self.submit(request)
 
     def _refuse_all(self, sealed: _Object, refusal: Refusal) -> None:
         for request in sealed.requests:

@@ -13,6 +13,7 @@ from spark_jobs.records import STATE
 ORIGIN = ("offset", "time", "cause", "principal", "client_id", "source_address")
 """Where in the log something happened, when, why and at whose wish."""
 PARTITION = ("topic_id", "tenant", "topic", "partition")
+_IS_REPLICATED = "size(state.replicas) > 0"
 _NODE_KINDS = ("node_registered", "node_fenced", "node_unfenced", "node_condition_changed", "node_forgotten")
 _STATE_TYPE = from_arrow_type(STATE).simpleString()
 
@@ -139,7 +140,7 @@ def partition_states(records: DataFrame, topics: DataFrame) -> DataFrame:
 
 
 def leaderships(states: DataFrame, topics: DataFrame) -> DataFrame:
-    begun = states.where("previous is null or state.leader != previous.leader").select(
+    begun = states.where(f"{_IS_REPLICATED} and (previous is null or state.leader != previous.leader)").select(
         *PARTITION, *ORIGIN, "index", "state.leader", "state.leader_epoch", F.expr("previous.leader as previous_leader")
     )
     return _until_next(begun, topics)
@@ -149,7 +150,8 @@ def isr_intervals(states: DataFrame, topics: DataFrame) -> DataFrame:
     def shape(state: str) -> Column:
         return F.expr(f"(array_sort({state}.isr), array_sort({state}.replicas), {state}.min_isr)")
 
-    begun = states.where(F.col("previous").isNull() | (shape("state") != shape("previous"))).select(
+    has_changed = F.col("previous").isNull() | (shape("state") != shape("previous"))
+    begun = states.where(F.expr(_IS_REPLICATED) & has_changed).select(
         *(*PARTITION, *ORIGIN, "index", "state.replicas", "state.isr", "state.min_isr"),
         F.expr("array_except(state.isr, previous.isr) as joined"),
         F.expr("array_except(previous.isr, state.isr) as left"),

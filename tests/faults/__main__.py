@@ -17,6 +17,7 @@ def main():
     parser = argparse.ArgumentParser("python -m tests.faults", description="Runs three brokers under random faults.")
     parser.add_argument("--minutes", type=float, default=5, help="default: 5")
     parser.add_argument("--separate", action="store_true", help="give each role processes of its own")
+    parser.add_argument("--diskless", action="store_true", help="add diskless topics, on an S3 server that fails too")
     parser.add_argument(
         "--client", choices=_CHOICES, default="both", help="of the transactional workers (default: both)"
     )
@@ -28,12 +29,15 @@ def main():
         directory / "data",
         options.minutes * 60,
         separate=options.separate,
+        diskless=options.diskless,
         clients=_CHOICES[options.client],
         seed=options.seed,
         report=lambda line: print(time.strftime("%H:%M:%S"), line, flush=True),
     )
     faults = result.faults
     print(f"No anomaly in {len(result.history.sends)} writes under {faults.total()} faults: {dict(faults)}.")
+    for history in result.diskless_histories:
+        print(f"Diskless: {len(history.sends)} writes, and {len(history.atomic_requests)} requests checked for a tear.")
     for pipeline in result.pipelines:
         print(pipeline.summary())
     for role, counts in sorted(result.faults_by_role.items()):

@@ -7,10 +7,13 @@ from dataclasses import dataclass
 from random import Random
 
 from benchmarks.testbed import Headrace, Topics
+from benchmarks.testbed.s3 import S3Server
+from tests.conftest import DISKLESS
 from tests.faults.churn import Churn
 from tests.faults.pipeline import Pipeline
 from tests.faults.proxies import Proxies
 from tests.faults.traffic import Traffic, assert_replicas_are_identical
+from tests.faults.wide import WideTraffic
 from tests.faults.workers import SESSION_MS
 from tests.history import History
 
@@ -20,12 +23,17 @@ _SETTINGS = {
     "group.consumer.heartbeat.interval.ms": 500,
     "group.initial.rebalance.delay.ms": 0,
     "group.min.session.timeout.ms": SESSION_MS,
+    "diskless.store.timeout.ms": 2000,
+    "diskless.cache.bytes": 100_000,
+    "diskless.merge.interval.ms": 3000,
+    "diskless.orphan.age.ms": 10_000,
 }
 
 
 @dataclass
 class Result:
     history: History
+    diskless_histories: list[History]
     pipelines: list[Pipeline]
     faults: Counter
     """Of the cluster, by kind."""
@@ -33,19 +41,32 @@ class Result:
     """A fault counts for every role of its process."""
 
 
-def run(directory, seconds, *, separate=False, clients=(), seed=0, report=lambda line: None):
-    """Each kind of fault comes once before any comes twice. Each of `clients` runs a transactional pipeline."""
-    with Headrace(directory, 3, separate, _SETTINGS) as cluster, Proxies(cluster) as proxies:
+def run(directory, seconds, *, separate=False, diskless=False, clients=(), seed=0, report=lambda line: None):
+    """Each kind of fault comes once before any comes twice. Each of `clients` runs a transactional pipeline.
+
+    With `diskless` there is traffic on such topics too, the pipelines write to one, and the store fails as well.
+    """
+    with contextlib.ExitStack() as servers:
+        store = servers.enter_context(S3Server(directory.parent / "s3")) if diskless else None
+        settings, variables = _SETTINGS | (store.settings if store else {}), S3Server.variables
+        cluster = servers.enter_context(Headrace(directory, 3, separate, settings, variables=variables))
+        proxies = servers.enter_context(Proxies(cluster))
         cluster.wait_until_healthy()
-        Topics(cluster.bootstrap).create("orders", _PARTITIONS, 3, {"min.insync.replicas": "2", "segment.ms": "20000"})
-        pipelines = [Pipeline(cluster.bootstrap, directory.parent, client) for client in clients]
-        faults = _Faults(cluster, proxies, pipelines, Random(seed), report)
+        topics = Topics(cluster.bootstrap)
+        topics.create("orders", _PARTITIONS, 3, {"min.insync.replicas": "2", "segment.ms": "20000"})
+        pipelines = [Pipeline(cluster.bootstrap, directory.parent, client, is_diskless=diskless) for client in clients]
         with (
             Traffic(cluster, "orders", _PARTITIONS) as traffic,
             Churn(cluster, "orders", _PARTITIONS, "classic") as classic,
             Churn(cluster, "orders", _PARTITIONS, "consumer") as consumer,
             contextlib.ExitStack() as running,
         ):
+            faults, of_diskless = _Faults(cluster, proxies, pipelines, Random(seed), report), []
+            if diskless:
+                faults.add_store(store, traffic)
+                for name, kind in ("events", Traffic), ("wide", WideTraffic):
+                    topics.create(name, _PARTITIONS, config=DISKLESS)
+                    of_diskless.append(running.enter_context(kind(cluster, name, _PARTITIONS)))
             for pipeline in pipelines:
                 running.enter_context(pipeline)
             for pipeline in pipelines:
@@ -55,14 +76,14 @@ def run(directory, seconds, *, separate=False, clients=(), seed=0, report=lambda
                 classic.turn()
                 consumer.turn()
                 faults.strike()
-                for each in traffic, *pipelines:
+                for each in traffic, *of_diskless, *pipelines:
                     each.flows()
-        for topic in "orders", *(each.target for each in pipelines):
+        for topic in "orders", *(each.target for each in pipelines if not diskless):
             assert_replicas_are_identical(cluster, topic)
         assert {each.pid for each in cluster.processes} <= set(cluster.pids)
         assert "Traceback" not in cluster.log_text()
         cluster.stop()
-    return Result(traffic.history, pipelines, faults.done, faults.by_role)
+    return Result(traffic.history, [each.history for each in of_diskless], pipelines, faults.done, faults.by_role)
 
 
 def _in_turns(random, choices):
@@ -74,7 +95,8 @@ def _in_turns(random, choices):
 class _Faults:
     def __init__(self, cluster, proxies, pipelines, random, report):
         self.done, self.by_role = Counter(), defaultdict(Counter)
-        self.kinds = [self._kill, self._stop, self._pause, self._isolate, self._cut_one_way, self._kill_all]
+        self._of_one_process = [self._kill, self._stop, self._pause, self._isolate, self._cut_one_way]
+        self.kinds = [*self._of_one_process, self._kill_all]
         self._cluster, self._proxies, self._random, self._report = cluster, proxies, random, report
         self._names = [each.name for each in cluster.processes]
         self._brokers = [each.name for each in cluster.processes if each.broker_id]
@@ -87,6 +109,10 @@ class _Faults:
             random, [(kind, each) for kind in (self._kill_worker, self._pause_worker) for each in pipelines]
         )
 
+    def add_store(self, store, replicated_traffic):
+        self._store, self._replicated_traffic = store, replicated_traffic
+        self.kinds += [self._kill_store, self._pause_store]
+
     def strike(self):
         """One fault, and often a second at another process while the first lasts. Often a worker is hit as well."""
         kind = next(self._turns)
@@ -98,7 +124,7 @@ class _Faults:
                 lasting.enter_context(harm(pipeline, self._random.choice(pipeline.workers)))  # It is healed last.
             self._inflict(lasting, kind, first)
             if kind != self._kill_all and self._random.random() < 0.4:
-                self._inflict(lasting, self._random.choice(self.kinds[:-1]), second)
+                self._inflict(lasting, self._random.choice(self._of_one_process), second)
         time.sleep(self._random.uniform(0, 2))
 
     def _victim(self, kind):
@@ -115,7 +141,7 @@ class _Faults:
     def _inflict(self, lasting, kind, name):
         label = kind.__name__.strip("_")
         self.done[label] += 1
-        self._note(label, name, [] if kind == self._kill_all else self._roles[name])
+        self._note(label, name, self._roles[name] if kind in self._of_one_process else [])
         lasting.enter_context(kind(name))
         time.sleep(self._random.choice([0.2, 1.5, 5]) * self._random.uniform(0.7, 1))
 
@@ -159,6 +185,20 @@ class _Faults:
         self._cluster.pause(name)
         yield
         self._cluster.resume(name)
+
+    @contextlib.contextmanager
+    def _kill_store(self, name):
+        self._store.stop()
+        self._replicated_traffic.flows()
+        yield
+        self._store.start()
+
+    @contextlib.contextmanager
+    def _pause_store(self, name):
+        self._store.pause()
+        self._replicated_traffic.flows()
+        yield
+        self._store.resume()
 
     @contextlib.contextmanager
     def _cut(self, pairs):

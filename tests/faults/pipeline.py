@@ -7,6 +7,7 @@ from collections import Counter
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, Producer, TopicPartition
 
 from benchmarks.testbed import TestbedError, Topics, wait_until
+from tests.conftest import DISKLESS
 from tests.faults.exactly_once import Output, anomalies
 from tests.faults.traffic import QUICK_TO_RETURN
 from tests.faults.workers import SESSION_MS, Worker
@@ -21,7 +22,8 @@ _PATIENCE_S = 90
 class Pipeline:
     """Three workers of one client in one group. The cluster must allow sessions as short as `session_ms`."""
 
-    def __init__(self, bootstrap, directory, client, replicas=3, name=None, session_ms=SESSION_MS):
+    def __init__(self, bootstrap, directory, client, replicas=3, name=None, session_ms=SESSION_MS, is_diskless=False):
+        self._target_config = DISKLESS if is_diskless else {}
         self.name = name or client
         self.source, self.target = f"{self.name}.input", f"{self.name}.output"
         shared = directory, bootstrap, self.source, self.target, self.name, session_ms
@@ -37,8 +39,8 @@ class Pipeline:
     def __enter__(self):
         """Returns before the workers work, so that several pipelines can start at once."""
         config = {"min.insync.replicas": str(min(self._replicas, 2)), "segment.ms": "20000"}
-        for topic in self.source, self.target:
-            self._topics.create(topic, _PARTITIONS, self._replicas, config)
+        self._topics.create(self.source, _PARTITIONS, self._replicas, config)
+        self._topics.create(self.target, _PARTITIONS, self._replicas, config | self._target_config)
         for each in *self.workers, self._feeder, self._watcher:
             each.start()
         return self

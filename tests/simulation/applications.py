@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 
+from tests.conftest import DISKLESS
 from tests.history import Outcome
 from tests.simulation.clients import CommittedConsumer, OffsetWatcher
 from tests.simulation.tables import COMPACTED
@@ -11,28 +12,29 @@ from tests.simulation.transactors import StableFetcher, Transactor
 from tests.transactions import OLD_FLOW, VERSION_2
 from tests.wire import READ_COMMITTED
 
-_PLACES = [("ledger", 0), ("ledger", 1)]
-
 
 class Applications:
     def __init__(self, cluster, random):
         self._cluster, self._random = cluster, random
         self._applications = []
 
-    async def begin(self, configs):
+    async def begin(self, configs, is_half_diskless=False):
         """Creates the topics, and returns the steps that are to be repeated."""
         cluster, random, table = self._cluster, self._random, None
         brokers, racks = [each.id for each in cluster.brokers], ["", "zone-0", "zone-1"]
-        await cluster.create("ledger", [random.sample(brokers, 3) for _ in _PLACES], configs)
-        steps = [CommittedConsumer(cluster, "auditor", *each, rack=random.choice(racks)).poll for each in _PLACES]
+        places = [("ledger", 0), ("journal", 0) if is_half_diskless else ("ledger", 1)]
+        await cluster.create("ledger", [random.sample(brokers, 3) for name, _ in places if name == "ledger"], configs)
+        if is_half_diskless:
+            await cluster.create("journal", [()], configs | DISKLESS)
+        steps = [CommittedConsumer(cluster, "auditor", *each, rack=random.choice(racks)).poll for each in places]
         if random.random() < 0.4:
             await cluster.create("balances", [random.sample(brokers, 3)], COMPACTED | {"cleanup.policy": "compact"})
             table = TransactionalTable(cluster)
             steps.append(TransactionalTableReader(cluster, table, random.choice(racks)).poll)
         else:
-            steps.append(OffsetWatcher(cluster, "watcher", *_PLACES[0], isolation_level=READ_COMMITTED).ask)
+            steps.append(OffsetWatcher(cluster, "watcher", *places[-1], isolation_level=READ_COMMITTED).ask)
         self._applications = [
-            _Application(cluster, random, f"{name}-{random.randrange(100)}", flow, table)
+            _Application(cluster, random, f"{name}-{random.randrange(100)}", flow, places, table)
             for name, flow in [("old", OLD_FLOW), ("new", VERSION_2)]
         ]
         fetchers = [StableFetcher(cluster, each.producer.group) for each in self._applications]
@@ -46,8 +48,8 @@ class Applications:
 class _Application:
     """The instances of one transactional id."""
 
-    def __init__(self, cluster, random, transactional_id, flow, table):
-        self._random, self._table = random, table
+    def __init__(self, cluster, random, transactional_id, flow, places, table):
+        self._random, self._places, self._table = random, places, table
         timeout_ms = random.choice([1500, 3000])
         self._instances = (Transactor(cluster, transactional_id, flow, timeout_ms, n) for n in itertools.count())
         self.producer = next(self._instances)
@@ -94,7 +96,7 @@ class _Application:
 
     async def _fill(self, producer):
         random = self._random
-        places = random.sample(_PLACES, random.choice([1, 2, 2]))
+        places = random.sample(self._places, random.choice([1, 2, 2]))
         if await producer.add(*places) != "NONE":
             return False
         work = [producer.write(each, random.randint(1, 3)) for each in places]

@@ -18,10 +18,12 @@ from tests.batches import build_batch
 from tests.history import Anomaly, History, check_replicas
 from tests.simulation import loop
 from tests.simulation.clients import CommittedConsumer, Consumer, OffsetWatcher
+from tests.simulation.diskless import SETTINGS as DISKLESS_SETTINGS
 from tests.simulation.groups import SESSION_MS
 from tests.simulation.machines import FIRST_PORT, Machine, address_of
 from tests.simulation.network import Network, SimulatedTransport
 from tests.simulation.oracle import Oracle
+from tests.simulation.store import SimulatedStore
 from tests.simulation.transactors import StableFetcher
 from tests.wire import READ_COMMITTED
 
@@ -63,18 +65,23 @@ class Cluster:
         self.transactional_tables = {}
         self.oracle = Oracle(self)
         self.network = Network(Random(random.random()))
-        self._settings = {
-            "cluster.brokers": 3,
-            "replica.lag.time.max.ms": 1000,
-            "log.cleaner.backoff.ms": 500,
-            "offsets.topic.num.partitions": 2,
-            "transaction.state.log.num.partitions": 2,
-            "group.min.session.timeout.ms": SESSION_MS,
-            "group.consumer.session.timeout.ms": SESSION_MS,
-            "group.consumer.heartbeat.interval.ms": 300,
-            "group.initial.rebalance.delay.ms": 500,
-            "log.retention.check.interval.ms": 1000,
-        } | settings
+        self.store = SimulatedStore(Random(repr(random.getstate())))
+        self._settings = (
+            DISKLESS_SETTINGS
+            | {
+                "cluster.brokers": 3,
+                "replica.lag.time.max.ms": 1000,
+                "log.cleaner.backoff.ms": 500,
+                "offsets.topic.num.partitions": 2,
+                "transaction.state.log.num.partitions": 2,
+                "group.min.session.timeout.ms": SESSION_MS,
+                "group.consumer.session.timeout.ms": SESSION_MS,
+                "group.consumer.heartbeat.interval.ms": 300,
+                "group.initial.rebalance.delay.ms": 500,
+                "log.retention.check.interval.ms": 1000,
+            }
+            | settings
+        )
         self.machines = {}
         outsider = SimpleNamespace(is_alive=True, machine=SimpleNamespace(id=0, is_powered=True))
         self.transport = SimulatedTransport(self.network, outsider)
@@ -167,12 +174,14 @@ class Cluster:
         return response
 
     async def create(self, name, assignments, configs=None):
-        """`assignments` has the replicas of each partition."""
+        """`assignments` has the replicas of each partition. Of a diskless topic, only their number counts."""
         wish = calls.NewTopic(
             topic_id=self.random.randbytes(16), name=name, partition_count=-1, replication_factor=-1, configs=configs
         )
-        for index, replicas in enumerate(assignments):
-            wish.assignments.add(partition=index, replicas=replicas)
+        if "diskless.enable" in wish.configs:
+            wish.partition_count = len(assignments)
+        else:
+            wish.assignments.extend(calls.Assignment(partition=n, replicas=each) for n, each in enumerate(assignments))
         request = calls.CreateTopicsRequest(caller=Caller(tenant=_tenant_of(name)), topics=[wish])
         (result,) = (await self.ask_controller(methods.CREATE_TOPICS, request)).results
         if result.error_code:
@@ -216,6 +225,7 @@ class Cluster:
     def mend(self):
         """Ends every fault, but starts no process."""
         self.network.heal()
+        self.store.mend()
         for machine in self.machines.values():
             machine.disk.full, machine.disk.cached, machine.disk.failing_syncs = False, True, False
             machine.resume()

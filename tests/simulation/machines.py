@@ -70,7 +70,8 @@ class Process:
     async def _run(self, random, disk):
         settings = Settings.model_validate(self.machine.settings)
         disk.make_directory(DIRECTORY)
-        environment = Environment(asyncio.get_running_loop().now_ms, random, disk, partial(InlineChild, disk))
+        now_ms, store = asyncio.get_running_loop().now_ms, self._cluster.store
+        environment = Environment(now_ms, random, disk, partial(InlineChild, disk), lambda _: store)
         ports = [Port("PLAINTEXT", port - FIRST_PORT, listener) for port, listener in self.listeners.items()]
         async with asyncio.TaskGroup() as calls:
             direct = DirectTransport(self.routes, calls)

@@ -12,7 +12,7 @@ log = logging.getLogger(__name__)
 
 
 class Nemesis:
-    def __init__(self, cluster, random):
+    def __init__(self, cluster, random, harms_store=False):
         self._cluster = cluster
         self._random = random
         self._machines = list(cluster.machines.values())
@@ -25,6 +25,7 @@ class Nemesis:
             *(self._fail_syncs, self._reassign, self._append_at_old_epoch, self._use_and_delete_a_topic),
         ]
         self._faults = random.sample(every, random.randint(3, len(every)))  # A few kinds find more than all at once.
+        self._faults += [self._stop_store, self._slow_store_down, self._lose_answers_of_store] if harms_store else []
 
     async def run(self, seconds):
         loop = asyncio.get_running_loop()
@@ -132,6 +133,22 @@ class Nemesis:
         machine.disk.cached = False
         await self._wait()
         machine.disk.cached = True
+
+    async def _stop_store(self, machine):
+        self._cluster.store.is_down = True
+        await self._mend_store()
+
+    async def _slow_store_down(self, machine):
+        self._cluster.store.max_delay_s = self._random.choice([0.3, 1, 6])
+        await self._mend_store()
+
+    async def _lose_answers_of_store(self, machine):
+        self._cluster.store.loses_answers = True
+        await self._mend_store()
+
+    async def _mend_store(self):
+        await self._wait()
+        self._cluster.store.mend()
 
     async def _reassign(self, machine):
         brokers = [each.id for each in self._cluster.brokers]

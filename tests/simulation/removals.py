@@ -7,6 +7,7 @@ import json
 
 from tests.simulation import (
     coordinator_invariants,
+    diskless_invariants,
     invariants,
     marker_invariants,
     producer_invariants,
@@ -20,6 +21,7 @@ INVARIANTS = (
     | transaction_invariants.INVARIANTS
     | marker_invariants.INVARIANTS
     | coordinator_invariants.INVARIANTS
+    | diskless_invariants.INVARIANTS
 )
 
 if __name__ == "__main__":

@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from functools import partial
 from random import Random
 
+from tests.conftest import DISKLESS
 from tests.history import Outcome
 from tests.simulation.applications import Applications
 from tests.simulation.clients import Consumer, OffsetWatcher, Producer
 from tests.simulation.cluster import combined, separate, simulate
+from tests.simulation.diskless import WideProducer, judge_store
 from tests.simulation.groups import ClassicMember, ConsumerMember, Group
 from tests.simulation.nemesis import Nemesis
 from tests.simulation.tables import COMPACTED, Table, TableReader
@@ -37,26 +39,34 @@ def run_seed(seed, afterwards=None):
     settings = {
         "leader.imbalance.check.interval.seconds": random.choice([1, 5]),
         "transaction.overdue.ms": random.choice([150, 500, 60_000]),
+        "agent.listeners": random.choice(["", "", "PLAINTEXT"]),
+        "agent.lease.ms": 1000,
+        "diskless.flush.interval.ms": random.choice([20, 250]),
+        "diskless.flush.bytes": random.choice([1024, 1 << 20]),
+        "diskless.buffer.bytes": random.choice([1024, 1 << 20]),
+        "diskless.cache.bytes": random.choice([0, 4096, 1 << 20]),
     }
 
     async def story(cluster):
-        summary = await _story(cluster, random)
+        summary = await _story(cluster, random, is_diskless=seed % 3 == 2)
         return summary if afterwards is None else await afterwards(cluster)
 
     return simulate(story, shape, seed, settings)
 
 
-async def _story(cluster, random):
+async def _story(cluster, random, is_diskless):
     configs = random.choice([{}, {"segment.ms": "1000", "index.interval.bytes": "200"}, {"flush.messages": "3"}])
     brokers = [each.id for each in cluster.brokers]
     has_transactions = random.random() < 0.7  # They take the place of some of the other load.
     has_table = not has_transactions and random.random() < 0.7
     partitions = _PARTITIONS - (has_table or has_transactions)
     slowness = 6 if has_transactions else 1
-    await cluster.create("orders", [random.sample(brokers, 3) for _ in range(partitions)], configs)
+    assignments = [random.sample(brokers, 3) for _ in range(partitions)]
+    await cluster.create("orders", assignments, configs | (DISKLESS if is_diskless else {}))
+    wide_steps = await _wide_steps(cluster, random) if is_diskless else []
     table_steps = await _table_steps(cluster, random, random.sample(brokers, 3)) if has_table else []
     applications = Applications(cluster, Random(random.random()))
-    transaction_steps = await applications.begin(configs) if has_transactions else []
+    transaction_steps = await applications.begin(configs, is_diskless) if has_transactions else []
     producers, consumers, watchers = [], [], []
     for index in range(partitions):
         place = "orders", index
@@ -91,9 +101,10 @@ async def _story(cluster, random):
             *(tasks.create_task(repeat(each.ask, 0.2 * slowness)) for each in watchers),
             *(tasks.create_task(repeat(step, 0.12)) for step in table_steps),
             *(tasks.create_task(repeat(step, 0.45)) for step in transaction_steps),
+            *(tasks.create_task(repeat(step, 0.4)) for step in wide_steps),
             *([tasks.create_task(repeat(churn, 2))] if kind else []),
         ]
-        await Nemesis(cluster, Random(random.random())).run(_FAULTS_S)
+        await Nemesis(cluster, Random(random.random()), is_diskless).run(_FAULTS_S)
         await cluster.heal()
         is_over.set()
         await cluster.expect(asyncio.gather(*clients), "the clients to finish")
@@ -104,12 +115,20 @@ async def _story(cluster, random):
         await cluster.until(lambda: group.is_settled, "the group to settle")
     while group.members:
         group.members[0].crash()
+    if is_diskless:
+        await judge_store(cluster)
     final = await cluster.judge()
     seen = repr((final, cluster.history.sends, cluster.image.entry_hash, asyncio.get_running_loop().time()))
     epochs = sum(partition.leader_epoch for _, _, partition in cluster.image.all_partitions())
     history, digest = cluster.history, hashlib.sha256(seen.encode()).hexdigest()[:16]
     committed = len(history.committed(final))
     return Summary(history.count(Outcome.OK), committed, len(history.transactions) - committed, epochs, digest)
+
+
+async def _wide_steps(cluster, random):
+    await cluster.create("wide", [()] * _PARTITIONS, DISKLESS)
+    producer = WideProducer(cluster, "wide", "wide", _PARTITIONS)
+    return [lambda: producer.send(spoiled=random.randrange(5 * _PARTITIONS))]
 
 
 async def _table_steps(cluster, random, replicas):

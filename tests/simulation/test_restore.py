@@ -7,7 +7,7 @@ from random import Random
 
 import pytest
 
-from headrace_core.coordinator.kinds import GROUPS, KINDS
+from headrace_core.coordinator.kinds import GROUPS, TRANSACTIONS
 from headrace_core.generated.controller_pb2 import AddPartitionsRequest, AlterAccessRequest, SessionRequest, TopicGrowth
 from headrace_core.metadata.image import NO_LEADER
 from headrace_core.metadata.tenants import tenant_created
@@ -374,7 +374,9 @@ def test_a_restore_amid_faults_and_traffic_loses_nothing(seed):
         applications, producer = Applications(cluster, Random(random.random())), Producer(cluster, "p", "orders", 0)
         steps = [partial(producer.send, 1, 2), *await applications.begin({})]
         clients = asyncio.gather(*(repeat(step, is_over) for step in steps))
-        await cluster.until(lambda: all(kind.topic(cluster.image) for kind in KINDS), "the state topics")
+        await cluster.until(
+            lambda: GROUPS.topic(cluster.image) and TRANSACTIONS.topic(cluster.image), "the state topics"
+        )
         backup = random.choice([early_backup, take_backup(cluster)])
         faults = asyncio.create_task(Nemesis(cluster, Random(random.random())).run(5))
         await asyncio.sleep(random.uniform(1, 5))

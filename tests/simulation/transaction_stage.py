@@ -7,7 +7,7 @@ way without holding the coordinator's own writes.
 import asyncio
 from contextlib import closing
 
-from headrace_core.coordinator.kinds import GROUPS, KINDS, STATE_TOPIC_CONFIGS, TRANSACTIONS
+from headrace_core.coordinator.kinds import GROUPS, STATE_TOPIC_CONFIGS, TRANSACTIONS
 from headrace_core.coordinator.transactions import state_name
 from headrace_core.generated.coordinator_pb2 import CoordinateRequest, ShardCall
 from headrace_core.generated.data_plane_pb2 import AppendRequest, ReplicateResponse
@@ -31,9 +31,9 @@ class TransactionStage(Stage):
 
     async def set_up(self, assignments=((1, 2, 3), (2, 1, 3)), configs=None):
         await self.cluster.create("orders", assignments, configs)
-        for kind in KINDS:
+        for kind in GROUPS, TRANSACTIONS:
             await self.cluster.create(kind.topic_name, [(3, 2, 1)], STATE_TOPIC_CONFIGS)
-        await self.until(lambda: all(map(self.owner, KINDS)))
+        await self.until(lambda: self.owner(GROUPS) and self.owner(TRANSACTIONS))
 
     async def transactor(self, flow, transactional_id="copier", **options):
         if TRANSACTIONS.topic(self.cluster.image) is None:

@@ -2,6 +2,8 @@
 
 import time
 
+import pytest
+
 from benchmarks.testbed import wait_until
 from tests.batches import Record
 from tests.wire import EARLIEST, LATEST, PartitionWire, error_of
@@ -33,6 +35,7 @@ def test_delete_records_refuses_what_it_cannot_do(partition):
     assert error_of(partition.trim(0)) == "UNKNOWN_TOPIC_OR_PARTITION"
 
 
+@pytest.mark.needs_replicas
 def test_delete_records_refuses_a_topic_that_is_only_compacted(server, new_partition):
     partition = new_partition(server, configs={"cleanup.policy": "compact"})
 
@@ -70,6 +73,7 @@ def test_a_log_keeps_at_least_its_size_limit(server, new_partition, name):
     assert start_of(partition) == 2
 
 
+@pytest.mark.needs_replicas
 def test_compaction_keeps_each_keys_last_record_at_its_offset(server, new_partition):
     configs = {"cleanup.policy": "compact", "segment.ms": "1000", "min.cleanable.dirty.ratio": "0"}
     partition = new_partition(server, configs=configs)

@@ -1,5 +1,7 @@
 import select
 
+import pytest
+
 from tests.batches import build_batch
 from tests.wire import PartitionWire, error_of, random_id, values_of
 
@@ -81,6 +83,7 @@ def test_deleting_a_topic_ends_its_parked_fetches(any_cluster, new_partition):
         assert error_of(consumer.receive_fetched()) in ("NOT_LEADER_OR_FOLLOWER", "UNKNOWN_TOPIC_OR_PARTITION")
 
 
+@pytest.mark.needs_replicas
 def test_an_unknown_topic_or_epoch_is_an_error_of_its_partition(partition):
     assert error_of(partition.fetch(0, leader_epoch=7)) == "UNKNOWN_LEADER_EPOCH"
     partition.topic, partition.topic_id = "never-created", random_id()
