@@ -18,6 +18,11 @@ x-settings: &settings
   OTEL_EXPORTER_OTLP_ENDPOINT:
   OTEL_EXPORTER_OTLP_PROTOCOL:
   OTEL_METRICS_EXPORTER:
+  # For diskless topics.
+  HEADRACE_DISKLESS_STORE_URL:
+  HEADRACE_DISKLESS_STORE_OPTIONS:
+  AWS_ACCESS_KEY_ID:
+  AWS_SECRET_ACCESS_KEY:
 
 x-gateway-settings: &gateway-settings
   <<: *settings

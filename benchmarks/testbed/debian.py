@@ -4,10 +4,21 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
+from benchmarks.testbed.cache import cached
 from benchmarks.testbed.errors import TestbedError
 from benchmarks.testbed.processes import run
+
+
+def debian_command(name: str, package: str) -> list[str]:
+    """That runs the user's own program of that name, or else the package's from the cache."""
+    if path := shutil.which(name):
+        return [path]
+    root = cached(package, partial(unpack_packages, [package]))
+    libraries = ":".join(str(each) for folder in ("lib", "usr/lib") for each in root.glob(f"{folder}/*-linux-*"))
+    return ["env", f"LD_LIBRARY_PATH={libraries}", str(next(root.glob(f"**/*bin/{name}")))]
 
 
 def unpack_packages(names: Sequence[str], directory: Path) -> None:

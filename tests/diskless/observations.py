@@ -1,16 +1,11 @@
 """What a test can see of a cluster's store, and requests for several partitions."""
 
-from benchmarks.testbed.metrics import total
 from tests.wire import error_of
 
 
 def objects(cluster):
     """obstore writes each under a name with `#` first."""
     return {path for path in cluster.directory.glob("objects/*/*/*") if "#" not in path.name}
-
-
-def store_calls(cluster, operation):
-    return total(cluster, "headrace_store_duration_seconds_count", operation=operation) or 0
 
 
 def send(wire, batches, **fields):

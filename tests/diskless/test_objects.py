@@ -6,9 +6,10 @@ import time
 import pytest
 
 from benchmarks.testbed import Topics, wait_until
+from benchmarks.testbed.metrics import store_calls
 from tests.batches import build_batch
 from tests.conftest import DISKLESS
-from tests.diskless.observations import errors, objects, send, store_calls
+from tests.diskless.observations import errors, objects, send
 from tests.transactions import ABORT, COMMIT, VERSION_2, TransactionalProducer, committed_values, last_stable_offset
 from tests.wire import EARLIEST, LATEST, MAX_TIMESTAMP, PartitionWire, error_of, values_of
 

@@ -2,9 +2,10 @@ import pytest
 from confluent_kafka import Producer
 
 from benchmarks.testbed import Topics, wait_until
+from benchmarks.testbed.metrics import store_calls
 from tests.batches import build_batch
 from tests.conftest import DISKLESS
-from tests.diskless.observations import errors, objects, send, store_calls
+from tests.diskless.observations import errors, objects, send
 from tests.wire import LATEST, PartitionWire, Wire, error_of
 
 GOOD = build_batch([b"good"])

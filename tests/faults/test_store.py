@@ -5,10 +5,11 @@ import contextlib
 import pytest
 
 from benchmarks.testbed import Headrace, Topics, wait_until
+from benchmarks.testbed.metrics import store_calls
 from benchmarks.testbed.s3 import S3Server
 from tests.batches import build_batch
 from tests.conftest import DISKLESS, SETTINGS
-from tests.diskless.observations import errors, send, store_calls
+from tests.diskless.observations import errors, send
 from tests.wire import LATEST, PartitionWire, error_of, values_of
 
 BATCH = build_batch([bytes(20_000)])

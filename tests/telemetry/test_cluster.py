@@ -13,7 +13,7 @@ from benchmarks.testbed.metrics import scrape, total
 from headrace_core.telemetry import metrics
 from tests.batches import Record, build_batch
 from tests.commands import output_of
-from tests.conftest import SETTINGS
+from tests.conftest import DISKLESS, SETTINGS
 from tests.members import ConsumerMember, GroupWire
 from tests.telemetry.watching import PROMPT, Parent, await_span, get, paths, tree
 from tests.wire import BROKER, PartitionWire, Wire, error_of
@@ -197,6 +197,9 @@ def meet_quotas(cluster, partition):
 
 def test_every_metric_is_exported_both_ways_and_documented(cluster, collector, partition, name):
     meet_quotas(cluster, partition)
+    with PartitionWire.created(cluster.bootstrap, f"{name}-diskless", configs=DISKLESS) as diskless:
+        diskless.write(b"uploaded")
+        diskless.call("delete_topics", topics=[{"name": diskless.topic}], timeout=20_000)
     partition.fetch(5)
     with GroupWire(cluster.bootstrap, name) as group:
         group.commit(name, 0)
