@@ -23,8 +23,7 @@ _RECORDS_PER_S = 200
 _LATENCY_S = 30
 _ROUND_S = 8
 _ROUNDS = 5
-_PRODUCERS = 6
-_BULK = {"batch.size": "1000000", "linger.ms": "10", "buffer.memory": "32000000"}
+_BULK = Offer(Kind.WRITES, 6, 1e9, {"batch.size": "1000000", "linger.ms": "10", "buffer.memory": "32000000"})
 
 
 def measure_latency(directory: Path, store: S3Server) -> Iterator[str]:
@@ -54,7 +53,7 @@ def measure_throughput(directory: Path, store: S3Server) -> Iterator[str]:
         Topics(cluster.bootstrap).create("bulk", PARTITIONS, config=DISKLESS)
         for _ in range(1 + _ROUNDS):
             alone.append(put_rate(store, max(own, key=own.__getitem__)))
-            with traffic.offering(Offer(Kind.WRITES, _PRODUCERS, producer_config=_BULK), [server], "bulk"):
+            with traffic.offering(_BULK, [server], "bulk"):
                 time.sleep(2)
                 before_s = cpu_seconds(cluster.pids)
                 through.append(traffic.rates_over(_ROUND_S)[server.user] * VALUE_BYTES)

@@ -33,9 +33,10 @@ DIFFERENCES = {
     "`last_fetched_epoch`": [r"fetch\S*: at offset (9 after epoch 0|4 after epoch 3|2 after the first epoch): "],
     "Settings of tiered storage": [
         r"(create_topics: ordinary|describe_configs: all of a topic): \S+/configs/(remote|local.retention)\.",
-        r"describe_configs: an empty list of keys: : 37 -> 30$",
+        r"describe_configs: an empty list of keys: : 37 -> 31$",
         r"incremental_alter_configs: (remote.storage.enable|local.retention.ms)=",
     ],
+    "`diskless.enable`": [r"(create_topics: ordinary|describe_configs: all of a topic): \S+/configs/diskless.enable: "],
     "Settings that would do nothing": [
         r"\w*alter_configs: a broker's unknown setting: \S+/error_code: ",
         r"incremental_alter_configs: min.cleanable.dirty.ratio=NaN",

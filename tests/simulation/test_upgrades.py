@@ -33,7 +33,7 @@ async def finalize(cluster, version):
     return None
 
 
-@pytest.mark.parametrize(("settings", "version"), [({}, 3), (OLD, 1)])
+@pytest.mark.parametrize(("settings", "version"), [({}, 4), (OLD, 1)])
 def test_a_new_cluster_starts_at_the_newest_version_that_it_supports(settings, version):
     async def story(cluster):
         return {machine.process.node.view.image.cluster_version for machine in cluster.machines.values()}
@@ -107,4 +107,4 @@ def test_a_process_that_lacks_the_finalized_version_stops_and_says_so(node_id):
     with pytest.raises(ExceptionGroup) as failures:
         simulate(lambda cluster: restart(cluster, node_id, 1), separate(1, controllers=1, gateways=1))
 
-    assert failures.group_contains(CannotStart, match="^The cluster is at version 3, and this process supports only v")
+    assert failures.group_contains(CannotStart, match="^The cluster is at version 4, and this process supports only v")

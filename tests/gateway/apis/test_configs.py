@@ -26,7 +26,9 @@ def test_a_topic_has_every_setting_of_apache_kafka_but_tiered_storage(cluster, a
 
     theirs = described(apache_kafka)
 
-    assert described(cluster) == {key: each for key, each in theirs.items() if not key.startswith(TIERED)}
+    ours = described(cluster)
+    del ours["diskless.enable"]
+    assert ours == {key: each for key, each in theirs.items() if not key.startswith(TIERED)}
     with Wire(cluster.bootstrap) as wire:
         for key in (key for key in theirs if key.startswith(TIERED)):
             refused = wire.alter(name, {key: theirs[key][0]})
