@@ -14,6 +14,7 @@ from headrace_core.metadata.tenants import tenant_created
 from headrace_core.roles import Role
 from headrace_core.rpc.methods import ADD_PARTITIONS, ALTER_ACCESS
 from tests.conftest import DISKLESS
+from tests.conftest import DISKLESS
 from tests.history import Anomaly
 from tests.simulation.applications import Applications
 from tests.simulation.clients import Producer
@@ -395,3 +396,18 @@ def test_a_restore_amid_faults_and_traffic_loses_nothing(seed):
 
     shape = random.choice([combined, partial(separate, coordinators=2, txn_coordinators=2)])(random.choice([3, 4]))
     simulate(story, shape, seed)
+
+
+@scripted()
+async def test_diskless_topics_go_on_whether_or_not_the_backup_has_them(stage):
+    cluster = stage.cluster
+    await cluster.create("earlier", [()], DISKLESS)
+    backup = take_backup(cluster)
+    await cluster.create("later", [()], DISKLESS)
+    for topic in "earlier", "later":
+        await write(cluster, topic)
+
+    await recover(cluster, backup)
+
+    for topic in "earlier", "later":
+        await write(cluster, topic)
