@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
@@ -22,6 +23,7 @@ _OPTIONS_OF_THE_CLIENT = ("allow_http", "proxy_url")
 _MAX_RETRIES = 3
 _LISTED_AT_ONCE = 1000
 _DELETED_AT_ONCE = 8
+_SYNCED_AT_ONCE = 8
 
 
 class StoreFailed(Exception):
@@ -76,6 +78,7 @@ class Obstore:
         self._timeout_s = settings.diskless_store_timeout_ms / 1000
         self._durations = defaultdict[tuple[str, str], Distribution](Distribution)
         self._bytes = Counter[str]()
+        self._syncers = ThreadPoolExecutor(_SYNCED_AT_ONCE)  # A folder that hangs must not take the logs' threads.
         url = settings.diskless_store_url
         options: dict[str, Any] = parse_options(settings.diskless_store_options.get_secret_value())
         if url.startswith("file:"):
@@ -93,7 +96,7 @@ class Obstore:
         async with self._calling("put"):
             await self._store.put_async(path, content, use_multipart=False)
             if isinstance(self._store, LocalStore) and self._store.prefix is not None:
-                await asyncio.to_thread(_sync, self._store.prefix, Path(path))
+                await asyncio.get_running_loop().run_in_executor(self._syncers, _sync, self._store.prefix, Path(path))
         self._bytes["put"] += len(content)
 
     async def get(self, path: str) -> memoryview:
@@ -132,9 +135,15 @@ class Obstore:
         try:
             async with asyncio.timeout(self._timeout_s):
                 yield
-        except (BaseError, OSError) as error:
+        except Exception as error:
+            if isinstance(error, BaseError | OSError):
+                reason = _first_line(error) or f"it did not answer within {self._timeout_s:g} s"
+            elif type(error).__name__ == "RustPanic":  # It cannot be imported.
+                reason = "obstore cannot form a request, so check its endpoint and credentials"
+            else:
+                raise
             self._durations[operation, "failed"].add(clock() - began_s)
-            raise StoreFailed(_first_line(error) or f"it did not answer within {self._timeout_s:g} s") from None
+            raise StoreFailed(reason) from None
         self._durations[operation, "ok"].add(clock() - began_s)
 
 
