@@ -8,15 +8,14 @@ from functools import partial
 
 from gateway.diskless.cache import Cache
 from headrace_core.broker.interface import Read
-from headrace_core.buffers import Slice
 from headrace_core.diskless.client import EPOCH, Sequencers
-from headrace_core.diskless.objects import path_of
+from headrace_core.diskless.objects import path_of, sound_batches
 from headrace_core.diskless.store import StoreFailed
 from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.generated.data_plane_pb2 import Landmark, OffsetQuery, OffsetResult, ReadRequest
 from headrace_core.generated.diskless_pb2 import Extent, Location, OffsetLead, SequencerCall
 from headrace_core.metadata.image import PartitionKey
-from headrace_core.records.batch import NO_TIMESTAMP, Batch, split_batches
+from headrace_core.records.batch import NO_TIMESTAMP, Batch
 from headrace_core.records.walk import Records
 from headrace_core.stopwatch import in_thread
 from headrace_core.tasks import for_each
@@ -141,10 +140,11 @@ def _batches(extents: Sequence[Extent], pieces: Sequence[_Piece], offset: int, l
         if piece is None:
             raise Refusal(ErrorCode.NOT_LEADER_OR_FOLLOWER)
         end_offset = extent.base_offset
-        for batch in split_batches(Slice(bytearray(piece), 0, len(piece))):
-            if batch.data.stop > len(piece) or not batch.has_valid_crc():
+        for batch in sound_batches(piece):
+            if batch is None:
                 name = f"{extent.object_id.time_ms:015d}-{extent.object_id.nonce:016x}"
-                raise Refusal(ErrorCode.CORRUPT_MESSAGE, f"The object {name} is damaged at offset {end_offset}.")
+                where = f"at offset {end_offset}, and reading can resume at {extent.end_offset}"
+                raise Refusal(ErrorCode.CORRUPT_MESSAGE, f"The object {name} is damaged {where}.")
             if end_offset >= limit_offset:
                 return
             batch.set_base_offset(end_offset)

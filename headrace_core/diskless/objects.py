@@ -5,14 +5,17 @@ partitions and offsets. Its path is `STATE_TOPIC_ID/SHARD/TIME-NONCE`, so cluste
 """
 
 import re
+from collections.abc import Iterator
 from random import Random
 
 from crc32c import crc32c
 
+from headrace_core.buffers import Slice
 from headrace_core.diskless.settings import DisklessSettings
 from headrace_core.diskless.store import ObjectStore, StoreFailed
 from headrace_core.generated.diskless_pb2 import ObjectId
 from headrace_core.metadata.image import PartitionKey
+from headrace_core.records.batch import HEADER_BYTES, Batch
 
 FORMAT_VERSION = 1
 HEAD = b"HRDO" + FORMAT_VERSION.to_bytes(4)
@@ -41,6 +44,18 @@ def time_of(path: str) -> int | None:
 
 def store_checksum(settings: DisklessSettings) -> int:
     return crc32c(settings.diskless_store_url.encode())
+
+
+def sound_batches(piece: bytes | memoryview) -> Iterator[Batch | None]:
+    """Those of an extent, in a copy. None stands for a damaged one and ends them, since nothing says what follows."""
+    data, position = Slice(bytearray(piece), 0, len(piece)), 0
+    while (left := len(piece) - position) > 0:
+        size = Batch(data.part(position, HEADER_BYTES)).size if left >= HEADER_BYTES else 0
+        if not HEADER_BYTES <= size <= left or not (batch := Batch(data.part(position, size))).has_valid_crc():
+            yield None
+            return
+        yield batch
+        position += size
 
 
 async def download(store: ObjectStore, path: str) -> memoryview:

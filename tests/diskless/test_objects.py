@@ -92,6 +92,7 @@ def test_an_orphan_is_deleted_and_neither_a_needed_object_nor_a_strangers_file(s
     ("damage", "error", "complaint"),
     [
         (lambda data: data[:-1] + b"\1", "CORRUPT_MESSAGE", "is damaged at offset 1"),
+        (lambda data: data[:19] + bytes([data[19] - 4]) + data[20:], "CORRUPT_MESSAGE", "can resume at 2"),  # A length.
         (lambda data: data[:-1], "NOT_LEADER_OR_FOLLOWER", "is cut short"),
         (lambda data: b"HRDO\0\0\0\2" + data[8:], "NOT_LEADER_OR_FOLLOWER", "not of format version 1"),
     ],
