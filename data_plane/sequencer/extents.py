@@ -21,6 +21,8 @@ class StoredObject:
     extents: dict["Extent", None] = field(default_factory=dict)
     rests_until_ms: int = 0
     """It could not be read for a merge, and must not hold up the others."""
+    failed_reads: int = 0
+    """Each doubles its rest, or else many unreadable objects would take turns at failing every round."""
 
     @property
     def id(self) -> messages.ObjectId:

@@ -12,6 +12,7 @@ from headrace_core.diskless.objects import HEAD
 # So that the outcome is one write, and holds up the loop only briefly.
 _MAX_OBJECTS = 256
 _MAX_EXTENTS = 2000
+_MAX_SOURCE_EXTENTS = 20_000  # Two sources are taken even if they exceed the limit above.
 _MAX_RUN_MARKERS = 10_000
 
 
@@ -19,8 +20,8 @@ def choose_sources(objects: Iterable[StoredObject], full_bytes: int, until_ms: i
     """The oldest that are less than half full. One alone is worth copying only if most of it has expired."""
     chosen: list[StoredObject] = []
     live_bytes = extent_count = 0
-    small = [each for each in objects if 2 * each.live_bytes < full_bytes and each.rests_until_ms <= now_ms]
-    for stored in sorted(small, key=lambda each: each.key):
+    small = (each for each in objects if 2 * each.live_bytes < full_bytes and len(each.extents) <= _MAX_SOURCE_EXTENTS)
+    for stored in sorted((each for each in small if each.rests_until_ms <= now_ms), key=lambda each: each.key):
         live_bytes, extent_count = live_bytes + stored.live_bytes, extent_count + len(stored.extents)
         is_full = live_bytes > full_bytes or extent_count > _MAX_EXTENTS or len(chosen) == _MAX_OBJECTS
         if stored.key[0] > until_ms or (is_full and len(chosen) > 1):

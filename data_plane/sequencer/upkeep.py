@@ -4,7 +4,7 @@ An errand starts only once all that led to it is committed. So whatever it delet
 """
 
 import logging
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from functools import partial
 
 from data_plane.sequencer.catalog import Catalog
@@ -14,6 +14,7 @@ from headrace_core.configs import Configs
 from headrace_core.coordinator.machine import Effects
 from headrace_core.diskless import objects
 from headrace_core.diskless.store import ObjectStore, StoreFailed
+from headrace_core.stopwatch import in_thread
 from headrace_core.tasks import for_each
 
 _DOWNLOADS_AT_ONCE = 4
@@ -90,12 +91,15 @@ class Upkeep:
                 content = await objects.download(self._store, self._path_of(source))
                 if len(content) != source.size:
                     raise StoreFailed(f"{self._path_of(source)} has {len(content)} bytes, not {source.size}")
+                own = {each: bytes(content[each.position :][: each.size]) for each in merge.sources[source]}
+                if not await in_thread(partial(_are_sound, own.values())):  # A copy could not be restored.
+                    raise StoreFailed(f"{self._path_of(source)} is damaged")
             except StoreFailed:
-                rest_ms = _ROUNDS_OF_REST * self._settings.diskless_merge_interval_ms
+                rest_ms = (_ROUNDS_OF_REST * self._settings.diskless_merge_interval_ms) << source.failed_reads
+                source.failed_reads += 1
                 source.rests_until_ms = self._effects.now_ms() + rest_ms
                 raise
-            for each in merge.sources[source]:
-                pieces[each] = bytes(content[each.position : each.position + each.size])
+            pieces.update(own)
 
         await for_each(merge.sources, cut_up, _DOWNLOADS_AT_ONCE)
         content = merge.content(pieces)
@@ -108,3 +112,7 @@ class Upkeep:
 
     def _path_of(self, stored: StoredObject) -> str:
         return objects.path_of(self._effects.shard, stored.id)
+
+
+def _are_sound(pieces: Iterable[bytes]) -> bool:
+    return all(batch is not None for piece in pieces for batch in objects.sound_batches(piece))
