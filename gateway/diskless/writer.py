@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections import defaultdict, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from gateway.diskless.cache import Cache
 from gateway.refused_partitions import GAP_PAUSES_S
@@ -84,6 +84,7 @@ class Writer:
         self._loop = asyncio.get_running_loop()
         self._open: dict[PartitionKey, _Object] = {}
         self._uncommitted = defaultdict[PartitionKey, deque[_Object]](deque)  # By shard, with the open one last.
+        self._recallable = defaultdict[object, dict[Request, None]](dict)  # By connection, until their commit begins.
         self._horizons_ms = defaultdict[PartitionKey, int](int)
         self._buffered_bytes = 0
         self._may_have_room = asyncio.Event()
@@ -106,6 +107,7 @@ class Writer:
             self._uncommitted[shard].append(target)
         size = sum(len(each.batch.data) for each in request.appends)
         target.requests.append(request)
+        self._recallable[request.connection][request] = None
         target.batch_count += len(request.appends)
         target.buffered_bytes += size
         self._buffered_bytes += size
@@ -140,7 +142,7 @@ class Writer:
                 number = await vouch_for(coordinators, request.tenant, batch, tag, partitions, deadline)
             except Refusal as refusal:
                 request.refuse(dict.fromkeys(appends, refusal).get)
-                self._refuse_overtakers()
+                self._refuse_overtakers([request])
                 return
             request.transaction_numbers |= dict.fromkeys(appends, number)
 
@@ -176,6 +178,10 @@ class Writer:
     async def _commit(self, shard: PartitionKey, sealed: _Object) -> None:
         batches = _describe(sealed)
         requests, sealed.requests = sealed.requests, []  # They are beyond recall.
+        for request in requests:
+            del self._recallable[request.connection][request]
+            if not self._recallable[request.connection]:
+                del self._recallable[request.connection]
         if not batches:
             return
         checksum = objects.store_checksum(self._settings)
@@ -185,12 +191,15 @@ class Writer:
         except Unavailable as error:
             for each in (each for request in requests for each in request.appends):
                 each.fail(Refusal(ErrorCode.REQUEST_TIMED_OUT, f"The outcome is unknown: {error}"))
+            # Each would wait as long in its turn, and meanwhile fill the buffer that the other shards share.
+            for waiting in self._uncommitted[shard]:
+                self._refuse_all(waiting, Refusal(ErrorCode.NOT_LEADER_OR_FOLLOWER, "The sequencer does not answer."))
             return
         self._horizons_ms[shard], results = reply.horizon_ms, iter(reply.appended)
         for request in requests:
             self._settle(request, [next(results) for _ in request.appends])
         if any(result.error_code for result in reply.appended):
-            self._refuse_overtakers()
+            self._refuse_overtakers(requests)
 
     def _settle(self, request: Request, results: list[AppendResult]) -> None:
         has_met_gap = any(each.error_code == ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER for each in results)
@@ -208,12 +217,13 @@ class Writer:
     def _refuse_all(self, sealed: _Object, refusal: Refusal) -> None:
         for request in sealed.requests:
             request.refuse(lambda _: refusal)
-        self._refuse_overtakers()
+        self._refuse_overtakers(sealed.requests)
 
-    def _refuse_overtakers(self) -> None:
+    def _refuse_overtakers(self, refused: Iterable[Request]) -> None:
         """At once, since a connection forgets a refusal when the retry arrives."""
-        for request in [each for line in self._uncommitted.values() for waiting in line for each in waiting.requests]:
-            request.refuse(request.objection)
+        for connection in dict.fromkeys(each.connection for each in refused):
+            for request in list(self._recallable.get(connection, ())):
+                request.refuse(request.objection)
 
 
 def _describe(sealed: _Object) -> list[BatchToCommit]:

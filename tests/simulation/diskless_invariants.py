@@ -54,7 +54,10 @@ async def an_object_that_was_swept_as_an_orphan_is_never_committed(stage):
 
 
 @without(
-    "gateway.diskless.writer.Writer._refuse_overtakers", lambda self: None, "reversal", {"diskless.flush.bytes": 1024}
+    "gateway.diskless.writer.Writer._refuse_overtakers",
+    lambda self, refused: None,
+    "reversal",
+    {"diskless.flush.bytes": 1024},
 )
 async def a_batch_behind_a_failed_upload_does_not_overtake_the_retry(stage):
     requests = [stage.once.new_batch(100)[1], stage.once.new_batch(1)[1]]  # The first fills an object by itself.
