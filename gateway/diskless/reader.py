@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 from gateway.diskless.cache import Cache
@@ -22,6 +23,7 @@ from headrace_core.tasks import for_each
 
 _MAX_PARKED_MS = 2000  # A sequencer does not hear that a read is cancelled.
 _OBJECTS_AT_ONCE = 8
+_MAX_BATCHES = 20_000  # Of one read, since each is checked on the loop. It returns its first whatever that takes.
 _COMPLAINT_INTERVAL_S = 10
 
 _Piece = bytes | memoryview | None
@@ -47,12 +49,12 @@ class Reader:
             read.error_code, read.log_start_offset = result.error_code, result.log_start_offset
             read.high_watermark, read.stable_offset = result.high_watermark, result.stable_offset
         pieces = iter(await self._gather(shard, [extent for each in locations for extent in each.extents]))
-        returned_bytes = 0
+        returned_bytes, walk = 0, _Walk()
         for read, location in zip(reads, locations, strict=True):
             own = [next(pieces) for _ in location.extents]
             try:
                 room = min(read.max_bytes, max_bytes - returned_bytes)
-                read.records = _cut(read, location.extents, own, room, returned_bytes == 0)
+                read.records = _cut(read, walk, location.extents, own, room, returned_bytes == 0)
             except Refusal as refusal:
                 read.error_code, read.records = self._report(refusal), b""
             read.aborted = location.result.aborted[:] if len(read.records) > 0 else None
@@ -118,24 +120,35 @@ class Reader:
             log.warning("%s", message)
 
 
-def _cut(read: Read, extents: Sequence[Extent], pieces: Sequence[_Piece], room: int, at_least_one: bool) -> bytes:
+@dataclass
+class _Walk:
+    batch_count: int = 0
+    """With those that were passed over."""
+
+
+def _cut(
+    read: Read, walk: _Walk, extents: Sequence[Extent], pieces: Sequence[_Piece], room: int, at_least_one: bool
+) -> bytes:
     """What lies before a failure is returned, and the next read meets the failure."""
     limit_offset = read.stable_offset if read.is_isolated else read.high_watermark
     chosen: list[memoryview] = []
     try:
-        for batch in _batches(extents, pieces, read.offset, limit_offset):
-            room -= len(batch.data)
-            if room < 0 and (chosen or not at_least_one):
+        for batch in _batches(extents, pieces, limit_offset):
+            is_wanted = batch.end_offset > read.offset
+            room -= len(batch.data) if is_wanted else 0
+            walk.batch_count += 1
+            if (room < 0 or walk.batch_count > _MAX_BATCHES) and (chosen or not at_least_one):
                 break
-            chosen.append(batch.data.view)
+            if is_wanted:
+                chosen.append(batch.data.view)
     except Refusal:
         if not chosen:
             raise
     return b"".join(chosen)
 
 
-def _batches(extents: Sequence[Extent], pieces: Sequence[_Piece], offset: int, limit_offset: int) -> Iterator[Batch]:
-    """From the one that holds `offset`. Raises a `Refusal`."""
+def _batches(extents: Sequence[Extent], pieces: Sequence[_Piece], limit_offset: int) -> Iterator[Batch]:
+    """Raises a `Refusal`."""
     for extent, piece in zip(extents, pieces, strict=True):
         if piece is None:
             raise Refusal(ErrorCode.NOT_LEADER_OR_FOLLOWER)
@@ -150,15 +163,14 @@ def _batches(extents: Sequence[Extent], pieces: Sequence[_Piece], offset: int, l
             batch.set_base_offset(end_offset)
             batch.set_leader_epoch(EPOCH)
             end_offset = batch.end_offset
-            if end_offset > offset:
-                yield batch
+            yield batch
 
 
 def _search(query: OffsetQuery, lead: OffsetLead, pieces: Sequence[_Piece]) -> OffsetResult:
     wants_greatest = query.landmark == Landmark.LANDMARK_MAX_TIMESTAMP
     found = OffsetResult(offset=-1, timestamp_ms=NO_TIMESTAMP, leader_epoch=-1)
     least_ms = query.timestamp_ms
-    for batch in _batches(lead.extents, pieces, lead.start_offset, lead.limit_offset):
+    for batch in _batches(lead.extents, pieces, lead.limit_offset):
         records = Records(batch) if batch.max_timestamp >= least_ms else None
         while records is not None and records.advance():
             if records.timestamp >= least_ms and records.offset >= lead.start_offset:
