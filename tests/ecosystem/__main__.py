@@ -3,12 +3,13 @@
 import sys
 
 from benchmarks.testbed import TestbedError
+from benchmarks.testbed.haproxy import haproxy_command
 from benchmarks.testbed.java import CONNECT
 from tests.ecosystem.drivers import COMMANDS
 from tests.ecosystem.servers import streams_command
 
 try:
-    for install in (*COMMANDS.values(), streams_command, CONNECT.class_path):
+    for install in (*COMMANDS.values(), streams_command, CONNECT.class_path, haproxy_command):
         install()
 except TestbedError as error:
     sys.exit(str(error))

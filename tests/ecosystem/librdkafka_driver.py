@@ -8,13 +8,13 @@ import traceback
 import confluent_kafka
 from confluent_kafka import TopicPartition, admin
 
-from tests.interop import group_members
+from tests.interop import group_members, producers
 from tests.interop.clients import TIMEOUT_S, ConfluentKafka, from_base64, from_entry, to_entry
 
 
 class Driver:
     def __init__(self):
-        self._members, self._admins = {}, {}
+        self._members, self._admins, self._producers = {}, {}, {}
 
     def version(self):
         return {"version": confluent_kafka.libversion()[0]}
@@ -44,6 +44,15 @@ class Driver:
             positions = consumer.position(consumer.assignment())
             producer.send_offsets_to_transaction(positions, consumer.consumer_group_metadata(), TIMEOUT_S)
             (producer.commit_transaction if commits else producer.abort_transaction)(TIMEOUT_S)
+
+    def open(self, name, bootstrap, topic, config):
+        self._producers[name] = producers.Confluent(bootstrap, topic, **config)
+
+    def send(self, name, values):
+        self._producers[name].send(values)
+
+    def finish(self, name):
+        return {"errors": self._producers.pop(name).finish()}
 
     def join(self, name, topic, config):
         chosen = {key: config[key] for key in ("group.protocol", "partition.assignment.strategy") if key in config}

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import subprocess
 import threading
 import uuid
 
@@ -9,6 +10,8 @@ import aiokafka
 import aiokafka.coordinator.assignors.range
 import confluent_kafka
 import kafka
+
+from benchmarks.testbed import kcat_path
 
 SESSION_MS, HEARTBEAT_MS = 6000, 200
 
@@ -95,6 +98,31 @@ class AioKafka(Threaded):
                 if polled:
                     with contextlib.suppress(aiokafka.errors.CommitFailedError):
                         await consumer.commit()
+
+
+class Kcat:
+    """It does not tell its partitions, and commits by the clock."""
+
+    def __init__(self, bootstrap, topic):
+        config = shared_config(bootstrap, topic, {"enable.auto.commit": "true", "auto.commit.interval.ms": 200})
+        options = [word for key, value in config.items() for word in ("-X", f"{key}={value}")]
+        command = [kcat_path(), "-b", bootstrap, *options, "-X", "log_level=0", "-E", "-q", "-u", "-G", topic, topic]
+        self._process, self._values = subprocess.Popen(command, stdout=subprocess.PIPE, text=True), []
+        self._thread = threading.Thread(target=self._read)
+        self._thread.start()
+
+    def state(self):
+        return None, self._values
+
+    def stop(self):
+        with self._process:
+            self._process.terminate()
+            self._thread.join()
+        return self.state()
+
+    def _read(self):
+        for line in self._process.stdout:
+            self._values.append(line.removesuffix("\n"))
 
 
 class Driven:

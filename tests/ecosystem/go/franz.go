@@ -11,7 +11,7 @@ import (
 
 func franzMethods() map[string]method {
 	methods := franzAdminMethods()
-	methods["produce"], methods["transact"] = franzProduce, franzTransact
+	methods["produce"], methods["transact"], methods["open"] = franzProduce, franzTransact, franzOpen
 	methods["consume"], methods["relay"], methods["join"] = franzConsume, franzRelay, joining(franzMember)
 	return methods
 }

@@ -37,6 +37,7 @@ type request struct {
 	Commits                                       bool
 	IsolationLevel                                string `json:"isolation_level"`
 	Config                                        map[string]string
+	Values                                        []string
 	Records                                       []entry
 	Transactions                                  []transaction
 }
@@ -60,6 +61,7 @@ func main() {
 		methods = saramaMethods(os.Args[2])
 	}
 	methods["state"], methods["stop"] = memberState, stopMember
+	methods["send"], methods["finish"] = sendValues, finishProducer
 	requests, replies := json.NewDecoder(os.Stdin), json.NewEncoder(os.Stdout)
 	for requests.More() {
 		var r request

@@ -19,7 +19,7 @@ func saramaMethods(version string) map[string]method {
 	}
 	s := saramaClient{versions[version]}
 	methods := s.adminMethods()
-	methods["produce"], methods["transact"] = s.produce, s.transact
+	methods["produce"], methods["transact"], methods["open"] = s.produce, s.transact, s.open
 	methods["consume"], methods["relay"], methods["join"] = s.consume, s.relay, joining(s.member)
 	return methods
 }

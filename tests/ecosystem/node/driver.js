@@ -87,6 +87,30 @@ async function relay(request) {
   });
 }
 
+const producers = new Map();
+
+async function open({ name, bootstrap, topic }) {
+  const producer = producerOf(bootstrap);
+  await producer.connect();
+  producers.set(name, { producer, topic, sending: Promise.resolve(), errors: [] });
+}
+
+// KafkaJS keeps no order between calls of `send` that overlap.
+function send({ name, values }) {
+  const named = producers.get(name);
+  const messages = values.map((value) => ({ partition: 0, value }));
+  named.sending = named.sending
+    .then(() => named.producer.send({ topic: named.topic, messages }))
+    .catch((failure) => named.errors.push(failure.stack));
+}
+
+async function finish({ name }) {
+  const { producer, sending, errors } = producers.get(name);
+  await sending;
+  await producer.disconnect();
+  return { errors };
+}
+
 const members = new Map();
 
 async function join({ name, topic, config }) {
@@ -111,7 +135,7 @@ async function stop(request) {
   return state(request);
 }
 
-const methods = { produce, transact, consume, relay, join, state, stop };
+const methods = { produce, transact, consume, relay, open, send, finish, join, state, stop };
 for (const [name, call] of Object.entries(adminMethods)) {
   methods[name] = (request) => using(clientOf(request.bootstrap).admin(), (admin) => call(admin, request));
 }

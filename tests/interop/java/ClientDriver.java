@@ -31,16 +31,23 @@ public final class ClientDriver {
                 "produce", ClientDriver::produce,
                 "transact", ClientDriver::transact,
                 "consume", ClientDriver::consume,
+                "open", LastingProducer::open,
+                "send", LastingProducer::send,
+                "finish", LastingProducer::finish,
                 "tool", Tools::run,
                 "join", ClientDriver::join,
                 "state", request -> GroupMember.BY_NAME.get(request.required("name").asText()).state(),
                 "stop", request -> GroupMember.BY_NAME.remove(request.required("name").asText()).stop()));
     }
 
-    private static Map<String, ?> join(JsonNode request) {
+    static Map<String, Object> configOf(JsonNode request) {
         var config = new HashMap<String, Object>();
         request.required("config").properties().forEach(each -> config.put(each.getKey(), each.getValue().asText()));
-        var member = new GroupMember(config, request.required("topic").asText());
+        return config;
+    }
+
+    private static Map<String, ?> join(JsonNode request) {
+        var member = new GroupMember(configOf(request), request.required("topic").asText());
         GroupMember.BY_NAME.put(request.required("name").asText(), member);
         return Map.of();
     }

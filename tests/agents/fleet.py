@@ -1,0 +1,126 @@
+"""`headrace up`, whose own listener keeps the broker view, and gateways of the agent view that come and go."""
+
+import contextlib
+import sys
+import urllib.request
+from dataclasses import dataclass
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from benchmarks.testbed import Headrace, wait_until
+from headrace.ports import HOST, pick_ports
+from headrace.testing.launch import ServerProcess, as_texts
+from tests.conftest import SETTINGS
+from tests.wire import Wire
+
+_FIRST_ID = 211
+DISKLESS = {"diskless.enable": "true"}
+STORAGES = {"replicated": {}, "diskless": DISKLESS}
+
+_QUICK = {"diskless.flush.interval.ms": 20, "offsets.topic.num.partitions": 4}
+_OWN_TO_EACH_NODE = ("log.dirs=", "broker.rack=")
+
+
+@dataclass(frozen=True)
+class Agent:
+    """A gateway with three listeners. The balanced one expects PROXY headers."""
+
+    id: int
+    zone: str
+    first_port: int
+
+    name = property(lambda self: f"gateway-{self.id}")
+    direct = property(lambda self: f"{HOST}:{self.first_port}")
+    zonal = property(lambda self: f"{HOST}:{self.first_port + 1}")
+    balanced = property(lambda self: f"{HOST}:{self.first_port + 2}")
+    internal = property(lambda self: f"{HOST}:{self.first_port + 3}")
+    monitoring_port = property(lambda self: self.first_port + 5)
+
+    def is_ready(self):
+        with contextlib.suppress(OSError):
+            return self._get("readyz") is not None
+        return False
+
+    def counts(self, metric, label="topic"):
+        families = text_string_to_metric_families(self._get("metrics"))
+        samples = [each for family in families for each in family.samples if each.name == metric]
+        return {each.labels.get(label): each.value for each in samples}
+
+    def produced(self):
+        """The records that it has acknowledged, by topic."""
+        return self.counts("headrace_topic_produced_records_total")
+
+    def fetched(self):
+        """The bytes that it has sent to consumers, by topic."""
+        return self.counts("headrace_topic_fetched_bytes_total")
+
+    def _get(self, path):
+        with urllib.request.urlopen(f"http://{HOST}:{self.monitoring_port}/{path}", timeout=30) as response:
+            return response.read().decode()
+
+
+class Fleet(Headrace):
+    def __init__(self, directory, zones, brokers=1, separate=False, settings=None, spare_zones=()):
+        """It has a gateway for each of `zones`. Those of `spare_zones` wait for `launch`."""
+        super().__init__(directory / "data", brokers, separate, SETTINGS | _QUICK | (settings or {}))
+        self.agents = [Agent(_FIRST_ID + n, z, pick_ports(6)) for n, z in enumerate([*zones, *spare_zones])]
+        self.balancer_port = pick_ports(1)
+        self._at_start = self.agents[: len(zones)]
+
+    def __enter__(self):
+        self.start()
+        try:
+            self.launch(*self._at_start)
+        except BaseException:
+            self.kill_all()
+            raise
+        return self
+
+    def __exit__(self, *exception):
+        self.kill_all()
+        assert "Traceback" not in self.log_text(), self.log_text()
+
+    @property
+    def direct(self):
+        return ",".join(each.direct for each in self.agents)
+
+    @property
+    def live_agents(self):
+        return [each for each in self.agents if each.name in self._listed and self.is_alive(each.name)]
+
+    def agent(self, node_id):
+        return next(each for each in self.agents if each.id == node_id)
+
+    def command_of(self, agent, settings=None):
+        shared = [each for each in self.processes[0].command[6::2] if not each.startswith(_OWN_TO_EACH_NODE)]
+        own = {
+            "node.id": agent.id,
+            "broker.rack": agent.zone,
+            "internal.listener": agent.internal,
+            "monitoring.listener": f"{HOST}:{agent.monitoring_port}",
+            "listeners": f"DIRECT://{agent.direct},ZONAL://{agent.zonal},BALANCED://{agent.balanced}",
+            "advertised.listeners": f"BALANCED://localhost:{self.balancer_port}",
+            "agent.listeners": "DIRECT",
+            "agent.zonal.listeners": "ZONAL",
+            "agent.balanced.listeners": "BALANCED",
+            "proxy.protocol.listeners": "BALANCED",
+        }
+        assignments = [*shared, *map("=".join, as_texts(own | (settings or {})).items())]
+        return (sys.executable, "-m", "headrace", "run", "gateway", *(w for a in assignments for w in ("--set", a)))
+
+    def launch(self, *agents, settings=None):
+        """Returns once they serve, and every gateway knows of them."""
+        for each in agents:
+            command, monitoring = self.command_of(each, settings), f"http://{HOST}:{each.monitoring_port}"
+            pid = self._spawn(command).pid
+            self._listed[each.name] = ServerProcess(each.name, ("gateway",), None, pid, command, monitoring)
+        for each in agents:
+            wait_until(lambda each=each: each.is_ready() or not self.is_alive(each.name), f"{each.name} to serve")
+            assert self.is_alive(each.name), self.log_text()
+        self.await_list()
+
+    def await_list(self):
+        live = {each.id for each in self.live_agents}
+        for each in self.live_agents:
+            with Wire(each.direct) as wire:
+                wait_until(lambda wire=wire: set(wire.addresses()) == live, f"{each.name} to list {live}")

@@ -1,0 +1,49 @@
+"""One long-lived producer and one long-lived group member of the same client, on a topic of their own."""
+
+from functools import partial
+
+from benchmarks.testbed import wait_until
+from tests.interop import group_members, producers
+from tests.interop.clients import CLIENTS
+from tests.members import GroupWire
+
+AT_HAND = list(CLIENTS)
+FETCHED = ["old-librdkafka", "franz-go", "sarama", "kafkajs"]
+"""Those that `python -m tests.ecosystem` installs."""
+
+_IN_THIS_PROCESS = {"confluent-kafka": "Confluent", "kafka-python": "KafkaPython", "aiokafka": "AioKafka"}
+_IN_THIS_PROCESS |= {"kcat": "Kcat"}
+
+
+def _class_in(module, clients, kind):
+    if kind in _IN_THIS_PROCESS:
+        return getattr(module, _IN_THIS_PROCESS[kind])
+    return partial(module.Driven, clients(kind).driver)
+
+
+class Flow:
+    def __init__(self, fleet, bootstrap, topic, clients, kind):
+        self.topic, self.sent, self.errors, self._fleet = topic, [], None, fleet
+        self._producer = _class_in(producers, clients, kind)(bootstrap, topic)
+        self._member = _class_in(group_members, clients, kind)(bootstrap, topic)
+
+    def send(self, count=3):
+        values = [f"{self.topic}/{len(self.sent) + n:05}" for n in range(count)]
+        self.sent += values
+        self._producer.send(values)
+        return values
+
+    def received(self):
+        return self._member.state()[1]
+
+    def await_all(self):
+        """Until the last value is read, and its offset committed."""
+        wait_until(lambda: self.sent[-1] in self.received(), f"{self.sent[-1]} to be read")
+        with GroupWire(self._fleet.bootstrap, self.topic) as group:
+            wait_until(lambda: sum(group.offsets().values()) >= len(self.sent), f"the commit of {self.topic}")
+
+    def close(self):
+        try:
+            self.errors = self._producer.finish()
+        finally:
+            self.read = self._member.stop()[1]
