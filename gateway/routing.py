@@ -10,9 +10,11 @@ from headrace_core.broker.interface import Append, Broker, Read
 from headrace_core.errors import ErrorCode, Refusal, Unavailable
 from headrace_core.generated import data_plane_pb2 as calls
 from headrace_core.metadata.image import NO_LEADER, SEQUENCER
+from headrace_core.tasks import race
 
 _AWAY = ErrorCode.NOT_LEADER_OR_FOLLOWER
 _GRACE_S = 0.05
+_WATCH_MS = 500
 
 
 class _OfPartition(Protocol):
@@ -52,10 +54,7 @@ class Router:
         if (left_ms := round((deadline - clock()) * 1000)) > 0 and not _suffice(reads, min_bytes):
             lacking = min_bytes - _size(reads)
             waits = [self._read(n, own, left_ms, min(lacking + _size(own), share), share) for n, own in sources.items()]
-            async with asyncio.TaskGroup() as tasks:
-                _, others = await asyncio.wait(map(tasks.create_task, waits), return_when=asyncio.FIRST_COMPLETED)
-                for each in others:
-                    each.cancel()
+            await race(*waits)
         _keep_within(reads, max_bytes)
 
     async def list_offsets(self, queries: list[calls.OffsetQuery]) -> list[calls.OffsetResult]:
@@ -97,15 +96,18 @@ class Router:
 
     async def _look(self, sources: dict[int, list[Read]], max_bytes: int) -> None:
         """Reads what is there now. Once one source has something, a slow one is left for the next fetch."""
-        async with asyncio.TaskGroup() as tasks:
-            owners = {tasks.create_task(self._read(n, own, 0, 0, max_bytes)): own for n, own in sources.items()}
-            pending = set(owners)
-            while pending and not any(_suffice(own, 1) for task, own in owners.items() if task.done()):
-                _, pending = await asyncio.wait(pending, timeout=_GRACE_S, return_when=asyncio.FIRST_COMPLETED)
-            if pending:
-                await asyncio.wait(pending, timeout=_GRACE_S)
-            for task in owners:
-                task.cancel()
+        unheard, all_heard = set(sources), asyncio.Event()
+
+        async def until_news(source: int, own: list[Read]) -> None:
+            await self._read(source, own, 0, 0, max_bytes)
+            unheard.remove(source)
+            if not unheard:
+                all_heard.set()
+            await asyncio.sleep(_GRACE_S)
+            while not _suffice(own, 1):
+                await self._read(source, own, _WATCH_MS, 1, max_bytes)
+
+        await race(all_heard.wait(), *(until_news(n, own) for n, own in sources.items()))
 
     async def _read(self, source: int, reads: list[Read], max_wait_ms: int, min_bytes: int, max_bytes: int) -> None:
         reader = self._cluster.diskless.reader if source == SEQUENCER else self._cluster.brokers.get(source)
