@@ -37,6 +37,7 @@ _PROXY_HEADER_TIMEOUT_S = 5
 _MAX_UNNAMED = 1024
 _DRAIN_TIMEOUT_S = 3
 _DRAIN_CHECK_S = 0.02
+_TIME_TO_ASK_S = 1
 _IDLE_CHECKS = 4
 _MAX_IDLE_CHECK_INTERVAL_S = 10**9
 
@@ -104,14 +105,20 @@ class Gateway:
                     connection.close()
 
     async def drain(self) -> None:
-        """Once it has left the list: sends its clients away, and closes each connection that has had its answers."""
+        """Once it has left the list: sends its clients away, and closes each connection that has gone quiet."""
         self._cluster.is_draining = True
+        quiet_checks: Counter[ClientConnection] = Counter()
         with suppress(TimeoutError):
             async with asyncio.timeout(_DRAIN_TIMEOUT_S):
                 while owed := [c for c in self._connections if c.session.is_agent or c.has_writes_in_flight()]:
                     self._cluster.diskless.writer.flush()
-                    for connection in filter(ClientConnection.is_quiet, owed):
-                        connection.close()
+                    quiet_checks = Counter({c: quiet_checks[c] + 1 for c in owed if c.was_idle() and c.is_quiet()})
+                    for connection, checks in quiet_checks.items():
+                        # A client may know no other gateway, so it gets time to ask this one. Behind a balancer only
+                        # a new connection takes it elsewhere.
+                        is_balanced = connection.session.listener_name in self._cluster.balanced_listeners
+                        if is_balanced or checks * _DRAIN_CHECK_S >= _TIME_TO_ASK_S:
+                            connection.close()
                     await asyncio.sleep(_DRAIN_CHECK_S)
 
     def read_metrics(self) -> list[metrics.Reading]:
@@ -139,9 +146,10 @@ class Gateway:
                 source = await read_source(peer)
             await self._admit(tasks, port, peer, source or balancer)
         except (OSError, ValueError) as error:
-            peer.close()
             if not isinstance(error, ConnectionError):  # As a check of the port does.
-                log.warning("Turned %s away: %s.", balancer, str(error) or "it sent no PROXY header")
+                reason = str(error) or f"it sent no whole PROXY header within {_PROXY_HEADER_TIMEOUT_S} s"
+                log.warning("Turned %s away: %s.", balancer, reason)
+            peer.close()
         finally:
             self._room_for_unnamed.release()
 
