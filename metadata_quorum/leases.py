@@ -29,6 +29,7 @@ class LeaseBoard:
 
     def __init__(self, clock: Callable[[], float]) -> None:
         self._clock = clock
+        self._began_s = clock()
         self._clients: OrderedDict[int, _Client] = OrderedDict()  # In the order in which they are forgotten.
         self._loads = Counter[int]()
         self._last_turns = Counter[int]()
@@ -43,7 +44,9 @@ class LeaseBoard:
         if known is None or held not in candidates or now_s >= known.expires_s:
             place = known.place if known is not None and known.place in candidates else held
             in_turn = sorted(candidates, key=lambda each: (self._loads[each], self._last_turns[each]))
-            if place is not None and held in candidates and self._loads[place] <= self._loads[in_turn[0]]:
+            knows_loads = now_s >= self._began_s + _MOVE_TAKES * lease_s  # Every gateway has reported by then.
+            is_crowded = knows_loads and place is not None and self._loads[place] > self._loads[in_turn[0]]
+            if place is not None and held in candidates and not is_crowded:
                 known = _Client(held, place, now_s + lease_s, now_s, now_s)
             else:  # Only another id makes a client connect anew, and so lets a balancer send it elsewhere.
                 given = next((each for each in in_turn if each != held), in_turn[0])
