@@ -22,7 +22,7 @@ class Balancer:
         self._fleet, self._statistics_port = fleet, pick_ports(1)
         (text,) = re.findall(r"```haproxy\n(.*?)```", _MANUAL.read_text(), re.DOTALL)
         bind = f"bind {HOST}:{fleet.balancer_port}" + (f" ssl crt {certificate}" if certificate else "")
-        for old, new in {r"bind .*": bind, r"( +server .*\n)+": self._servers(), **(edits or {})}.items():
+        for old, new in {r"bind .*": bind, r"(?m)(^ +server .*\n)+": self._servers(), **(edits or {})}.items():
             text, count = re.subn(old, new, text)
             assert count == 1, old
         self._file = fleet.directory.with_name("haproxy.cfg")
@@ -48,7 +48,10 @@ class Balancer:
     def servers(self):
         """HAProxy's statistics of each."""
         assert self._process.poll() is None, self._file.with_suffix(".log").read_text()
-        with contextlib.suppress(ConnectionRefusedError), socket.create_connection((HOST, self._statistics_port)) as peer:
+        with (
+            contextlib.suppress(ConnectionRefusedError),
+            socket.create_connection((HOST, self._statistics_port)) as peer,
+        ):
             peer.sendall(b"show stat -1 4 -1\n")
             with peer.makefile() as lines:
                 return {row["svname"]: row for row in csv.DictReader(lines)}

@@ -35,28 +35,38 @@ class Agent:
     balanced = property(lambda self: f"{HOST}:{self.first_port + 2}")
     internal = property(lambda self: f"{HOST}:{self.first_port + 3}")
     monitoring_port = property(lambda self: self.first_port + 5)
+    monitoring = property(lambda self: f"http://{HOST}:{self.monitoring_port}")
 
     def is_ready(self):
-        with contextlib.suppress(OSError):
-            return self._get("readyz") is not None
+        with contextlib.suppress(OSError), urllib.request.urlopen(f"{self.monitoring}/readyz", timeout=30):
+            return True
         return False
-
-    def counts(self, metric, label="topic"):
-        families = text_string_to_metric_families(self._get("metrics"))
-        samples = [each for family in families for each in family.samples if each.name == metric]
-        return {each.labels.get(label): each.value for each in samples}
 
     def produced(self):
         """The records that it has acknowledged, by topic."""
-        return self.counts("headrace_topic_produced_records_total")
+        return _counts(f"{self.monitoring}/metrics", "headrace_topic_produced_records_total", "topic")
 
     def fetched(self):
         """The bytes that it has sent to consumers, by topic."""
-        return self.counts("headrace_topic_fetched_bytes_total")
+        return _counts(f"{self.monitoring}/metrics", "headrace_topic_fetched_bytes_total", "topic")
 
-    def _get(self, path):
-        with urllib.request.urlopen(f"http://{HOST}:{self.monitoring_port}/{path}", timeout=30) as response:
-            return response.read().decode()
+    def errors(self):
+        """How many it has answered with, by API."""
+        return _counts(f"{self.monitoring}/metrics", "headrace_request_errors_total", "api")
+
+
+def _counts(url, metric, label=None):
+    with urllib.request.urlopen(url, timeout=30) as response:
+        lines = [each for each in response.read().decode().splitlines() if each.startswith(metric)]
+    samples = [each for family in text_string_to_metric_families("\n".join(lines)) for each in family.samples]
+    return {each.labels.get(label): each.value for each in samples if each.value}
+
+
+def wire_to(address, client_id="wire", header=b""):
+    wire = Wire(address)
+    wire.client_id = client_id
+    wire.socket.sendall(header)
+    return wire
 
 
 class Fleet(Headrace):
@@ -65,6 +75,7 @@ class Fleet(Headrace):
         super().__init__(directory / "data", brokers, separate, SETTINGS | _QUICK | (settings or {}))
         self.agents = [Agent(_FIRST_ID + n, z, pick_ports(6)) for n, z in enumerate([*zones, *spare_zones])]
         self.balancer_port = pick_ports(1)
+        self.own_settings = {each: {} for each in self.agents}
         self._at_start = self.agents[: len(zones)]
 
     def __enter__(self):
@@ -91,7 +102,7 @@ class Fleet(Headrace):
     def agent(self, node_id):
         return next(each for each in self.agents if each.id == node_id)
 
-    def command_of(self, agent, settings=None):
+    def _command_of(self, agent):
         shared = [each for each in self.processes[0].command[6::2] if not each.startswith(_OWN_TO_EACH_NODE)]
         own = {
             "node.id": agent.id,
@@ -105,19 +116,28 @@ class Fleet(Headrace):
             "agent.balanced.listeners": "BALANCED",
             "proxy.protocol.listeners": "BALANCED",
         }
-        assignments = [*shared, *map("=".join, as_texts(own | (settings or {})).items())]
+        assignments = [*shared, *map("=".join, as_texts(own | self.own_settings[agent]).items())]
         return (sys.executable, "-m", "headrace", "run", "gateway", *(w for a in assignments for w in ("--set", a)))
 
-    def launch(self, *agents, settings=None):
+    def launch(self, *agents):
         """Returns once they serve, and every gateway knows of them."""
         for each in agents:
-            command, monitoring = self.command_of(each, settings), f"http://{HOST}:{each.monitoring_port}"
+            command = self._command_of(each)
             pid = self._spawn(command).pid
-            self._listed[each.name] = ServerProcess(each.name, ("gateway",), None, pid, command, monitoring)
+            self._listed[each.name] = ServerProcess(each.name, ("gateway",), None, pid, command, each.monitoring)
         for each in agents:
             wait_until(lambda each=each: each.is_ready() or not self.is_alive(each.name), f"{each.name} to serve")
             assert self.is_alive(each.name), self.log_text()
         self.await_list()
+
+    def start_stopping(self, agent):
+        """Sends SIGTERM, and returns the process."""
+        process = next(each for each in self._children if each.pid == self._listed[agent.name].pid)
+        process.terminate()
+        return process
+
+    def has_quorum(self, name):
+        return _counts(f"{self._listed[name].monitoring}/metrics", "headrace_quorum_has_leader") == {None: 1}
 
     def await_list(self):
         live = {each.id for each in self.live_agents}

@@ -6,6 +6,7 @@ from benchmarks.testbed import wait_until
 from tests.interop import group_members, producers
 from tests.interop.clients import CLIENTS
 from tests.members import GroupWire
+from tests.wire import PartitionWire
 
 AT_HAND = list(CLIENTS)
 FETCHED = ["old-librdkafka", "franz-go", "sarama", "kafkajs"]
@@ -21,10 +22,20 @@ def _class_in(module, clients, kind):
     return partial(module.Driven, clients(kind).driver)
 
 
+def open_producer(clients, kind, bootstrap, topic, **config):
+    return _class_in(producers, clients, kind)(bootstrap, topic, **config)
+
+
+def stored_in(fleet, topic):
+    with PartitionWire(fleet.bootstrap, topic) as partition:
+        return [value.decode() for value in partition.values()]
+
+
 class Flow:
     def __init__(self, fleet, bootstrap, topic, clients, kind):
-        self.topic, self.sent, self.errors, self._fleet = topic, [], None, fleet
-        self._producer = _class_in(producers, clients, kind)(bootstrap, topic)
+        self.topic, self.kind, self.sent, self._fleet = topic, kind, [], fleet
+        self.errors = self.read = None
+        self._producer = open_producer(clients, kind, bootstrap, topic)
         self._member = _class_in(group_members, clients, kind)(bootstrap, topic)
 
     def send(self, count=3):
@@ -33,12 +44,10 @@ class Flow:
         self._producer.send(values)
         return values
 
-    def received(self):
-        return self._member.state()[1]
+    def await_reading(self):
+        wait_until(lambda: self.sent[-1] in self._member.state()[1], f"{self.sent[-1]} to be read")
 
-    def await_all(self):
-        """Until the last value is read, and its offset committed."""
-        wait_until(lambda: self.sent[-1] in self.received(), f"{self.sent[-1]} to be read")
+    def await_commit(self):
         with GroupWire(self._fleet.bootstrap, self.topic) as group:
             wait_until(lambda: sum(group.offsets().values()) >= len(self.sent), f"the commit of {self.topic}")
 

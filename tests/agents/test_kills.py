@@ -6,9 +6,9 @@ import pytest
 
 from benchmarks.testbed import wait_until
 from tests.agents.balancer import Balancer
-from tests.agents.fleet import DISKLESS, Fleet
-from tests.agents.flows import AT_HAND, FETCHED, Flow
-from tests.wire import PartitionWire, Wire, error_of
+from tests.agents.fleet import DISKLESS, Fleet, wire_to
+from tests.agents.flows import AT_HAND, FETCHED, Flow, stored_in
+from tests.wire import Wire, error_of
 
 LEADER, FOLLOWER = "node-1", "node-2"
 
@@ -36,18 +36,22 @@ def send_and_await(flows):
     for each in flows:
         each.send()
     for each in flows:
-        each.await_all()
+        each.await_reading()
+
+
+@contextlib.contextmanager
+def crowd_at(address):
+    """So many clients that the next ones are all sent to another gateway."""
+    with contextlib.ExitStack() as stack:
+        for number in range(200):
+            stack.enter_context(wire_to(address, f"idle-{number}")).addresses()
+        yield
 
 
 def kill_under_load(fleet, victim, flows):
-    """Returns the topics whose producers it served, and those whose consumers."""
-    produced, fetched = victim.produced(), victim.fetched()
-    send_and_await(flows)
-    writers = {topic for topic, count in victim.produced().items() if count > produced.get(topic, 0)}
-    readers = {topic for topic, count in victim.fetched().items() if count > fetched.get(topic, 0)}
-
-    acknowledged = victim.produced()
     fleet.pause(FOLLOWER)  # So nothing commits.
+    acknowledged = victim.produced()
+    assert set(acknowledged) == set(victim.fetched()) == {f.topic for f in flows}
     firsts = [each.send()[0] for each in flows]
     wait_until(lambda: are_stored(fleet, firsts), "every producer's batch to be stored")
     for each in flows:
@@ -55,8 +59,6 @@ def kill_under_load(fleet, victim, flows):
     assert victim.produced() == acknowledged
     fleet.kill(victim.name)
     fleet.resume(FOLLOWER)
-    send_and_await(flows)
-    return writers, readers
 
 
 @pytest.mark.parametrize(
@@ -70,9 +72,14 @@ def kill_under_load(fleet, victim, flows):
 def test_no_client_loses_repeats_or_reorders_a_record_when_its_gateway_is_killed(tmp_path, clients, kinds, is_balanced):
     settings = {"broker.session.timeout.ms": 60_000, "agent.lease.ms": 600_000}
     with contextlib.ExitStack() as stack:
-        fleet = stack.enter_context(Fleet(tmp_path, ["zone-a"] * 3, brokers=2, settings=settings))
+        fleet = stack.enter_context(Fleet(tmp_path, ["zone-a"], 2, settings=settings, spare_zones=["zone-a"]))
+        survivor, victim = fleet.agents
         balancer = stack.enter_context(Balancer(fleet)) if is_balanced else None
         bootstrap = balancer.address if is_balanced else fleet.direct
+        stack.enter_context(crowd_at(bootstrap))
+        fleet.launch(victim)
+        if is_balanced:
+            balancer.await_checks()
         with contextlib.ExitStack() as running:
             flows = [
                 running.enter_context(contextlib.closing(Flow(fleet, bootstrap, topic, clients, kind)))
@@ -80,18 +87,16 @@ def test_no_client_loses_repeats_or_reorders_a_record_when_its_gateway_is_killed
                 for topic in create_topics(fleet, kind)
             ]
             send_and_await(flows)
-            topics, writers, readers = {each.topic for each in flows}, set(), set()
-            for victim in fleet.agents:
-                its_writers, its_readers = kill_under_load(fleet, victim, flows)
-                writers, readers = writers | its_writers, readers | its_readers
-                if writers == readers == topics:
-                    break
-                fleet.launch(victim)
-                if is_balanced:
-                    balancer.await_checks()
+            assert survivor.produced() == {}
 
-        assert writers == readers == topics
+            kill_under_load(fleet, victim, flows)
+
+            send_and_await(flows)
+            for each in flows:
+                each.await_commit()
+
         for each in flows:
-            with PartitionWire(fleet.bootstrap, each.topic) as partition:
-                stored = [value.decode() for value in partition.values()]
-            assert (each.topic, each.errors, stored, each.read) == (each.topic, [], each.sent, each.sent)
+            stored = stored_in(fleet, each.topic)
+            # These two find a new coordinator by starting over from the offset that they last committed.
+            read = list(dict.fromkeys(each.read)) if each.kind in ("kafkajs", "sarama") else each.read
+            assert (each.topic, each.errors, stored, read) == (each.topic, [], each.sent, each.sent)

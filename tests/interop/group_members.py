@@ -101,10 +101,10 @@ class AioKafka(Threaded):
 
 
 class Kcat:
-    """It does not tell its partitions, and commits by the clock."""
+    """It does not tell its partitions, and commits every five seconds."""
 
     def __init__(self, bootstrap, topic):
-        config = shared_config(bootstrap, topic, {"enable.auto.commit": "true", "auto.commit.interval.ms": 200})
+        config = shared_config(bootstrap, topic, {"enable.auto.commit": "true"})
         options = [word for key, value in config.items() for word in ("-X", f"{key}={value}")]
         command = [kcat_path(), "-b", bootstrap, *options, "-X", "log_level=0", "-E", "-q", "-u", "-G", topic, topic]
         self._process, self._values = subprocess.Popen(command, stdout=subprocess.PIPE, text=True), []

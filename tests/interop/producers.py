@@ -41,10 +41,14 @@ class Confluent:
             self._errors.append(str(error))
 
 
+def _keywords(config):
+    return {key.replace(".", "_"): value for key, value in config.items()} | {"enable_idempotence": True}
+
+
 class KafkaPython:
-    def __init__(self, bootstrap, topic):
+    def __init__(self, bootstrap, topic, **config):
         self._topic, self._sends = topic, []
-        self._producer = kafka.KafkaProducer(bootstrap_servers=bootstrap.split(","), enable_idempotence=True)
+        self._producer = kafka.KafkaProducer(bootstrap_servers=bootstrap.split(","), **_keywords(config))
 
     def send(self, values):
         self._sends += [self._producer.send(self._topic, value.encode(), partition=0) for value in values]
@@ -55,11 +59,11 @@ class KafkaPython:
 
 
 class AioKafka:
-    def __init__(self, bootstrap, topic):
+    def __init__(self, bootstrap, topic, **config):
         self._topic, self._sends, self._loop = topic, [], asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
-        self._run(self._start(bootstrap))
+        self._run(self._start(bootstrap, config))
 
     def send(self, values):
         for value in values:
@@ -72,8 +76,8 @@ class AioKafka:
         self._loop.close()
         return [repr(each.exception()) for each in self._sends if each.exception()]
 
-    async def _start(self, bootstrap):
-        self._producer = aiokafka.AIOKafkaProducer(bootstrap_servers=bootstrap, enable_idempotence=True)
+    async def _start(self, bootstrap, config):
+        self._producer = aiokafka.AIOKafkaProducer(bootstrap_servers=bootstrap, **_keywords(config))
         await self._producer.start()
 
     def _run(self, work):

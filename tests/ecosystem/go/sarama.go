@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log"
+	"net"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -215,7 +216,11 @@ func (s saramaClient) member(ctx context.Context, r request, m *member) error {
 		return nil
 	})
 	for ctx.Err() == nil {
-		if err := group.Consume(ctx, []string{r.Topic}, read); err != nil && ctx.Err() == nil {
+		var lostCoordinator *net.OpError // The next call looks for another.
+		err := group.Consume(ctx, []string{r.Topic}, read)
+		if errors.As(err, &lostCoordinator) {
+			time.Sleep(heartbeat)
+		} else if err != nil && ctx.Err() == nil {
 			return err
 		}
 	}

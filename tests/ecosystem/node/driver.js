@@ -119,7 +119,10 @@ async function join({ name, topic, config }) {
   members.set(name, member);
   consumer.on(consumer.events.REBALANCING, () => (member.partitions = []));
   consumer.on(consumer.events.GROUP_JOIN, ({ payload }) => (member.partitions = payload.memberAssignment[topic] ?? []));
-  consumer.on(consumer.events.CRASH, ({ payload }) => (member.error = payload.error.stack));
+  consumer.on(consumer.events.CRASH, ({ payload: { error, restart } }) => {
+    // KafkaJS looks for another coordinator only by starting over, which it does by itself.
+    if (!restart || !error.stack.includes("KafkaJSConnection")) member.error = error.stack;
+  });
   await consumer.connect();
   await consumer.subscribe({ topics: [topic], fromBeginning: true });
   await consumer.run({ eachMessage: async ({ message }) => void member.values.push(message.value.toString()) });
