@@ -85,6 +85,35 @@ def test_a_client_counts_where_its_records_arrive_and_is_moved_by_another_id(des
     assert desk.gateways(range(4), [1, 2]) == [2, 1, 1, 2]
 
 
+def test_a_move_that_has_missed_is_tried_again_within_the_lease_under_each_id_that_is_new_to_the_client(desk):
+    desk.gateways(range(4), [1])
+    desk.now_s, tried = LEASE_S, []
+
+    for _ in range(4):
+        lease = desk.lease(0, THREE)
+        tried.append(lease.gateway_id)
+        desk.now_s += lease.remaining_ms / 1000
+        desk.report(1, range(4))
+
+    assert tried == [2, 3, 3, 3]
+    assert desk.now_s < 4 * LEASE_S
+    assert desk.gateways([1], THREE) == [2]
+
+
+def test_a_client_is_moved_to_the_id_that_has_led_it_to_the_wanted_gateway_before(desk):
+    assert desk.gateways([0], THREE) == [1]
+    desk.now_s = LEASE_S
+    desk.report(3, [0, 1, 2])
+    desk.report(1, [3])
+    assert desk.gateways([0], THREE) == [2]
+
+    desk.now_s = 2 * LEASE_S
+    desk.report(2, [0, 1, 2])
+    desk.report(1, [3])
+
+    assert desk.gateways([0], THREE) == [1]
+
+
 def test_a_report_from_before_a_move_does_not_undo_it(desk):
     desk.gateways(range(2), [1])
     desk.now_s = LEASE_S
