@@ -166,7 +166,7 @@ def _short_ranges(image: MetadataImage) -> Iterator[Finding]:
     needed = 1 + max((broker.slot for broker in _brokers(image)), default=0)
     for gateway in _live_nodes(image):
         for listener in gateway.listeners:
-            if len(listener.ports) < needed:
+            if len(listener.ports) < needed and not listener.is_agent:
                 subject = f"Node {gateway.id}, {listener.name}"
                 advice = f"Give {listener.name} in 'listeners' of node {gateway.id} at least {needed} ports."
                 yield Finding(subject, listener.bootstrap_address, "a broker has no port in this range", advice)

@@ -128,7 +128,11 @@ class Fleet(Headrace):
         for each in agents:
             wait_until(lambda each=each: each.is_ready() or not self.is_alive(each.name), f"{each.name} to serve")
             assert self.is_alive(each.name), self.log_text()
-        self.await_list()
+        # A gateway asks the controller about a topic that it does not know. Metadata would also take a lease.
+        absent = [{"name": "absent", "partitions": [{"partition_index": 0}]}]
+        for each in self.live_agents:
+            with Wire(each.direct) as wire:
+                wire.call("list_offsets", replica_id=-1, topics=absent)
 
     def start_stopping(self, agent):
         """Sends SIGTERM, and returns the process."""
@@ -138,9 +142,3 @@ class Fleet(Headrace):
 
     def has_quorum(self, name):
         return _counts(f"{self._listed[name].monitoring}/metrics", "headrace_quorum_has_leader") == {None: 1}
-
-    def await_list(self):
-        live = {each.id for each in self.live_agents}
-        for each in self.live_agents:
-            with Wire(each.direct) as wire:
-                wait_until(lambda wire=wire: set(wire.addresses()) == live, f"{each.name} to list {live}")

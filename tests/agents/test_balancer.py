@@ -50,6 +50,11 @@ def test_a_client_that_verifies_the_host_name_accepts_each_casing(fleet, certifi
     assert stored_in(fleet, name) == ["zone-a", "zone-b"]
 
 
+def test_the_doctor_reaches_every_gateway_directly_and_through_the_balancer(fleet):
+    with Balancer(fleet):
+        assert "Every address can be reached" in output_of("doctor", "--dir", fleet.directory)
+
+
 @pytest.mark.parametrize("option", ["send-proxy", "send-proxy-v2"])
 def test_the_history_has_the_clients_own_address(fleet, certificates, name, option):
     context = ssl.create_default_context(cafile=certificates / "ca.pem")

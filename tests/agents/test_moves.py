@@ -12,7 +12,7 @@ from tests.wire import PartitionWire
 
 pytestmark = pytest.mark.interop
 
-MOVES = 6
+ROUND_TRIPS = 3
 REFRESH = {"java": "metadata.max.age.ms", "old-librdkafka": "topic.metadata.refresh.interval.ms"}
 
 
@@ -25,15 +25,18 @@ def crowd_of(fleet, agent, stack):
 
 
 def test_producers_that_are_moved_back_and_forth_keep_their_order_and_see_no_error(tmp_path, clients):
-    def have_arrived():
-        sent.append(str(len(sent)))
-        for each in producers.values():
-            each.send(sent[-1:])
-        for each in crowds[origin]:
-            each.fetch(0)
-        return all(
-            count >= before[topic] + 10 for topic, count in (dict.fromkeys(producers, 0) | target.produced()).items()
-        )
+    def drive(origin, target):
+        wanted = Counter(target.produced()) + Counter(dict.fromkeys(producers, 10))
+
+        def have_arrived():
+            sent.append(str(len(sent)))
+            for each in producers.values():
+                each.send(sent[-1:])
+            for each in crowds[origin]:
+                each.fetch(0)
+            return Counter(target.produced()) >= wanted
+
+        wait_until(have_arrived, f"every producer at {target.name}")
 
     with contextlib.ExitStack() as stack:
         fleet = stack.enter_context(Fleet(tmp_path, [], settings={"agent.lease.ms": 400}, spare_zones="ab"))
@@ -48,9 +51,9 @@ def test_producers_that_are_moved_back_and_forth_keep_their_order_and_see_no_err
             config = {"client.id": topic, REFRESH[kind]: 100}
             producers[topic] = open_producer(clients, kind, fleet.direct, topic, **config)
 
-        for origin, target in [(quick, slow), (slow, quick)] * (MOVES // 2):
-            before = Counter(target.produced())
-            wait_until(have_arrived, f"every producer at {target.name}")
+        for _ in range(ROUND_TRIPS):
+            drive(quick, slow)
+            drive(slow, quick)
 
         assert {topic: each.finish() for topic, each in producers.items()} == {topic: [] for topic in producers}
         assert {topic: stored_in(fleet, topic) for topic in producers} == dict.fromkeys(producers, sent)
