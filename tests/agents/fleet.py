@@ -10,11 +10,10 @@ from prometheus_client.parser import text_string_to_metric_families
 from benchmarks.testbed import Headrace, wait_until
 from headrace.ports import HOST, pick_ports
 from headrace.testing.launch import ServerProcess, as_texts
-from tests.conftest import SETTINGS
+from tests.conftest import DISKLESS, SETTINGS
 from tests.wire import Wire
 
 _FIRST_ID = 211
-DISKLESS = {"diskless.enable": "true"}
 STORAGES = {"replicated": {}, "diskless": DISKLESS}
 
 _QUICK = {"diskless.flush.interval.ms": 20, "offsets.topic.num.partitions": 4}

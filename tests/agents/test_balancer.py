@@ -18,7 +18,7 @@ pytestmark = pytest.mark.interop
 @pytest.fixture(scope="module")
 def certificates(tmp_path_factory):
     directory = tmp_path_factory.mktemp("certificates")
-    write_set(directory, [], [])
+    write_set(directory, [], ["alice"])
     return directory
 
 
@@ -66,3 +66,23 @@ def test_the_history_has_the_clients_own_address(fleet, certificates, name, opti
 
     assert wire.source in output_of("history", "--dir", fleet.directory, "--topic", name)
     assert "Turned" not in fleet.log_text()
+
+
+def test_mutual_tls_passes_through_the_balancer_behind_the_proxy_header(tmp_path, certificates):
+    context = ssl.create_default_context(cafile=certificates / "ca.pem")
+    context.load_cert_chain(certificates / "client-alice.pem")
+    fleet = Fleet(tmp_path, ["zone-a"])
+    fleet.own_settings[fleet.agents[0]] = {
+        "listener.security.protocol.map": "BALANCED:SSL",
+        "ssl.keystore.location": certificates / "server.pem",
+        "ssl.truststore.location": certificates / "ca.pem",
+        "ssl.client.auth": "required",
+        "authorizer.enable": False,
+    }
+    with fleet, Balancer(fleet) as balancer, Wire(balancer.address, context, source_host="127.0.0.7") as wire:
+        assert error_of(wire.create("orders")) == "NONE"
+
+        history = output_of("history", "--dir", fleet.directory, "--topic", "orders")
+
+    assert "alice" in history
+    assert wire.source in history

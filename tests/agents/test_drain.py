@@ -8,9 +8,10 @@ import pytest
 
 from benchmarks.testbed import Topics, wait_until
 from tests.agents.balancer import Balancer
-from tests.agents.fleet import DISKLESS, STORAGES, Fleet, wire_to
+from tests.agents.fleet import STORAGES, Fleet, wire_to
 from tests.agents.flows import open_producer, stored_in
 from tests.batches import build_batch
+from tests.conftest import DISKLESS
 from tests.interop.producers import Confluent
 from tests.wire import PartitionWire, error_of
 
@@ -105,8 +106,7 @@ def test_a_producer_without_idempotence_stores_each_record_once_through_a_stop(f
 
 def test_a_stopping_gateway_answers_what_it_has_accepted_and_refuses_the_rest(fleet, name):
     leaving, staying = fleet.agents
-    if leaving in fleet.live_agents:
-        fleet.kill(leaving.name)
+    fleet.kill(leaving.name)
     fleet.own_settings[leaving] = {"diskless.flush.interval.ms": 60_000}
     fleet.launch(leaving)
     fleet.own_settings[leaving] = {}

@@ -6,8 +6,9 @@ import pytest
 
 from benchmarks.testbed import wait_until
 from tests.agents.balancer import Balancer
-from tests.agents.fleet import DISKLESS, Fleet, wire_to
+from tests.agents.fleet import Fleet, wire_to
 from tests.agents.flows import AT_HAND, FETCHED, Flow, stored_in
+from tests.conftest import DISKLESS
 from tests.wire import Wire, error_of
 
 LEADER, FOLLOWER = "node-1", "node-2"

@@ -31,7 +31,7 @@ def fleet(tmp_path_factory):
         for each in running.agents:  # Otherwise the fleet sets `broker.rack`.
             running.own_settings[each] = {"broker.rack": "", "broker.rack.command": f"echo zone-{each.zone}"}
         running.launch(*running.agents)
-        Topics(running.bootstrap).create("guarded")
+        Topics(running.bootstrap).create("orders")
         yield running
 
 
@@ -95,6 +95,15 @@ def test_acls_see_the_address_in_a_proxy_header(fleet, name, header, host):
         assert [error_of(each) for each in other.call("create_acls", creations=rules).results] == ["NONE"] * 2
 
         assert [error_of(each.describe(name)) for each in (denied, other)] == ["TOPIC_AUTHORIZATION_FAILED", "NONE"]
+
+
+def test_clients_with_one_id_are_told_apart_by_the_addresses_in_their_headers(fleet):
+    def leader_for(host):
+        with wire_to(fleet.agents[0].balanced, "twin", version_1(host)) as wire:
+            return wire.describe("orders").partitions[0].leader_id
+
+    assert len({leader_for(f"192.0.2.{n}") for n in range(100, 130)}) == 3
+    assert len({leader_for("192.0.2.130") for _ in range(30)}) == 1
 
 
 @pytest.mark.parametrize(

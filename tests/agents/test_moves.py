@@ -57,4 +57,3 @@ def test_producers_that_are_moved_back_and_forth_keep_their_order_and_see_no_err
 
         assert {topic: each.finish() for topic, each in producers.items()} == {topic: [] for topic in producers}
         assert {topic: stored_in(fleet, topic) for topic in producers} == dict.fromkeys(producers, sent)
-        assert quick.errors().get("Produce"), "no batch overtook another"

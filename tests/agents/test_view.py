@@ -69,7 +69,7 @@ def finish_fetch(wire):
 
 
 def await_parking(fleet, gateway_id, topic):
-    """A later fetch over the same brokers, on another connection, has waited in vain."""
+    """Until a later fetch, on another connection, has waited in vain."""
     with through(fleet, gateway_id, topic) as later:
         later.fetch(later.list_offset(LATEST).offset, max_wait=150, min_bytes=1)
 
@@ -241,6 +241,21 @@ def test_batches_keep_their_epochs_and_the_epoch_in_a_request_is_ignored(fleet, 
         (end,) = answer.topics[0].partitions
         assert (epoch, error_of(end), end.leader_epoch, end.end_offset) == (0, "NONE", 0, 2)
         assert wire.list_offset(LATEST, leader_epoch=99).offset == 2
+
+
+@pytest.mark.parametrize("storage", STORAGES)
+def test_a_batch_that_overtakes_another_through_a_second_gateway_is_stored_behind_it(fleet, name, storage):
+    Topics(fleet.bootstrap).create(name, 1, 3, STORAGES[storage])
+    with through(fleet, A1, name) as old, through(fleet, B1, name) as new:
+        producer = {"producer_id": old.producer_id(), "producer_epoch": 0}
+        old.write(b"a", base_sequence=0, **producer)
+
+        new.send_batch(build_batch([b"c"], base_sequence=2, **producer))
+        old.fetch(1, max_wait=50, min_bytes=1)
+        old.write(b"b", base_sequence=1, **producer)
+
+        outcome = new.receive_outcome()
+        assert (error_of(outcome), outcome.base_offset) == ("NONE", 2)
 
 
 def test_a_refusal_after_a_change_of_leader_names_no_leader_and_the_retry_is_stored(fleet, create, name):
