@@ -53,7 +53,7 @@ class LeaseBoard:
         self._put(request.client, client, lease_s)
         checked_s = client.moved_s + (_MOVE_TAKES + _REPORT_TAKES) * lease_s
         until_s = checked_s if now_s < checked_s else client.expires_s
-        return LeaseGatewayResponse(gateway_id=client.gateway_id, remaining_ms=round((until_s - now_s) * 1000))
+        return LeaseGatewayResponse(gateway_id=client.gateway_id or 0, remaining_ms=round((until_s - now_s) * 1000))
 
     def note(self, report: ReportClientsRequest) -> None:
         now_s, lease_s = self._clock(), report.lease_ms / 1000

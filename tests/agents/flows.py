@@ -8,6 +8,7 @@ from tests.interop.clients import CLIENTS
 from tests.members import GroupWire
 from tests.wire import PartitionWire
 
+BATCH = 3
 AT_HAND = list(CLIENTS)
 FETCHED = ["old-librdkafka", "franz-go", "sarama", "kafkajs"]
 """Those that `python -m tests.ecosystem` installs."""
@@ -38,8 +39,8 @@ class Flow:
         self._producer = open_producer(clients, kind, bootstrap, topic)
         self._member = _class_in(group_members, clients, kind)(bootstrap, topic)
 
-    def send(self, count=3):
-        values = [f"{self.topic}/{len(self.sent) + n:05}" for n in range(count)]
+    def send(self):
+        values = [f"{self.topic}/{len(self.sent) + n:05}" for n in range(BATCH)]
         self.sent += values
         self._producer.send(values)
         return values

@@ -74,8 +74,8 @@ def test_mutual_tls_passes_through_the_balancer_behind_the_proxy_header(tmp_path
     fleet = Fleet(tmp_path, ["zone-a"])
     fleet.own_settings[fleet.agents[0]] = {
         "listener.security.protocol.map": "BALANCED:SSL",
-        "ssl.keystore.location": certificates / "server.pem",
-        "ssl.truststore.location": certificates / "ca.pem",
+        "ssl.certificate.location": certificates / "server.pem",
+        "ssl.ca.location": certificates / "ca.pem",
         "ssl.client.auth": "required",
         "authorizer.enable": False,
     }

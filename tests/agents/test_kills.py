@@ -7,11 +7,13 @@ import pytest
 from benchmarks.testbed import wait_until
 from tests.agents.balancer import Balancer
 from tests.agents.fleet import Fleet, wire_to
-from tests.agents.flows import AT_HAND, FETCHED, Flow, stored_in
+from tests.agents.flows import AT_HAND, BATCH, FETCHED, Flow, stored_in
 from tests.conftest import DISKLESS
 from tests.wire import Wire, error_of
 
 LEADER, FOLLOWER = "node-1", "node-2"
+STARTING_OVER = ("franz-go", "sarama", "kafkajs")
+"""With a new coordinator, these read again what they could not commit."""
 
 
 def create_topics(fleet, kind):
@@ -89,6 +91,9 @@ def test_no_client_loses_repeats_or_reorders_a_record_when_its_gateway_is_killed
             ]
             send_and_await(flows)
             assert survivor.produced() == {}
+            for each in flows:
+                if each.kind in STARTING_OVER:
+                    each.await_commit()
 
             kill_under_load(fleet, victim, flows)
 
@@ -98,6 +103,7 @@ def test_no_client_loses_repeats_or_reorders_a_record_when_its_gateway_is_killed
 
         for each in flows:
             stored = stored_in(fleet, each.topic)
-            # These two find a new coordinator by starting over from the offset that they last committed.
-            read = list(dict.fromkeys(each.read)) if each.kind in ("kafkajs", "sarama") else each.read
+            read = each.read
+            if each.kind in STARTING_OVER:
+                read = read[:BATCH] + list(dict.fromkeys(read[BATCH:]))
             assert (each.topic, each.errors, stored, read) == (each.topic, [], each.sent, each.sent)

@@ -153,12 +153,12 @@ func franzMember(ctx context.Context, r request, m *member) error {
 		if ctx.Err() != nil {
 			return nil
 		}
-		if err := fetches.Err(); err != nil {
+		if err := fetches.Err(); err != nil && !isUnreachable(err) {
 			return err
 		}
 		fetches.EachRecord(func(record *kgo.Record) { m.read(record.Value) })
 		err := client.CommitUncommittedOffsets(context.WithoutCancel(ctx))
-		if err != nil && !errors.Is(err, kerr.RebalanceInProgress) {
+		if err != nil && !errors.Is(err, kerr.RebalanceInProgress) && !isUnreachable(err) {
 			return err
 		}
 	}

@@ -2,6 +2,8 @@ package main
 
 import (
 	"context"
+	"errors"
+	"net"
 	"slices"
 	"sync"
 )
@@ -35,6 +37,12 @@ func joining(run func(context.Context, request, *member) error) method {
 		}()
 		return reply{}, nil
 	}
+}
+
+// Both clients tell the application that they cannot reach the coordinator, and then look for another.
+func isUnreachable(err error) bool {
+	var failure *net.OpError
+	return errors.As(err, &failure)
 }
 
 func (m *member) gain(partitions ...int32) {

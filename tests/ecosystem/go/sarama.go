@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"log"
-	"net"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -216,9 +215,8 @@ func (s saramaClient) member(ctx context.Context, r request, m *member) error {
 		return nil
 	})
 	for ctx.Err() == nil {
-		var lostCoordinator *net.OpError // The next call looks for another.
 		err := group.Consume(ctx, []string{r.Topic}, read)
-		if errors.As(err, &lostCoordinator) {
+		if isUnreachable(err) {
 			time.Sleep(heartbeat)
 		} else if err != nil && ctx.Err() == nil {
 			return err
