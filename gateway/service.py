@@ -37,7 +37,9 @@ _PROXY_HEADER_TIMEOUT_S = 5
 _MAX_UNNAMED = 1024
 _DRAIN_TIMEOUT_S = 3
 _DRAIN_CHECK_S = 0.02
-_TIME_TO_ASK_S = 1
+# A request that meets a closed socket resets the connection, and the acknowledgements that are still on their way go
+# with it. And a client that knows no other gateway needs time to ask this one.
+_CALM_S = 1
 _IDLE_CHECKS = 4
 _MAX_IDLE_CHECK_INTERVAL_S = 10**9
 
@@ -107,19 +109,22 @@ class Gateway:
     async def drain(self) -> None:
         """Once it has left the list: sends its clients away, and closes each connection that has gone quiet."""
         self._cluster.is_draining = True
-        quiet_checks: Counter[ClientConnection] = Counter()
+        calm_checks: Counter[ClientConnection] = Counter()
         with suppress(TimeoutError):
             async with asyncio.timeout(_DRAIN_TIMEOUT_S):
                 while owed := [c for c in self._connections if c.session.is_agent or c.has_writes_in_flight()]:
                     self._cluster.diskless.writer.flush()
-                    quiet_checks = Counter({c: quiet_checks[c] + 1 for c in owed if c.was_idle() and c.is_quiet()})
-                    for connection, checks in quiet_checks.items():
-                        # A client may know no other gateway, so it gets time to ask this one. Behind a balancer only
-                        # a new connection takes it elsewhere.
-                        is_balanced = connection.session.listener_name in self._cluster.balanced_listeners
-                        if is_balanced or checks * _DRAIN_CHECK_S >= _TIME_TO_ASK_S:
+                    calm_checks = Counter({each: calm_checks[each] + 1 for each in owed if self._is_calm(each)})
+                    for connection, checks in calm_checks.items():
+                        if checks * _DRAIN_CHECK_S >= _CALM_S and connection.is_quiet():
                             connection.close()
                     await asyncio.sleep(_DRAIN_CHECK_S)
+
+    def _is_calm(self, connection: ClientConnection) -> bool:
+        """Behind a balancer, a client retries on the same connection for as long as that is open."""
+        if connection.session.listener_name in self._cluster.balanced_listeners:
+            return not connection.has_writes_in_flight()
+        return connection.was_idle()
 
     def read_metrics(self) -> list[metrics.Reading]:
         return [
