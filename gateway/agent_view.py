@@ -19,6 +19,7 @@ REPORTS_PER_LEASE = 8
 
 _ZONE_IN_CLIENT_ID = re.compile(r"(?:headrace|warpstream)_az=([^,;\s]+)")
 _CALL_TIMEOUT_MS = 500
+_MAX_DEPARTED = 8
 _MAX_LEASES = 100_000  # Clients choose their own ids.
 
 
@@ -29,17 +30,27 @@ def zone_in(client_id: str) -> str | None:
 
 def agents(image: MetadataImage, listener_name: str, zone: str | None, min_in_zone: int) -> list[Endpoint]:
     """In the order of their ids. Those that are stopping or fenced are listed only if there is no other."""
-    known = [
-        Endpoint(node, listener.host, listener.first_port)
-        for _, node in sorted(image.nodes.items())
-        for listener in node.listeners
-        if listener.is_agent and listener.name == listener_name
-    ]
+    known = _known_agents(image, listener_name)
     serving = [each for each in known if each.broker.is_serving]
     in_zone = [each for each in serving if each.broker.rack == zone]
     if len(in_zone) >= min_in_zone:
         return in_zone
     return serving or [each for each in known if not each.broker.fenced] or known
+
+
+def departed_agents(image: MetadataImage, listener_name: str) -> list[Endpoint]:
+    """The newest of those that are stopping or fenced."""
+    departed = [each for each in _known_agents(image, listener_name) if not each.broker.is_serving]
+    return sorted(departed, key=lambda each: -each.broker.epoch)[:_MAX_DEPARTED]
+
+
+def _known_agents(image: MetadataImage, listener_name: str) -> list[Endpoint]:
+    return [
+        Endpoint(node, listener.host, listener.first_port)
+        for _, node in sorted(image.nodes.items())
+        for listener in node.listeners
+        if listener.is_agent and listener.name == listener_name
+    ]
 
 
 @dataclass(frozen=True, slots=True)

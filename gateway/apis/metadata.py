@@ -1,5 +1,6 @@
 """Metadata: the brokers or gateways, and the topics asked for, which it may create."""
 
+from gateway.agent_view import departed_agents
 from gateway.broker_view import endpoints
 from gateway.exchange import Api, Exchange
 from gateway.lookup import Lookup
@@ -47,6 +48,10 @@ async def metadata(request: wire.MetadataRequest, exchange: Exchange) -> wire.Me
     lookup.refresh()
     # A client that is told of no broker forgets every address, and librdkafka then never connects again.
     listed = picture.listed or endpoints(image, session.listener_name, include_fenced=True)
+    if session.listener_name in session.cluster.balanced_listeners:
+        # Their connections may lead to a live gateway. librdkafka drops those of an id that leaves the list, with
+        # whatever is in flight.
+        listed = listed + [each for each in departed_agents(image, session.listener_name) if each not in listed]
     if not listed:
         exchange.hang_up("there is no broker to name yet")
         return None

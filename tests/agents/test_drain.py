@@ -125,3 +125,6 @@ def test_a_stopping_gateway_answers_what_it_has_accepted_and_refuses_the_rest(fl
         assert writer.read_frame() == b""
     assert stopping.wait() == 0
     assert stored_in(fleet, name) == ["buffered"]
+    with wire_to(staying.balanced, header=b"PROXY UNKNOWN\r\n") as balanced:
+        assert set(balanced.addresses()) == {leaving.id, staying.id}
+        assert balanced.describe(name).partitions[0].leader_id == staying.id
