@@ -55,7 +55,8 @@ async def _accept(listener: socket.socket, runner: web.AppRunner) -> None:
 
     async def admit(peer: socket.socket) -> None:
         try:
-            transports[peer], _ = await loop.connect_accepted_socket(server, peer)
+            # Cancelled, uvloop closes the transport behind the back of the handler that has begun to answer on it.
+            transports[peer], _ = await asyncio.shield(loop.connect_accepted_socket(server, peer))
         except OSError:
             peer.close()
         for closed in [each for each in transports if each.fileno() == -1]:
