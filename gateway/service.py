@@ -37,6 +37,9 @@ _PROXY_HEADER_TIMEOUT_S = 5
 _MAX_UNNAMED = 1024
 _DRAIN_TIMEOUT_S = 3
 _DRAIN_CHECK_S = 0.02
+# A request that meets a closed socket resets the connection, and the acknowledgements that are still on their way go
+# with it. And a client that knows no other gateway needs time to ask this one.
+_CALM_S = 1
 _IDLE_CHECKS = 4
 _MAX_IDLE_CHECK_INTERVAL_S = 10**9
 
@@ -104,15 +107,24 @@ class Gateway:
                     connection.close()
 
     async def drain(self) -> None:
-        """Once it has left the list: sends its clients away, and closes each connection that has had its answers."""
+        """Once it has left the list: sends its clients away, and closes each connection that has gone quiet."""
         self._cluster.is_draining = True
+        calm_checks: Counter[ClientConnection] = Counter()
         with suppress(TimeoutError):
             async with asyncio.timeout(_DRAIN_TIMEOUT_S):
                 while owed := [c for c in self._connections if c.session.is_agent or c.has_writes_in_flight()]:
                     self._cluster.diskless.writer.flush()
-                    for connection in filter(ClientConnection.is_quiet, owed):
-                        connection.close()
+                    calm_checks = Counter({each: calm_checks[each] + 1 for each in owed if self._is_calm(each)})
+                    for connection, checks in calm_checks.items():
+                        if checks * _DRAIN_CHECK_S >= _CALM_S and connection.is_quiet():
+                            connection.close()
                     await asyncio.sleep(_DRAIN_CHECK_S)
+
+    def _is_calm(self, connection: ClientConnection) -> bool:
+        """Behind a balancer, a client retries on the same connection for as long as that is open."""
+        if connection.session.listener_name in self._cluster.balanced_listeners:
+            return not connection.has_writes_in_flight()
+        return connection.was_idle()
 
     def read_metrics(self) -> list[metrics.Reading]:
         return [
@@ -139,9 +151,10 @@ class Gateway:
                 source = await read_source(peer)
             await self._admit(tasks, port, peer, source or balancer)
         except (OSError, ValueError) as error:
-            peer.close()
             if not isinstance(error, ConnectionError):  # As a check of the port does.
-                log.warning("Turned %s away: %s.", balancer, str(error) or "it sent no PROXY header")
+                reason = str(error) or f"it sent no whole PROXY header within {_PROXY_HEADER_TIMEOUT_S} s"
+                log.warning("Turned %s away: %s.", balancer, reason)
+            peer.close()
         finally:
             self._room_for_unnamed.release()
 

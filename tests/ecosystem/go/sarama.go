@@ -19,7 +19,7 @@ func saramaMethods(version string) map[string]method {
 	}
 	s := saramaClient{versions[version]}
 	methods := s.adminMethods()
-	methods["produce"], methods["transact"] = s.produce, s.transact
+	methods["produce"], methods["transact"], methods["open"] = s.produce, s.transact, s.open
 	methods["consume"], methods["relay"], methods["join"] = s.consume, s.relay, joining(s.member)
 	return methods
 }
@@ -215,7 +215,10 @@ func (s saramaClient) member(ctx context.Context, r request, m *member) error {
 		return nil
 	})
 	for ctx.Err() == nil {
-		if err := group.Consume(ctx, []string{r.Topic}, read); err != nil && ctx.Err() == nil {
+		err := group.Consume(ctx, []string{r.Topic}, read)
+		if isUnreachable(err) {
+			time.Sleep(heartbeat)
+		} else if err != nil && ctx.Err() == nil {
 			return err
 		}
 	}
