@@ -15,6 +15,7 @@ from headrace_core.security.acls import CLUSTER_NAME, Operation, Permissions, Re
 
 TOO_MANY_CONNECTIONS: Final = "its tenant has all the connections that it may have"
 _MAX_FRAME_BYTES_OF_A_STRANGER: Final = 512 * 1024
+_OWN_READERS: Final = ("headrace-router", "headrace-monitor")
 _DENIALS: Final = {
     Resource.TOPIC: ErrorCode.TOPIC_AUTHORIZATION_FAILED,
     Resource.GROUP: ErrorCode.GROUP_AUTHORIZATION_FAILED,
@@ -26,10 +27,12 @@ _DENIALS: Final = {
 class Session:
     """Until `assume`, it is of no tenant. Only its `login` may then be served."""
 
-    def __init__(self, cluster: Cluster, listener_name: str, slot: int, source_address: str) -> None:
+    def __init__(
+        self, cluster: Cluster, listener_name: str, slot: int, source_address: str, is_agent: bool = False
+    ) -> None:
         self.cluster: Final = cluster
         self.listener_name: Final = listener_name
-        self.is_agent: Final = listener_name in cluster.agent_listeners
+        self.is_agent: Final = is_agent or listener_name in cluster.agent_listeners
         self.source_address: Final = source_address
         self.host: Final = host_of(source_address)
         self.login: Login | None = None
@@ -85,6 +88,15 @@ class Session:
 
     def may(self, operation: Operation, resource: Resource, name: str = CLUSTER_NAME) -> bool:
         return not self.is_restricted or self._current_permissions().allow(operation, resource, name)
+
+    def may_consume(self) -> bool:
+        """Those who have not authenticated are taken at their word, which still keeps out an application's mistake."""
+        readers = self.cluster.fronting_readers
+        if readers is None:
+            return True
+        if self.identity is not None and self.identity.user == "ANONYMOUS":
+            return self.client_id.startswith(_OWN_READERS)
+        return (self.tenant, self.principal.removeprefix("User:")) in readers
 
     def may_on_some(self, operation: Operation, resource: Resource) -> bool:
         return not self.is_restricted or self._current_permissions().allow_some(operation, resource)

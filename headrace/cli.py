@@ -17,6 +17,7 @@ from headrace import (
     group_commands,
     history_commands,
     metadata_commands,
+    pipeline_commands,
     quota_commands,
     spark_commands,
     topic_commands,
@@ -43,6 +44,8 @@ app.add_typer(access_commands.tenant_app, name="tenant")
 app.add_typer(access_commands.user_app, name="user")
 app.add_typer(access_commands.acl_app, name="acl")
 app.add_typer(quota_commands.app, name="quota")
+app.add_typer(pipeline_commands.app, name="pipeline")
+app.command()(pipeline_commands.failover)
 app.command()(certs_command.certs)
 app.command()(doctor_command.doctor)
 for command in history_commands.history, history_commands.why, spark_commands.audit, spark_commands.export:
@@ -65,13 +68,14 @@ def up(
     separate: Annotated[bool, typer.Option("--separate", help="Give each role processes of its own.")] = False,
     directory: Annotated[Path, typer.Option("--dir", help="Where the cluster keeps its data.")] = DEFAULT_DIRECTORY,
     port: Annotated[int, typer.Option(min=0, max=65535, help="The first Kafka port; 0 picks free ones.")] = 9092,
+    http_port: Annotated[int, typer.Option(min=0, max=65500, help="The first HTTP port; 0 picks free ones.")] = 0,
     config: ConfigFile = None,
     assignments: Assignments = None,
 ) -> None:
     """Start a cluster on this machine."""
     from headrace import launcher, sources
 
-    launcher.up(directory, brokers, separate, port, sources.gather(config, assignments or []))
+    launcher.up(directory, brokers, separate, port, sources.gather(config, assignments or []), http_port)
 
 
 @app.command()

@@ -32,6 +32,7 @@ _CHOSEN_BY_UP = (
     "broker.rack.command",
     "log.dirs",
     "listeners",
+    "http.listener",
     "internal.listener",
     "advertised.internal.listener",
     "monitoring.listener",
@@ -51,7 +52,7 @@ class _Launch:
         return [sys.executable, "-m", "headrace", "run", ",".join(self.member.roles), *assignments]
 
 
-def up(directory: Path, brokers: int, separate: bool, port: int, given: Mapping[str, str]) -> None:
+def up(directory: Path, brokers: int, separate: bool, port: int, given: Mapping[str, str], http_port: int = 0) -> None:
     """Returns after SIGINT or SIGTERM. Raises `CannotStart`."""
     directory = directory.absolute()
     settings = sources.validate(given)
@@ -62,7 +63,7 @@ def up(directory: Path, brokers: int, separate: bool, port: int, given: Mapping[
         raise CannotStart(f"The directory {directory} belongs to a single process: start that with `headrace run`.")
     with locked(directory):
         layout = load_layout(directory, brokers, separate)
-        layout.assign_ports(port)
+        layout.assign_ports(port, http_port)
         _check_nothing_is_held(layout, directory)
         layout.save(directory)
         (directory / CLUSTER_FILE).unlink(missing_ok=True)
@@ -71,7 +72,7 @@ def up(directory: Path, brokers: int, separate: bool, port: int, given: Mapping[
         launches = [
             _Launch(member, shared | layout.settings_of(member, directory, protocol)) for member in layout.members
         ]
-        announce = partial(_announce, directory, layout, launches)
+        announce = partial(_announce, directory, layout, launches, "https" if protocol.endswith("SSL") else "http")
         if len(launches) == 1:
             _run_here(launches[0], announce)
         else:
@@ -107,7 +108,7 @@ def _absolute_pem_paths(given: Mapping[str, str]) -> dict[str, str]:
     return {key: str(Path(path).absolute()) for key, path in paths.items() if path}
 
 
-def _announce(directory: Path, layout: Layout, launches: Sequence[_Launch], pids: Sequence[int]) -> None:
+def _announce(directory: Path, layout: Layout, launches: Sequence[_Launch], scheme: str, pids: Sequence[int]) -> None:
     processes = [
         {
             "name": launch.member.name,
@@ -119,9 +120,10 @@ def _announce(directory: Path, layout: Layout, launches: Sequence[_Launch], pids
         }
         for launch, pid in zip(launches, pids, strict=True)
     ]
-    content = json.dumps({"bootstrap": layout.bootstrap, "processes": processes}, indent=2)
+    http = f"{scheme}://{HOST}:{next(iter(layout.http_ports.values()))}"
+    content = json.dumps({"bootstrap": layout.bootstrap, "http": http, "processes": processes}, indent=2)
     replace_file(LocalDisk(), directory / CLUSTER_FILE, content.encode() + b"\n")
-    print(f"ready: Kafka clients connect to {layout.bootstrap}", flush=True)
+    print(f"ready: Kafka clients connect to {layout.bootstrap}\nHTTP clients call {http}", flush=True)
 
 
 def _run_here(launch: _Launch, announce: Callable[[Sequence[int]], None]) -> None:

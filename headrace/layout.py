@@ -45,6 +45,7 @@ class Layout(_Version):
     """The first port of each process, by its name."""
     client_ports: dict[str, int] = {}
     monitoring_ports: dict[str, int] = {}
+    http_ports: dict[str, int] = {}
 
     @property
     def members(self) -> list[Member]:
@@ -68,7 +69,8 @@ class Layout(_Version):
 
     def ports_of(self, member: Member) -> list[int]:
         first = self.internal_ports[member.name]
-        return [*self._client_range(member), *range(first, first + _INTERNAL_PORTS), self.monitoring_ports[member.name]]
+        others = [ports[member.name] for ports in (self.monitoring_ports, self.http_ports) if member.name in ports]
+        return [*self._client_range(member), *range(first, first + _INTERNAL_PORTS), *others]
 
     def settings_of(self, member: Member, directory: Path, protocol: str = "PLAINTEXT") -> dict[str, str]:
         voters = [f"{each.node_id}@{self._address(each)}" for each in self.members if Role.CONTROLLER in each.roles]
@@ -84,10 +86,11 @@ class Layout(_Version):
             settings["log.dirs"] = str(directory / member.name)
         if ports := self._client_range(member):
             settings["listeners"] = f"{protocol}://{HOST}:{ports[0]}-{ports[-1]}"
+            settings["http.listener"] = f"{HOST}:{self.http_ports[member.name]}"
         return settings
 
-    def assign_ports(self, client_port: int) -> None:
-        """Picks the ports that are missing. A `client_port` other than 0 moves the Kafka ports to start there."""
+    def assign_ports(self, client_port: int, http_port: int = 0) -> None:
+        """Picks the ports that are missing. An argument other than 0 moves the ports of its kind to start there."""
         gateways = [member.name for member in self.members if Role.GATEWAY in member.roles]
         span = self.brokers + 1
         if client_port + len(gateways) * span > 65536:
@@ -97,9 +100,13 @@ class Layout(_Version):
             self.client_ports = {name: (client_port or first) + index * span for index, name in enumerate(gateways)}
         for index, member in enumerate(self.members):
             self.internal_ports.setdefault(member.name, first + len(gateways) * span + index * _INTERNAL_PORTS)
-        first = pick_ports(len(self.members))
+        first = pick_ports(len(self.members) + len(gateways))
         for index, member in enumerate(self.members):
             self.monitoring_ports.setdefault(member.name, first + index)
+        for index, name in enumerate(gateways):
+            self.http_ports.setdefault(name, first + len(self.members) + index)
+        if http_port:
+            self.http_ports = {name: http_port + index for index, name in enumerate(gateways)}
 
     def save(self, directory: Path) -> None:
         replace_file(LocalDisk(), directory / LAYOUT_FILE, self.model_dump_json(indent=2).encode() + b"\n")

@@ -5,6 +5,7 @@ import socket
 from importlib import import_module
 
 from headrace.node import Node
+from headrace_core.net.sockets import until_called
 from headrace_core.settings import Settings
 from headrace_core.tasks import race
 from headrace_core.telemetry import metrics
@@ -43,11 +44,6 @@ class Vitals:
 
     async def _serve(self, listener: socket.socket) -> None:
         """The HTTP server adds a third to the time that a process takes to start, so it loads with its first caller."""
-        loop, has_caller = asyncio.get_running_loop(), asyncio.Event()
-        loop.add_reader(listener.fileno(), has_caller.set)
-        try:
-            await has_caller.wait()
-        finally:
-            loop.remove_reader(listener.fileno())
+        await until_called(listener)
         monitoring = await asyncio.to_thread(import_module, "headrace.monitoring")
         await monitoring.serve(listener, self._node.why_unready, self.read)

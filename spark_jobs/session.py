@@ -17,14 +17,16 @@ class JobFailed(Exception):
 
 
 @contextmanager
-def spark_session(name: str, master: str | None, config: Mapping[str, str]) -> Iterator[SparkSession]:
+def spark_session(
+    name: str, master: str | None, config: Mapping[str, str], local_threads: int | None = None
+) -> Iterator[SparkSession]:
     """Under `spark-submit`, its options decide. Otherwise it is local unless there is a `master`."""
     builder = SparkSession.builder.appName(name).config(map=dict(_NEEDED))
     if "PYSPARK_GATEWAY_PORT" not in os.environ:
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
         if master is None:
             os.environ.setdefault("SPARK_LOCAL_IP", _LOOPBACK)
-        builder = builder.master(master or "local[*]").config(map=_defaults())
+        builder = builder.master(master or f"local[{local_threads or '*'}]").config(map=_defaults())
     try:
         spark = builder.config(map=dict(config)).getOrCreate()
     except PySparkException as error:

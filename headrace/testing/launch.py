@@ -54,6 +54,7 @@ class Launch:
         self.separate = separate
         self.settings = dict(settings)
         self.bootstrap = ""
+        self.http = ""
         self._environment = environment
         self._wrapper = wrapper
         self._log_file = Path(f"{self.directory}.log")
@@ -204,7 +205,7 @@ class Launch:
 
     def _read_cluster_file(self) -> None:
         cluster = json.loads((self.directory / CLUSTER_FILE).read_text())
-        self.bootstrap = cluster["bootstrap"]
+        self.bootstrap, self.http = cluster["bootstrap"], cluster["http"]
         self._listed = {
             entry["name"]: ServerProcess(
                 entry["name"],

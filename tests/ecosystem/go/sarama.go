@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log"
+	"net"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -19,7 +20,7 @@ func saramaMethods(version string) map[string]method {
 	}
 	s := saramaClient{versions[version]}
 	methods := s.adminMethods()
-	methods["produce"], methods["transact"] = s.produce, s.transact
+	methods["produce"], methods["transact"], methods["open"] = s.produce, s.transact, s.open
 	methods["consume"], methods["relay"], methods["join"] = s.consume, s.relay, joining(s.member)
 	return methods
 }
@@ -215,7 +216,11 @@ func (s saramaClient) member(ctx context.Context, r request, m *member) error {
 		return nil
 	})
 	for ctx.Err() == nil {
-		if err := group.Consume(ctx, []string{r.Topic}, read); err != nil && ctx.Err() == nil {
+		var lostCoordinator *net.OpError // The next call looks for another.
+		err := group.Consume(ctx, []string{r.Topic}, read)
+		if errors.As(err, &lostCoordinator) {
+			time.Sleep(heartbeat)
+		} else if err != nil && ctx.Err() == nil {
 			return err
 		}
 	}

@@ -87,6 +87,30 @@ async function relay(request) {
   });
 }
 
+const producers = new Map();
+
+async function open({ name, bootstrap, topic }) {
+  const producer = producerOf(bootstrap);
+  await producer.connect();
+  producers.set(name, { producer, topic, sending: Promise.resolve(), errors: [] });
+}
+
+// KafkaJS keeps no order between calls of `send` that overlap.
+function send({ name, values }) {
+  const named = producers.get(name);
+  const messages = values.map((value) => ({ partition: 0, value }));
+  named.sending = named.sending
+    .then(() => named.producer.send({ topic: named.topic, messages }))
+    .catch((failure) => named.errors.push(failure.stack));
+}
+
+async function finish({ name }) {
+  const { producer, sending, errors } = producers.get(name);
+  await sending;
+  await producer.disconnect();
+  return { errors };
+}
+
 const members = new Map();
 
 async function join({ name, topic, config }) {
@@ -95,7 +119,10 @@ async function join({ name, topic, config }) {
   members.set(name, member);
   consumer.on(consumer.events.REBALANCING, () => (member.partitions = []));
   consumer.on(consumer.events.GROUP_JOIN, ({ payload }) => (member.partitions = payload.memberAssignment[topic] ?? []));
-  consumer.on(consumer.events.CRASH, ({ payload }) => (member.error = payload.error.stack));
+  consumer.on(consumer.events.CRASH, ({ payload: { error, restart } }) => {
+    // KafkaJS looks for another coordinator only by starting over, which it does by itself.
+    if (!restart || !error.stack.includes("KafkaJSConnection")) member.error = error.stack;
+  });
   await consumer.connect();
   await consumer.subscribe({ topics: [topic], fromBeginning: true });
   await consumer.run({ eachMessage: async ({ message }) => void member.values.push(message.value.toString()) });
@@ -111,7 +138,7 @@ async function stop(request) {
   return state(request);
 }
 
-const methods = { produce, transact, consume, relay, join, state, stop };
+const methods = { produce, transact, consume, relay, open, send, finish, join, state, stop };
 for (const [name, call] of Object.entries(adminMethods)) {
   methods[name] = (request) => using(clientOf(request.bootstrap).admin(), (admin) => call(admin, request));
 }

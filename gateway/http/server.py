@@ -1,0 +1,134 @@
+"""The HTTP listener: its connections, under the limits and the security of the Kafka listener that it stands beside."""
+
+import asyncio
+import logging
+import socket
+from collections.abc import Awaitable, Callable, Coroutine
+from functools import partial
+from importlib.resources import files
+from typing import Any
+
+from aiohttp import web
+from aiohttp.http import HttpProcessingError
+
+from gateway.cluster import Cluster
+from gateway.http.callers import Caller
+from gateway.http.problems import MALFORMED, TOO_LARGE, Problem
+from gateway.http.routes import ROUTES, respond
+from gateway.quotas.doorman import Doorman
+from gateway.security.authenticator import Authenticator
+from gateway.session import Session, host_of
+from headrace_core.net.sockets import accept
+from headrace_core.net.web import hide_callers_faults
+
+_IDLE_TIMEOUT_S = 75
+_REQUEST_TIMEOUT_S = 120
+_CLIENT_ID = "X-Client-Id"
+
+_Handle = Callable[[web.Request, Session], Coroutine[Any, Any, web.Response]]
+
+log = hide_callers_faults(logging.getLogger(__name__))
+
+
+class _Connection(web.RequestHandler):
+    def __init__(self, server: web.Server, caller: Caller) -> None:
+        loop = asyncio.get_running_loop()
+        super().__init__(server, loop=loop, keepalive_timeout=_IDLE_TIMEOUT_S, access_log=None, logger=log)  # type: ignore[arg-type]
+        self.caller = caller
+        self.has_asked = False
+        self.has_ended = asyncio.Event()
+
+    def close_if_unused(self) -> None:
+        """aiohttp's own timeout begins with the first response."""
+        if not self.has_asked:
+            self.force_close()
+
+    def connection_lost(self, exc: BaseException | None) -> None:
+        super().connection_lost(exc)
+        self.has_ended.set()
+
+
+class HttpServer:
+    def __init__(self, cluster: Cluster, authenticator: Authenticator, doorman: Doorman) -> None:
+        self._cluster = cluster
+        self._authenticator = authenticator
+        self._doorman = doorman
+        self._listener = cluster.settings.listener_beside_http
+        self.requests_in_flight = 0
+
+    async def run(self, port: socket.socket) -> None:
+        """Runs until it is cancelled."""
+        app = web.Application(client_max_size=self._cluster.settings.http_request_max_bytes, middlewares=[_explain])
+        app.add_routes([web.route(method, path, partial(self._serve, handle)) for method, path, handle in ROUTES])
+        app.add_routes([web.get("/openapi.json", _describe)])
+        runner = web.AppRunner(app, shutdown_timeout=0.1)
+        await runner.setup()
+        assert runner.server is not None
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                while True:
+                    peer, source = await accept(port)
+                    if (delay_s := await self._doorman.admit(self._listener.name, host_of(source))) is None:
+                        peer.close()
+                    else:
+                        tasks.create_task(self._attend(runner.server, peer, source, delay_s))
+        finally:
+            await runner.cleanup()
+
+    async def _attend(self, server: web.Server, peer: socket.socket, source: str, delay_s: float) -> None:
+        caller = Caller(self._cluster, self._authenticator, self._listener, source)
+        connection, context = _Connection(server, caller), self._authenticator.context_for(self._listener)
+        loop = asyncio.get_running_loop()
+        try:
+            await asyncio.sleep(delay_s)
+            await loop.connect_accepted_socket(lambda: connection, peer, ssl=context)
+            timer = loop.call_later(_IDLE_TIMEOUT_S, connection.close_if_unused)
+            await connection.has_ended.wait()
+            timer.cancel()
+        except OSError:  # Its TLS handshake has failed.
+            peer.close()
+        finally:
+            caller.close()
+            self._doorman.leave(self._listener.name, host_of(source))
+
+    async def _serve(self, handle: _Handle, request: web.Request) -> web.Response:
+        connection = request.protocol
+        assert isinstance(connection, _Connection)
+        connection.has_asked = True
+        client_id = request.headers.get(_CLIENT_ID, "http").encode(errors="replace").decode()
+        self.requests_in_flight += 1
+        try:
+            async with asyncio.timeout(_REQUEST_TIMEOUT_S):
+                tls = request.get_extra_info("ssl_object")
+                session = await connection.caller.session_for(request.headers.get("Authorization", ""), tls, client_id)
+                response = await session.throttle.stopwatch.timing(handle(request, session))
+        finally:
+            self.requests_in_flight -= 1
+            if connection.has_ended.is_set():  # It may have left while it was logging in.
+                connection.caller.close()
+        if self._cluster.is_draining:
+            response.force_close()
+        return response
+
+
+async def _describe(request: web.Request) -> web.Response:
+    return web.Response(
+        body=files("gateway.http").joinpath("openapi.json").read_bytes(), content_type="application/json"
+    )
+
+
+@web.middleware
+async def _explain(
+    request: web.Request, handler: Callable[[web.Request], Awaitable[web.StreamResponse]]
+) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except Problem as raised:
+        problem = raised
+    except web.HTTPRequestEntityTooLarge:
+        problem = Problem(TOO_LARGE, f"A body has at most {request.client_max_size} bytes.")
+    except web.HTTPError as error:
+        problem = Problem(100 * error.status, f"{error.reason}: /openapi.json lists what there is.")
+    except (web.RequestPayloadError, HttpProcessingError, ConnectionError, TimeoutError):
+        problem = Problem(MALFORMED, "The body is cut short, or is not in its Content-Encoding.")
+    return respond({"error_code": problem.code, "message": str(problem)}, problem.status, problem.headers)

@@ -1,0 +1,100 @@
+"""`headrace pipeline` and `headrace failover`: their arguments and what they print."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from headrace.options import CommandFailed
+from headrace.spark_commands import Master, SparkSettings, parse_spark_settings, require_spark
+from headrace_core.pipeline.errors import PipelineFailed
+
+if TYPE_CHECKING:
+    from operations.pipelines import Pipeline
+
+app = typer.Typer(help="Set up, watch and route an event pipeline.", no_args_is_help=True)
+
+File = Annotated[Path, typer.Option("--file", "-f", metavar="FILE", help="The pipeline, in TOML.")]
+_DEFAULT_FILE = Path("pipeline.toml")
+
+
+@app.command()
+def apply(file: File = _DEFAULT_FILE) -> None:
+    """Create the pipeline's topics, and tell its producers and routers where they are."""
+    with _opened(file) as pipeline:
+        print(f"Applied {len(pipeline.apply().topics)} topics. Producers poll {pipeline.declaration.store}")
+
+
+@app.command()
+def status(file: File = _DEFAULT_FILE) -> None:
+    """Show where each topic is, how far each route is behind, and any failover."""
+    from headrace.tables import print_table
+
+    with _opened(file) as pipeline:
+        directory = pipeline.store.read()
+        topics = [(name, each.tier, each.home, each.cluster) for name, each in directory.topics.items()]
+        print_table(("Topic", "Tier", "Home", "Written to"), topics)
+        backlogs = [
+            (each.route, each.topic, each.cluster, "no answer" if each.events is None else each.events)
+            for each in pipeline.backlogs(directory)
+        ]
+    if backlogs:
+        print()
+        print_table(("Route", "Topic", "Cluster", "Behind by"), backlogs)
+    for name, diversion in directory.diversions.items():
+        direction = "is failing back from" if diversion.is_returning else "has a failover to"
+        print(f"\n{name} {direction} {diversion.standby}. Steps done: {', '.join(diversion.done)}.")
+
+
+@app.command()
+def route(
+    file: File = _DEFAULT_FILE,
+    allow_gaps: Annotated[
+        bool, typer.Option("--allow-gaps", help="Go on even if events were deleted before they could be routed.")
+    ] = False,
+    master: Master = None,
+    spark_settings: SparkSettings = None,
+) -> None:
+    """Run the pipeline's routes with Spark, until interrupted."""
+    with _opened(file) as pipeline:
+        settings = parse_spark_settings(spark_settings)
+        require_spark()
+        from headrace import spark_runs
+
+        spark_runs.route(pipeline.declaration, allow_gaps, master, settings)
+
+
+def failover(
+    cluster: Annotated[str, typer.Argument(help="The primary, by its name in the pipeline.")],
+    file: File = _DEFAULT_FILE,
+    back: Annotated[bool, typer.Option("--back", help="Return to it, and drain the standby.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list the steps that are left.")] = False,
+    patience: Annotated[float, typer.Option(min=1, max=604_800, help="Seconds that one step may wait.")] = 300,
+) -> None:
+    """Send a cluster's producers and routers to its standby. It need not be alive."""
+    from operations.failover import Failover
+
+    with _opened(file) as pipeline:
+        plan = Failover(
+            pipeline, cluster, back, file.absolute().parent, patience, lambda line: print(line, file=sys.stderr)
+        )
+        began_s = time.monotonic()
+        for step in plan.remaining_steps() if dry_run else plan.run():
+            print(f"{'To do:' if dry_run else f'[{time.monotonic() - began_s:5.1f} s]'} {step.description}", flush=True)
+        written_to = {each.cluster for each in pipeline.store.read().at_home_on(cluster).values()}
+        print(f"The producers of {cluster} write to {', '.join(sorted(written_to))}.")
+
+
+@contextmanager
+def _opened(file: Path) -> Iterator["Pipeline"]:
+    from headrace_core.pipeline.declaration import load_declaration
+    from operations.pipelines import Pipeline
+
+    try:
+        yield Pipeline(load_declaration(file))
+    except PipelineFailed as failure:
+        raise CommandFailed(str(failure)) from None
