@@ -6,7 +6,7 @@ unexport PYTHONDONTWRITEBYTECODE
 SPARK_PINS := docker/spark/requirements.txt
 GENERATED := headrace_core/generated gateway/protocol/generated docs/settings.md docs/compatibility.md
 
-.PHONY: up test test-faults test-interop test-kerberos test-package test-containers test-jaeger test-audit-image test-spark demo simulate faults bench bench-recovery bench-scale bench-cleaner bench-groups bench-telemetry bench-quotas bench-diskless bench-audit lint format generate check-generated native pins
+.PHONY: up test test-faults test-interop test-kerberos test-package test-containers test-jaeger test-audit-image test-spark pipeline demo simulate faults bench bench-recovery bench-scale bench-cleaner bench-groups bench-telemetry bench-quotas bench-diskless bench-pipeline bench-audit lint format generate check-generated native pins
 
 up: native
 	$(BIN)/headrace up $(ARGS)
@@ -48,6 +48,10 @@ test-audit-image: .venv/installed
 test-spark: native .venv/spark
 	$(BIN)/pytest tests/spark_jobs $(ARGS)
 
+pipeline: native .venv/spark
+	rm -rf headrace-pipeline
+	$(BIN)/python examples/pipeline/run.py headrace-pipeline
+
 demo: native .venv/spark
 	rm -rf headrace-demo
 	$(BIN)/python examples/demo.py headrace-demo
@@ -84,6 +88,9 @@ bench-quotas: native
 
 bench-diskless: native
 	$(BIN)/python -m benchmarks.diskless $(ARGS)
+
+bench-pipeline: native
+	$(BIN)/python -m benchmarks.pipeline $(ARGS)
 
 bench-audit: native .venv/spark
 	$(BIN)/python -m benchmarks.audit $(ARGS)

@@ -8,10 +8,12 @@ from gateway.diskless.service import Diskless
 from gateway.fetch_sessions import FetchSessions
 from gateway.freshness import Freshness
 from gateway.quotas.ledger import Ledger
+from gateway.security.identity import Identity
 from gateway.security.passwords import Passwords
 from gateway.tallies import Tallies
 from headrace_core.configs import Configs
 from headrace_core.diskless.store import ObjectStore
+from headrace_core.dotted import split_list
 from headrace_core.environment import Environment
 from headrace_core.metadata.image import Delta, MetadataImage
 from headrace_core.services import Services
@@ -36,6 +38,8 @@ class Cluster:
         self.passwords: Final = Passwords(view, self.freshness)
         self.checks_acls: Final = settings.checks_acls
         self.super_users: Final = {each.strip() for each in settings.super_users.split(";")}
+        readers = map(Identity.named, split_list(settings.fronting_readers)) if settings.fronting_enable else None
+        self.fronting_readers: Final = None if readers is None else {(each.tenant, each.user) for each in readers}
         self.producer_ids: Final = services.producer_ids
         self.fetch_sessions: Final = FetchSessions(
             settings.max_incremental_fetch_session_cache_slots, environment.random

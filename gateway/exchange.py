@@ -1,5 +1,6 @@
 """What a handler is given: the exchange through which it answers one request."""
 
+import asyncio
 import math
 import time
 from collections.abc import Callable, Coroutine
@@ -76,6 +77,19 @@ class Exchange:
         self.response = response
         self.session.cluster.tallies.note_request(self.header.api_key, time.monotonic() - self.opened_s)
         self._on_settled()
+
+
+class InnerExchange(Exchange):
+    """For a request that the gateway has made on a client's behalf. Its response is not encoded."""
+
+    def __init__(self, session: Session, header: RequestHeader, size: int) -> None:
+        super().__init__(session, 0, header, size, lambda: None)
+        self.outcome: Final[asyncio.Future[Response]] = asyncio.get_running_loop().create_future()
+
+    def answer(self, response: Response) -> None:
+        self.end_spans()
+        if not self.outcome.done():
+            self.outcome.set_result(response)
 
 
 class Api:

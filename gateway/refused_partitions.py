@@ -69,6 +69,12 @@ class RefusedPartitions:
             return None
         return refused.refusal
 
+    def forget(self) -> None:
+        """For a client that has no request in flight."""
+        self._by_partition.clear()
+        self._leaders.clear()
+        self._untold = []
+
     def note_sent(self, request_number: int, requests_received: int) -> None:
         if self._untold:
             for refused in self._untold:

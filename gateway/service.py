@@ -8,7 +8,8 @@ from collections import Counter
 from collections.abc import Coroutine, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from typing import Any
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 from gateway.agent_view import REPORTS_PER_LEASE
 from gateway.cluster import Cluster
@@ -19,18 +20,21 @@ from gateway.quotas.tuner import Tuner
 from gateway.security.authenticator import Authenticator
 from gateway.security.login import Login
 from gateway.session import TOO_MANY_CONNECTIONS, Session, host_of
-from headrace_core.disk import open_file_limit
 from headrace_core.diskless.store import ObjectStore
 from headrace_core.environment import Environment
 from headrace_core.metadata.image import Delta, MetadataImage
+from headrace_core.net.addresses import split_address
 from headrace_core.net.inbox import Buffers
-from headrace_core.net.sockets import accept, listen
+from headrace_core.net.sockets import accept, listen, until_called
 from headrace_core.net.tls import describe_failure, secure
 from headrace_core.rpc.methods import READ_OBJECT
 from headrace_core.rpc.transport import Routes
 from headrace_core.services import Services
 from headrace_core.settings import Settings
 from headrace_core.telemetry import metrics
+
+if TYPE_CHECKING:
+    from gateway.http.server import HttpServer
 
 _AUTHENTICATION_TIMEOUT_S = 30
 _PROXY_HEADER_TIMEOUT_S = 5
@@ -51,15 +55,19 @@ class Port:
     listener_name: str
     slot: int
     socket: socket.socket
+    is_http: bool = False
 
 
 def bind_ports(settings: Settings, resources: ExitStack) -> list[Port]:
     """Takes every port of every listener, so that a clash stops the start and not a later broker's arrival."""
-    return [
+    ports = [
         Port(listener.name, slot, resources.enter_context(listen(listener.host, port)))
         for listener in settings.bound_listeners
         for slot, port in enumerate(listener.ports)
     ]
+    if settings.http_listener:
+        ports.append(Port("", 0, resources.enter_context(listen(*split_address(settings.http_listener))), is_http=True))
+    return ports
 
 
 class Gateway:
@@ -83,7 +91,7 @@ class Gateway:
         self._buffers = buffers
         self._connections: dict[ClientConnection, asyncio.TimerHandle | None] = {}
         """Each with its deadline to authenticate by."""
-        self._max_connections = open_file_limit() // 2  # The logs and the journal must always get a descriptor.
+        self._http: HttpServer | None = None
         services.view.subscribe(self._follow)
 
     def add_routes(self, routes: Routes) -> None:
@@ -96,7 +104,10 @@ class Gateway:
             tasks.create_task(self._tuner.run())
             tasks.create_task(self._cluster.diskless.run())
             tasks.create_task(self._report_clients())
-            accepting = [tasks.create_task(self._accept(tasks, port)) for port in ports]
+            accepting = [
+                tasks.create_task(self._serve_http(port) if port.is_http else self._accept(tasks, port))
+                for port in ports
+            ]
             try:
                 await self._close_idle_connections()
             finally:
@@ -119,6 +130,9 @@ class Gateway:
                         if checks * _DRAIN_CHECK_S >= _CALM_S and connection.is_quiet():
                             connection.close()
                     await asyncio.sleep(_DRAIN_CHECK_S)
+                while self._http is not None and self._http.requests_in_flight:
+                    self._cluster.diskless.writer.flush()
+                    await asyncio.sleep(_DRAIN_CHECK_S)
 
     def _is_calm(self, connection: ClientConnection) -> bool:
         """Behind a balancer, a client retries on the same connection for as long as that is open."""
@@ -134,6 +148,12 @@ class Gateway:
             *self._doorman.read_metrics(),
             *self._tuner.read_metrics(),
         ]
+
+    async def _serve_http(self, port: Port) -> None:
+        await until_called(port.socket)
+        module = await asyncio.to_thread(import_module, "gateway.http.server")
+        self._http = server = module.HttpServer(self._cluster, self._authenticator, self._doorman)
+        await server.run(port.socket)
 
     async def _accept(self, tasks: asyncio.TaskGroup, port: Port) -> None:
         """While it waits for room, further clients wait in the kernel's backlog."""
@@ -161,11 +181,7 @@ class Gateway:
     async def _admit(self, tasks: asyncio.TaskGroup, port: Port, peer: socket.socket, source: str) -> None:
         with ExitStack() as unless_admitted:
             unless_admitted.callback(peer.close)
-            if self._doorman.count >= self._max_connections:
-                log.warning(
-                    "Turned %s away: `ulimit -n` leaves room for %d connections.", source, self._max_connections
-                )
-            elif (delay_s := await self._doorman.admit(port.listener_name, host_of(source))) is not None:
+            if (delay_s := await self._doorman.admit(port.listener_name, host_of(source))) is not None:
                 unless_admitted.pop_all()
                 session = Session(self._cluster, port.listener_name, port.slot, source)
                 self._start_greeting(tasks, self._greet(tasks, peer, session, delay_s))

@@ -6,20 +6,17 @@ import socket
 from collections.abc import Callable
 
 from aiohttp import web
-from aiohttp.http import HttpProcessingError
 
 from headrace_core.net.sockets import accept_forever
+from headrace_core.net.web import hide_callers_faults
 from headrace_core.tasks import finish_in_thread
 from headrace_core.telemetry.metrics import ReadMetrics
 from headrace_core.telemetry.prometheus import Exposition
 
 _METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _MAX_CONNECTIONS = 32
-_CALLERS_FAULTS = HttpProcessingError, web.RequestPayloadError, UnicodeError
 
-log = logging.getLogger(__name__)
-# aiohttp reports a malformed request with a traceback that quotes it, credentials and all.
-log.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_info[1], _CALLERS_FAULTS)))
+log = hide_callers_faults(logging.getLogger(__name__))
 
 
 async def serve(listener: socket.socket, why_unready: Callable[[], str | None], read: ReadMetrics) -> None:

@@ -39,8 +39,8 @@ def audit(
         raise CommandFailed("--follow goes with neither --until nor --from.")
     if since and until and since > until:
         raise CommandFailed("--since is later than --until.")
-    history, spark = find_history(source, directory, config, assignments), _parse(spark_settings)
-    _require_spark()
+    history, spark = find_history(source, directory, config, assignments), parse_spark_settings(spark_settings)
+    require_spark()
     from headrace import spark_runs
 
     with spark_runs.auditing(history, out, master, spark, since, until) as job:
@@ -62,20 +62,20 @@ def export(
     bootstrap: Bootstrap = None,
 ) -> None:
     """Load a topic into Parquet with Spark. A rerun adds only what is new."""
-    addresses, spark = find_cluster(directory, bootstrap), _parse(spark_settings)
-    _require_spark()
+    addresses, spark = find_cluster(directory, bootstrap), parse_spark_settings(spark_settings)
+    require_spark()
     from headrace import spark_runs
 
     spark_runs.export_topic(addresses, topic, out or Path(f"{topic}-export"), allow_gaps, master, spark)
 
 
-def _parse(spark_settings: list[str] | None) -> dict[str, str]:
+def parse_spark_settings(spark_settings: list[str] | None) -> dict[str, str]:
     if bad := [each for each in spark_settings or [] if "=" not in each]:
         raise CommandFailed(f"--conf takes KEY=VALUE, and {bad[0]!r} has no '='.")
     return dict(each.split("=", 1) for each in spark_settings or [])
 
 
-def _require_spark() -> None:
+def require_spark() -> None:
     if not all(map(find_spec, ("pyspark", "pyarrow", "pandas", "jinja2"))):
         raise CommandFailed("This needs the extra `spark`: in a clone of Headrace, run `pip install '.[spark]'`.")
     if not shutil.which("java", path=f"{home}/bin" if (home := os.environ.get("JAVA_HOME")) else None):

@@ -4,7 +4,7 @@ import signal
 import sys
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from datetime import datetime
 from pathlib import Path
 
@@ -15,14 +15,17 @@ from pyspark.sql import DataFrame
 from headrace.kafka_client import KafkaClient
 from headrace.options import CommandFailed
 from headrace.tables import print_table
+from headrace_core.directory import locked
 from headrace_core.history.options import open_history
 from headrace_core.history.reader import HistoryUnreadable
+from headrace_core.pipeline.declaration import Declaration
 from spark_jobs import export
 from spark_jobs.audit import report
 from spark_jobs.audit.job import Audit
 from spark_jobs.audit.state import State
 from spark_jobs.audit.summary import Summary
 from spark_jobs.output import Output
+from spark_jobs.router import job as routing
 from spark_jobs.session import JobFailed, spark_session
 from spark_jobs.severity import Severity
 
@@ -105,6 +108,16 @@ def export_topic(
                     "Records were deleted before they were loaded; --allow-gaps goes on without them."
                 ) from None
     print(f"Added {added:,} records. {output.directory / 'records'} now holds {count:,}.")
+
+
+def route(declaration: Declaration, allow_gaps: bool, master: str | None, settings: Mapping[str, str]) -> None:
+    router = routing.Router(declaration, allow_gaps, lambda line: print(line, flush=True))
+    config = {**export.CONNECTOR, **routing.SPARK_SETTINGS, **settings}
+    with ExitStack() as stack:
+        stack.enter_context(_explained())
+        if "://" not in declaration.checkpoints:
+            stack.enter_context(locked(Path(declaration.checkpoints)))
+        router.run(stack.enter_context(spark_session("headrace router", master, config, routing.LOCAL_THREADS)))
 
 
 @contextmanager

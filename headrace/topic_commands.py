@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from headrace.options import Bootstrap, ClientConfig, CommandFailed, Directory, find_cluster
+from headrace_core.pipeline.tiers import Tier
 
 if TYPE_CHECKING:
     from headrace.topic_client import TopicClient
@@ -34,9 +35,15 @@ def create(
     directory: Directory = None,
     bootstrap: Bootstrap = None,
     client_config: ClientConfig = None,
+    tier: Annotated[Tier | None, typer.Option(help="A preset, which the other options override.")] = None,
 ) -> None:
     """Create a topic."""
     configs = _parse_configs(config)
+    if tier is not None:
+        configs, replication_factor = (
+            tier.preset.configs | configs,
+            replication_factor or tier.preset.replication_factor,
+        )
     _connect(directory, bootstrap, client_config).create(name, partitions or -1, replication_factor or -1, configs)
     print(f"Created {name}.")
 

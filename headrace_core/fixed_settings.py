@@ -89,6 +89,15 @@ class FixedSettings(DisklessSettings, SecuritySettings):
     )
     agent_zone_min_gateways: Positive = Field(1, description="With fewer live ones, a zone's clients see all zones.")
     proxy_protocol_listeners: str = Field("", description="The listeners whose connections begin with a PROXY header.")
+    http_listener: Annotated[str, parsed_by(lambda text: text and split_address(text))] = Field(
+        "", description="Where a gateway serves [HTTP](http.md), as `HOST:PORT`. By default it does not."
+    )
+    http_listener_name: str = Field("", description="The listener whose security HTTP has. By default the first.")
+    http_request_max_bytes: Annotated[int, Field(ge=1, le=100 * _MIB)] = Field(
+        8 * _MIB, description="The largest body, once it is decompressed."
+    )
+    fronting_enable: bool = Field(False, description="Refuse all consumers but [routers](pipeline.md) and monitors.")
+    fronting_readers: str = Field("router,monitor", description="Their users, as `USER` or `TENANT/USER`.")
     internal_listener: _InternalAddress = Field(
         "127.0.0.1:19092", description="Where the process serves gRPC. The record lane takes the next port."
     )
@@ -225,6 +234,7 @@ class FixedSettings(DisklessSettings, SecuritySettings):
     @model_validator(mode="after")
     def _check_together(self) -> Self:
         self.listeners_in("proxy_protocol_listeners")
+        self.listeners_in("http_listener_name")
         self.client_listeners  # noqa: B018 - It raises.
         if self.broker_rack and self.broker_rack_command:
             raise ValueError("Set either 'broker.rack' or 'broker.rack.command', not both.")
@@ -269,6 +279,11 @@ class FixedSettings(DisklessSettings, SecuritySettings):
         agents = {name for setting in _AGENT_SETTINGS for name in self.listeners_in(setting)}
         listeners = [as_agent(each) if each.name in agents else each for each in parse_listeners(self.listeners)]
         return with_protocols(listeners, self.listener_security_protocol_map, self.security_protocol)
+
+    @property
+    def listener_beside_http(self) -> Listener:
+        named = self.listeners_in("http_listener_name")
+        return next(each for each in self.bound_listeners if each.name in named or not named)
 
     def listeners_in(self, setting: str) -> set[str]:
         """Their names."""

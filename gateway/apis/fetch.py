@@ -68,6 +68,10 @@ async def fetch(request: FetchRequest, exchange: Exchange) -> FetchResponse:
         for read in reads:
             read.error_code = ErrorCode.INVALID_REQUEST
 
+    if not exchange.session.may_consume():
+        for read in reads:
+            read.error_code = ErrorCode.TOPIC_AUTHORIZATION_FAILED
+
     served = [read for read in reads if read.error_code == 0]
     if served:
         access_changes = exchange.session.access_changes

@@ -42,7 +42,7 @@ async def metadata(request: wire.MetadataRequest, exchange: Exchange) -> wire.Me
                 for name, _ in wanted
                 if is_legal_topic_name(name) and lookup.topic(name) is None and not lookup.is_denied
             ]
-            failures = await _auto_create(missing, exchange)
+            failures = await auto_create(missing, exchange)
 
     picture, image = await take_picture(exchange), session.cluster.view.image
     lookup.refresh()
@@ -89,7 +89,7 @@ def _invalid(topics: list[wire.MetadataRequestTopic]) -> wire.MetadataResponse:
     return wire.MetadataResponse(error_code=code, topics=refused)
 
 
-async def _auto_create(names: list[str], exchange: Exchange) -> dict[str, int]:
+async def auto_create(names: list[str], exchange: Exchange) -> dict[str, int]:
     """The error for each name, should its topic still be absent afterwards."""
     failures: dict[str, int] = dict.fromkeys(names, ErrorCode.TOPIC_AUTHORIZATION_FAILED)
     if names := [name for name in names if may_create(name, exchange.session)]:

@@ -1,11 +1,13 @@
 """Limits on connections: how many are open (KIP-402), and how fast they come (KIP-612)."""
 
 import asyncio
+import logging
 from collections import Counter
 from functools import lru_cache
 
 from gateway.cluster import Cluster
 from gateway.quotas.rates import Bucket
+from headrace_core.disk import open_file_limit
 from headrace_core.dotted import INT32_MAX
 from headrace_core.metadata.tenants import DEFAULT_TENANT
 from headrace_core.security.quotas import DEFAULT, Entity, Key
@@ -16,6 +18,8 @@ _MAX_DELAY_OF_AN_ADDRESS_S = 1.0
 _MAX_ADDRESSES = 10_000
 _ALL_LISTENERS = ""
 
+log = logging.getLogger(__name__)
+
 _limits = lru_cache(16)(parse_limits)
 
 
@@ -24,6 +28,7 @@ class Doorman:
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
+        self._max_connections = open_file_limit() // 2  # The logs and the journal must always get a descriptor.
         self._by_listener = Counter[str]()
         self._by_address = Counter[str]()
         self._listener_rate = lru_cache(None)(self._new_rate)
@@ -32,15 +37,14 @@ class Doorman:
         self._may_have_room = asyncio.Event()
         cluster.view.subscribe(lambda *_: self._may_have_room.set())
 
-    @property
-    def count(self) -> int:
-        return self._by_listener[_ALL_LISTENERS]
-
     async def admit(self, listener_name: str, address: str) -> float | None:
         """Waits until the listener has room. Returns how much longer this one must wait, or None to turn it away.
 
         Unless it is turned away, `leave` must follow.
         """
+        if self._by_listener[_ALL_LISTENERS] >= self._max_connections:
+            log.warning("Turned %s away: `ulimit -n` leaves room for %d connections.", address, self._max_connections)
+            return None
         if (delay_s := self._delay_of(address)) is None:
             self._outcomes["closed"] += 1
             return None

@@ -26,6 +26,12 @@ class Authenticator:
         """Raises `CannotStart`."""
         self._settings = settings
         self.mechanisms = {name: _prepare(name, settings) for name in split_list(settings.sasl_enabled_mechanisms)}
+        self.mechanisms_of_http: dict[str, Begin] = {}
+        """By the scheme of the header Authorization."""
+        if any(name == "PLAIN" or name.startswith("SCRAM") for name in self.mechanisms):
+            self.mechanisms_of_http["basic"] = Plain
+        if "OAUTHBEARER" in self.mechanisms:
+            self.mechanisms_of_http["bearer"] = self.mechanisms["OAUTHBEARER"]
         self._of_subject = plain_rules(settings.ssl_principal_mapping_rules)
         self._of_host = plain_rules(settings.anonymous_principal_mapping_rules, default=lambda _: "ANONYMOUS")
         files = settings.ssl_certificate_location, settings.ssl_key_location, settings.ssl_ca_location
@@ -37,10 +43,10 @@ class Authenticator:
         mode = ssl.CERT_NONE if listener.has_sasl else _VERIFY_MODES[self._settings.ssl_client_auth]
         return self._certificates.current().server_contexts[mode]
 
-    def identify(self, peer: socket.socket, host: str) -> Identity | None:
+    def identify(self, peer: socket.socket | ssl.SSLObject | None, host: str) -> Identity | None:
         """A client that does not use SASL. None if no rule matches it."""
         try:
-            certificate = peer.getpeercert(binary_form=True) if isinstance(peer, ssl.SSLSocket) else None
+            certificate = peer.getpeercert(True) if isinstance(peer, ssl.SSLSocket | ssl.SSLObject) else None
         except OSError:  # It has left already.
             return None
         name = self._of_subject(_subject_of(certificate)) if certificate else self._of_host(host)

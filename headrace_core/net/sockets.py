@@ -33,6 +33,16 @@ def listen(host: str, port: int) -> socket.socket:
     return listener
 
 
+async def until_called(listener: socket.socket) -> None:
+    """It accepts nothing."""
+    loop, has_caller = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(listener.fileno(), has_caller.set)
+    try:
+        await has_caller.wait()
+    finally:
+        loop.remove_reader(listener.fileno())
+
+
 async def accept_forever(listener: socket.socket, serve: Callable[[socket.socket, str], None]) -> None:
     while True:
         serve(*await accept(listener))

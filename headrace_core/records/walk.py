@@ -215,11 +215,14 @@ def _varint(buffer: bytearray, position: i64, max_shift: i64) -> tuple[i64, i64]
     return (zigzag >> 1) ^ -(zigzag & 1), position + 1
 
 
-def encode_record(offset_delta: int, key: bytes, value: bytes | None) -> bytes:
+def encode_record(offset_delta: int, key: bytes | None, value: bytes | None) -> bytes:
     """With its batch's base timestamp, and no headers."""
-    body = b"\0\0" + _encode_varint(offset_delta) + _encode_varint(len(key)) + key
-    body += (_encode_varint(-1) if value is None else _encode_varint(len(value)) + value) + b"\0"
-    return _encode_varint(len(body)) + body
+    body = b"\0\0" + _encode_varint(offset_delta) + _encode_bytes(key) + _encode_bytes(value) + b"\0"
+    return _encode_bytes(body)
+
+
+def _encode_bytes(content: bytes | None) -> bytes:
+    return _encode_varint(-1) if content is None else _encode_varint(len(content)) + content
 
 
 def _encode_varint(number: int) -> bytes:

@@ -1,0 +1,77 @@
+"""Without routers. `tests/spark_jobs/test_router.py` has a failover under load, with them."""
+
+import contextlib
+import sys
+
+from benchmarks.testbed import Headrace, Topics, wait_until
+from headrace.events import EventProducer
+from tests.commands import headrace, output_of, refusal_of
+from tests.pipeline.files import applied, events_in
+from tests.wire import BROKER, Wire
+
+HOOK = [sys.executable, "-c", "import sys; print(*sys.argv[1:], file=open('hook-calls', 'a'))"]
+
+
+def steps_in(output):
+    return [line.partition("]")[2].split()[0] for line in output.splitlines() if line.startswith("[")]
+
+
+def test_a_failover_is_planned_interrupted_resumed_without_the_primary_and_undone(tmp_path):
+    with Headrace(tmp_path / "front") as front, Headrace(tmp_path / "spare") as spare:
+        clusters = {
+            "front": {"bootstrap": front.bootstrap, "standby": "spare"},
+            "spare": {"bootstrap": spare.bootstrap, "capacity_hook": HOOK},
+        }
+        file = applied(tmp_path, clusters, {"a": {"cluster": "front", "partitions": 2}})
+        command, state = ("failover", "front", "-f", file), tmp_path / "state/directory.json"
+        before = state.read_bytes()
+        assert refusal_of(*command, "--back") == "front has not failed over."
+        assert refusal_of("failover", "spare", "-f", file) == "The pipeline has no topic on a cluster 'spare'."
+        assert output_of(*command, "--dry-run").count("To do:") == 6
+        assert (state.read_bytes(), (tmp_path / "hook-calls").exists()) == (before, False)
+
+        with EventProducer(tmp_path / "state") as events:
+            wait_until(lambda: events.cluster_of("a") == "front", "the routes")
+            front.kill_all()
+            events.send("a", {"sent": "while the primary was dead"})
+            with spare_refusing_topics(spare):
+                status, output, (reason,) = headrace(*command)
+            assert (status, steps_in(output), "must match" in reason) == (1, ["Bring", "Create"], True)
+
+            assert steps_in(output_of(*command)) == ["Create", "Tell", "Wait", "Wait", "Send"]
+
+            assert events.flush(30)
+            assert [each["sent"] for each in events_in(spare.bootstrap, "a", 2)] == ["while the primary was dead"]
+            assert output_of(*command) == "The producers of front write to spare.\n"
+            output_of("pipeline", "apply", "-f", file)  # It leaves them there.
+            assert "front has a failover to spare" in output_of("pipeline", "status", "-f", file)
+
+            front.start()
+            Topics(front.bootstrap).delete("a")  # As if it had been rebuilt.
+            assert output_of(*command, "--back").endswith("The producers of front write to front.\n")
+
+            events.send("a", {"sent": "afterwards"})
+        assert [each["sent"] for each in events_in(front.bootstrap, "a", 2)] == ["afterwards"]
+        assert (tmp_path / "hook-calls").read_text() == "spare 1\nspare 0\n"
+        assert state.read_bytes() == before
+
+
+@contextlib.contextmanager
+def spare_refusing_topics(spare):
+    with Wire(spare.bootstrap) as wire:
+        wire.alter("", {"topic.policy.name.pattern": "none"}, BROKER)
+        yield
+        wire.alter("", {"topic.policy.name.pattern": None}, BROKER)
+
+
+def test_a_hook_that_fails_stops_the_failover_before_anything_has_moved(cluster, tmp_path, name):
+    clusters = {
+        "front": {"bootstrap": cluster.bootstrap, "standby": "spare"},
+        "spare": {"bootstrap": "127.0.0.1:1", "capacity_hook": ["./absent"]},
+    }
+    file = applied(tmp_path, clusters, {name: {"cluster": "front"}})
+
+    assert refusal_of("failover", "front", "-f", file).startswith("The capacity hook of spare has failed")
+    assert [name, "single", "front", "front"] in map(
+        str.split, output_of("pipeline", "status", "-f", file).splitlines()
+    )
