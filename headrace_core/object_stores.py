@@ -1,29 +1,15 @@
 """Opens an object store by its URL, through obstore."""
 
 from datetime import timedelta
-from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 from obstore.exceptions import BaseError
 from obstore.store import ObjectStore, from_url
 
 from headrace_core.dotted import split_list
 
-STORE_ERRORS = BaseError, OSError
-
-_SCHEMES = ("s3", "gs", "az", "file")
 _OPTIONS_OF_THE_CLIENT = ("allow_http", "proxy_url")
 _MAX_RETRIES = 3
-
-
-def as_url(text: str) -> str:
-    """Raises `ValueError`."""
-    if text and "://" not in text:
-        return Path(text).absolute().as_uri()
-    if text and urlsplit(text).scheme not in _SCHEMES:
-        raise ValueError("it is a folder, or begins with s3://, gs:// or az://")
-    return text.rstrip("/")
 
 
 def open_url(url: str, options_text: str, timeout_s: float) -> ObjectStore:
@@ -38,10 +24,19 @@ def open_url(url: str, options_text: str, timeout_s: float) -> ObjectStore:
         options["retry_config"] = {"max_retries": _MAX_RETRIES, "retry_timeout": timedelta(seconds=timeout_s)}
     try:
         return from_url(url, **options)
-    except (*STORE_ERRORS, ValueError) as error:
-        raise ValueError(f"Cannot use the object store {url}: {first_line(error)}.") from None
+    except (BaseError, OSError, ValueError) as error:
+        raise ValueError(f"Cannot use the object store {url}: {_first_line(error)}.") from None
 
 
-def first_line(error: Exception) -> str:
+def reason_for(error: Exception) -> str | None:
+    """Why a call to a store has failed, or None if this is no such failure."""
+    if isinstance(error, BaseError | OSError):
+        return _first_line(error)
+    if type(error).__name__ == "RustPanic":  # It cannot be imported.
+        return "obstore cannot form a request, so check its endpoint and credentials"
+    return None
+
+
+def _first_line(error: Exception) -> str:
     """obstore's go on with a dump of their causes."""
     return str(error).partition("\n")[0][:500]

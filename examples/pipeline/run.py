@@ -10,6 +10,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import pyarrow.parquet
@@ -45,16 +46,22 @@ def headrace(*arguments: str) -> None:
 
 
 @contextlib.contextmanager
-def in_background(log: str, *arguments: str) -> Iterator[None]:
+def in_background(log: str, *arguments: str) -> Iterator[subprocess.Popen[bytes]]:
     print("$ headrace", *arguments, "&", flush=True)
     with (
         Path(log).open("ab") as output,
         subprocess.Popen([*_HEADRACE, *arguments], stdout=output, stderr=output) as process,
     ):
         try:
-            yield
+            yield process
         finally:
             process.terminate()
+
+
+def has_said(process: subprocess.Popen[bytes], log: str, text: str, times: int = 1) -> bool:
+    if process.poll() is not None:
+        sys.exit(Path(log).read_text())
+    return Path(log).read_text().count(text) >= times
 
 
 def archived() -> list[dict[str, object]]:
@@ -86,14 +93,13 @@ def main() -> None:
     os.chdir(directory)
     with contextlib.ExitStack() as running:
         for name, *options in ("front", "--brokers", "3", "--set", "fronting.enable=true"), ("consumer",):
-            running.enter_context(
-                in_background(f"{name}.log", "up", "--dir", name, "--port", str(ports[name]), *options)
-            )
-            wait_until(Path(name, "cluster.json").exists, f"the cluster {name}")
+            log = f"{name}.log"
+            up = running.enter_context(in_background(log, "up", "--dir", name, "--port", str(ports[name]), *options))
+            wait_until(partial(has_said, up, log, "ready"), f"the cluster {name}")
         running.callback(subprocess.run, [sys.executable, "capacity.py", "spare", "0"])
         headrace("pipeline", "apply")
-        running.enter_context(in_background("router.log", "pipeline", "route", *sys.argv[2:]))
-        wait_until(lambda: Path("router.log").read_text().count("runs.") == 2, "the router", 300)
+        router = running.enter_context(in_background("router.log", "pipeline", "route", *sys.argv[2:]))
+        wait_until(partial(has_said, router, "router.log", "runs.", times=2), "the router", 300)
         send_events()
         wait_until(lambda: len(archived()) == 4 and len(consumed("errors")) == 3, "the events to be routed", 120)
         headrace("pipeline", "status")

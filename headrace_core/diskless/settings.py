@@ -1,33 +1,19 @@
 """The settings of diskless topics."""
 
-from pathlib import Path
 from typing import Annotated
-from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, SecretStr
 
-from headrace_core.dotted import INT32_MAX, INT64_MAX, DottedModel, split_list
+from headrace_core.dotted import INT32_MAX, INT64_MAX, DottedModel
+from headrace_core.object_urls import as_url
 
 OBJECTS_FOLDER = "objects"
 
 _MIB = 1024 * 1024
-_SCHEMES = ("s3", "gs", "az", "file")
-
-
-def _as_url(text: str) -> str:
-    if text and "://" not in text:
-        return Path(text).absolute().as_uri()
-    if text and urlsplit(text).scheme not in _SCHEMES:
-        raise ValueError("it is a folder, or begins with s3://, gs:// or az://")
-    return text.rstrip("/")
-
-
-def parse_options(text: str) -> dict[str, str]:
-    return {key.strip(): value.strip() for key, _, value in (each.partition("=") for each in split_list(text))}
 
 
 class DisklessSettings(DottedModel):
-    diskless_store_url: Annotated[str, AfterValidator(_as_url)] = Field(
+    diskless_store_url: Annotated[str, AfterValidator(as_url)] = Field(
         "",
         description="The [object store](diskless.md): a folder, or `s3://`, `gs://` or `az://` and `BUCKET/PREFIX`. "
         "Under `headrace up`, or with a whole cluster in one process, `objects` in the directory.",

@@ -6,21 +6,18 @@ from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
-from datetime import timedelta
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
-from obstore.exceptions import BaseError
-from obstore.store import LocalStore, from_url
+from obstore.store import LocalStore
 
-from headrace_core.diskless.settings import DisklessSettings, parse_options
+from headrace_core.diskless.settings import DisklessSettings
 from headrace_core.errors import CannotStart
+from headrace_core.object_stores import open_url, reason_for
 from headrace_core.tasks import for_each
 from headrace_core.telemetry import metrics
 from headrace_core.telemetry.distribution import Distribution
 
-_OPTIONS_OF_THE_CLIENT = ("allow_http", "proxy_url")
-_MAX_RETRIES = 3
 _LISTED_AT_ONCE = 1000
 _DELETED_AT_ONCE = 8
 _SYNCED_AT_ONCE = 8
@@ -79,18 +76,11 @@ class Obstore:
         self._durations = defaultdict[tuple[str, str], Distribution](Distribution)
         self._bytes = Counter[str]()
         self._syncers = ThreadPoolExecutor(_SYNCED_AT_ONCE)  # A folder that hangs must not take the logs' threads.
-        url = settings.diskless_store_url
-        options: dict[str, Any] = parse_options(settings.diskless_store_options.get_secret_value())
-        if url.startswith("file:"):
-            options = {"mkdir": True}
-        else:
-            options["client_options"] = {key: options.pop(key) for key in _OPTIONS_OF_THE_CLIENT if key in options}
-            options["client_options"]["timeout"] = timedelta(seconds=self._timeout_s)
-            options["retry_config"] = {"max_retries": _MAX_RETRIES, "retry_timeout": timedelta(seconds=self._timeout_s)}
+        options = settings.diskless_store_options.get_secret_value()
         try:
-            self._store = from_url(url, **options)
-        except (BaseError, OSError, ValueError) as error:
-            raise CannotStart(f"Cannot use the object store {url}: {_first_line(error)}.") from None
+            self._store = open_url(settings.diskless_store_url, options, self._timeout_s)
+        except ValueError as error:
+            raise CannotStart(str(error)) from None
 
     async def put(self, path: str, content: bytes) -> None:
         async with self._calling("put"):
@@ -136,14 +126,10 @@ class Obstore:
             async with asyncio.timeout(self._timeout_s):
                 yield
         except Exception as error:
-            if isinstance(error, BaseError | OSError):
-                reason = _first_line(error) or f"it did not answer within {self._timeout_s:g} s"
-            elif type(error).__name__ == "RustPanic":  # It cannot be imported.
-                reason = "obstore cannot form a request, so check its endpoint and credentials"
-            else:
+            if (reason := reason_for(error)) is None:
                 raise
             self._durations[operation, "failed"].add(clock() - began_s)
-            raise StoreFailed(reason) from None
+            raise StoreFailed(reason or f"it did not answer within {self._timeout_s:g} s") from None
         self._durations[operation, "ok"].add(clock() - began_s)
 
 
@@ -155,7 +141,3 @@ def _sync(root: Path, path: Path) -> None:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).partition("\n")[0][:500]

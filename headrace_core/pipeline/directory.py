@@ -1,10 +1,13 @@
 """Where each topic of a pipeline is just now. It lies in an object store, so it outlives any cluster."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Self
 
 from pydantic import BaseModel, ValidationError
 
-from headrace_core.object_stores import STORE_ERRORS, as_url, first_line, open_url
+from headrace_core.object_stores import open_url, reason_for
+from headrace_core.object_urls import as_url
 from headrace_core.pipeline.declaration import Declaration
 from headrace_core.pipeline.errors import PipelineFailed
 from headrace_core.pipeline.tiers import Tier
@@ -94,22 +97,29 @@ class DirectoryStore:
         return directory
 
     def find(self) -> Directory | None:
+        with self._explained("read"):
+            try:
+                content = bytes(self._store.get(_PATH).bytes())
+            except FileNotFoundError:
+                return None
         try:
-            content = bytes(self._store.get(_PATH).bytes())
             if (version := _Version.model_validate_json(content).format_version) != FORMAT_VERSION:
                 raise PipelineFailed(
                     f"{self._url}/{_PATH} has format version {version}, and this Headrace reads {FORMAT_VERSION}."
                 )
             return Directory.model_validate_json(content)
-        except FileNotFoundError:
-            return None
         except ValidationError:
             raise PipelineFailed(f"{self._url}/{_PATH} is damaged.") from None
-        except STORE_ERRORS as error:
-            raise PipelineFailed(f"Cannot read {self._url}: {first_line(error)}.") from None
 
     def write(self, directory: Directory) -> None:
-        try:
+        with self._explained("write to"):
             self._store.put(_PATH, directory.model_dump_json(indent=2).encode() + b"\n")
-        except STORE_ERRORS as error:
-            raise PipelineFailed(f"Cannot write to {self._url}: {first_line(error)}.") from None
+
+    @contextmanager
+    def _explained(self, action: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if (reason := reason_for(error)) is None:
+                raise
+            raise PipelineFailed(f"Cannot {action} {self._url}: {reason}.") from None

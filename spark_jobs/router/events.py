@@ -3,13 +3,14 @@
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
-from pyspark.sql.types import StringType, StructType, TimestampType
+from pyspark.sql.types import StringType, StructField, StructType, TimestampType
 
 from headrace_core.pipeline.declaration import Route
 from spark_jobs.session import JobFailed
 
 _RECORDS = "key binary, value binary, topic string, partition int, offset long, timestamp timestamp"
 _UNPARSED = "_unparsed"
+_STAMPS = StructField("event_id", StringType()), StructField("event_time", TimestampType())
 
 
 def parse(records: DataFrame, route: Route, topic_id: str) -> DataFrame:
@@ -20,11 +21,9 @@ def parse(records: DataFrame, route: Route, topic_id: str) -> DataFrame:
     declared = StructType.fromDDL(route.fields)
     if not isinstance(declared, StructType):
         raise ValueError("'fields' has names and types, as in 'path STRING, status INT'")
-    fields = [each for each in declared if each.name not in ("event_id", "event_time")]
-    schema = StructType(fields).add("event_id", StringType()).add("event_time", TimestampType())
-    parsed = F.from_json(
-        F.try_validate_utf8("value"), schema.add(_UNPARSED, StringType()), {"columnNameOfCorruptRecord": _UNPARSED}
-    )
+    fields = [each for each in declared if each.name not in {stamp.name for stamp in _STAMPS}]
+    schema = StructType([*fields, *_STAMPS, StructField(_UNPARSED, StringType())])
+    parsed = F.from_json(F.try_validate_utf8("value"), schema, {"columnNameOfCorruptRecord": _UNPARSED})
     place = F.concat_ws("-", F.lit(topic_id), "partition", "offset")
     event = F.struct(
         F.coalesce("parsed.event_id", place).alias("event_id"),

@@ -8,11 +8,15 @@ import subprocess
 from pathlib import Path
 
 from benchmarks.testbed import wait_until
-from benchmarks.testbed.haproxy import haproxy_command
+from benchmarks.testbed.debian import debian_command
 from headrace.ports import HOST, pick_ports
 from headrace.testing.processes import ProcessGroup
 
 _MANUAL = Path(__file__).parents[2] / "docs" / "gateways.md"
+
+
+def haproxy_command():
+    return debian_command("haproxy", "haproxy")
 
 
 class Balancer:

@@ -3,8 +3,8 @@
 import sys
 
 from benchmarks.testbed import TestbedError
-from benchmarks.testbed.haproxy import haproxy_command
 from benchmarks.testbed.java import CONNECT
+from tests.agents.balancer import haproxy_command
 from tests.ecosystem.drivers import COMMANDS
 from tests.ecosystem.servers import streams_command
 

@@ -137,9 +137,12 @@ def test_a_fronting_cluster_is_read_only_by_its_routers_and_its_monitor(tmp_path
 
 
 def test_where_users_authenticate_a_client_id_does_not_open_a_fronting_cluster(tmp_path):
-    with Secured(tmp_path, {"fronting.enable": True, "super.users": "User:admin;User:router"}) as cluster:
-        with bearer(cluster, "admin", "default") as admin, bearer(cluster, "router", "default") as router:
-            admin.headers["X-Client-Id"] = "headrace-router"
-            admin.post("clicks", ONE)
+    with (
+        Secured(tmp_path, {"fronting.enable": True, "super.users": "User:admin;User:router"}) as cluster,
+        bearer(cluster, "admin", "default") as admin,
+        bearer(cluster, "router", "default") as router,
+    ):
+        admin.headers["X-Client-Id"] = "headrace-router"
+        admin.post("clicks", ONE)
 
-            assert (admin.fetch("clicks").status, router.values("clicks")) == (403, [1])
+        assert (admin.fetch("clicks").status, router.values("clicks")) == (403, [1])

@@ -13,6 +13,7 @@ from headrace_core.metadata.image import NO_LEADER
 from headrace_core.metadata.tenants import tenant_created
 from headrace_core.roles import Role
 from headrace_core.rpc.methods import ADD_PARTITIONS, ALTER_ACCESS
+from tests.conftest import DISKLESS
 from tests.history import Anomaly
 from tests.simulation.applications import Applications
 from tests.simulation.clients import Producer
