@@ -145,7 +145,7 @@ def test_a_router_that_is_killed_in_mid_batch_loses_nothing_and_repeats_nothing_
                 while not has_come(known):  # As fast as it can look.
                     assert router.status() != psutil.STATUS_ZOMBIE
                 end([*router.children(recursive=True), router], signal.SIGKILL)
-            (checkpoint,) = tmp_path.glob("checkpoints/archive/*")
+            (checkpoint,) = tmp_path.glob("pipeline-checkpoints/archive/*")
             begun, ended = (
                 {each.name for each in checkpoint.glob(f"{kind}/[0-9]*")} for kind in ("offsets", "commits")
             )
