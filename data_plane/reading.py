@@ -46,7 +46,9 @@ async def read_partitions(
         except Refusal as refusal:
             if _check(replicas, read) is not None:  # Or else the start has moved past it meanwhile.
                 read.error_code = _NOT_LEADER if replica.has_peers else refusal.code  # A peer is about to take over.
-        returned_bytes += len(read.records)
+        size = len(read.records)
+        returned_bytes += size
+        replica.read_bytes += size
 
 
 def _lacking_bytes(replicas: Replicas, reads: list[Read], min_bytes: int) -> list[Replica] | None:

@@ -33,6 +33,8 @@ class Replica:
         self.parked_reads: Final[dict[asyncio.Future[None], None]] = {}
         """Woken when the high watermark moves or the epoch ends. Whoever adds one removes it."""
         self.traced: RecentlyTraced | None = None
+        self.read_bytes = 0
+        """By consumers."""
         self._syncs_awaited = 0
         log.note_committed(high_watermark)
 

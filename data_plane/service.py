@@ -162,6 +162,8 @@ class DataPlane:
                 last_epoch=log.last_epoch,
                 damaged=log.damaged_from is not None,
                 uncleanable=(topic_id, index) in self.cleaner.uncleanable,
+                appended_bytes=log.appended_bytes,
+                read_bytes=replica.read_bytes,
             )
         return response
 

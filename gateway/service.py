@@ -8,12 +8,14 @@ from collections import Counter
 from collections.abc import Coroutine, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from gateway.agent_view import REPORTS_PER_LEASE
 from gateway.cluster import Cluster
 from gateway.connection import ClientConnection
+from gateway.probes import probe
 from gateway.proxy_protocol import read_source
 from gateway.quotas.doorman import Doorman
 from gateway.quotas.tuner import Tuner
@@ -22,12 +24,13 @@ from gateway.security.login import Login
 from gateway.session import TOO_MANY_CONNECTIONS, Session, host_of
 from headrace_core.diskless.store import ObjectStore
 from headrace_core.environment import Environment
+from headrace_core.generated.gateway_pb2 import CountTrafficRequest, CountTrafficResponse
 from headrace_core.metadata.image import Delta, MetadataImage
 from headrace_core.net.addresses import split_address
 from headrace_core.net.inbox import Buffers
 from headrace_core.net.sockets import accept, listen, until_called
 from headrace_core.net.tls import describe_failure, secure
-from headrace_core.rpc.methods import READ_OBJECT
+from headrace_core.rpc.methods import COUNT_TRAFFIC, PROBE, READ_OBJECT
 from headrace_core.rpc.transport import Routes
 from headrace_core.services import Services
 from headrace_core.settings import Settings
@@ -96,6 +99,8 @@ class Gateway:
 
     def add_routes(self, routes: Routes) -> None:
         routes.add_streaming(READ_OBJECT, self._cluster.diskless.cache.serve)
+        routes.add_unary(PROBE, partial(probe, self._cluster))
+        routes.add_unary(COUNT_TRAFFIC, self._count_traffic)
 
     async def run(self, ports: Sequence[Port]) -> None:
         """Runs until it is cancelled. The image must hold this process's registration."""
@@ -148,6 +153,14 @@ class Gateway:
             *self._doorman.read_metrics(),
             *self._tuner.read_metrics(),
         ]
+
+    async def _count_traffic(self, request: CountTrafficRequest) -> CountTrafficResponse:
+        return CountTrafficResponse(
+            topics=self._cluster.tallies.count(),
+            tenants=self._cluster.ledger.count(),
+            connections=len(self._connections),
+            full_node_ids=self._tuner.full_node_ids,
+        )
 
     async def _serve_http(self, port: Port) -> None:
         await until_called(port.socket)

@@ -4,6 +4,7 @@ from typing import Final
 
 from gateway.protocol.generated.api_keys import ApiKey
 from headrace_core.errors import ErrorCode
+from headrace_core.generated.gateway_pb2 import TopicCounts
 from headrace_core.metadata.image import MetadataImage
 from headrace_core.telemetry import metrics
 from headrace_core.telemetry.distribution import Distribution
@@ -46,6 +47,12 @@ class Tallies:
     def forget_deleted_topics(self, image: MetadataImage) -> None:
         for topic_id in [each for each in self._topics if each not in image.topics]:
             del self._topics[topic_id]
+
+    def count(self) -> list[TopicCounts]:
+        return [
+            TopicCounts(topic_id=topic_id, produced_bytes=each.produced_bytes, fetched_bytes=each.fetched_bytes)
+            for topic_id, each in self._topics.items()
+        ]
 
     def read(self, image: MetadataImage) -> list[metrics.Reading]:
         readings = [metrics.REQUEST_DURATION(each, api=api_name(key)) for key, each in self._durations.items()]

@@ -68,6 +68,17 @@ class Group:
         described.group_id = self._context.group_id
         return described
 
+    def progress(self) -> messages.GroupProgress:
+        has_members, by_name = not self.membership.is_empty, self._context.effects.image.topics_by_name
+        progress = messages.GroupProgress(tenant=self.tenant, group_id=self.id, has_members=has_members)
+        progress.is_standalone = not self.describe(with_members=False).protocol_type
+        for each in self.offsets.committed.values():
+            progress.offsets.add(topic_id=each.topic_id, partition=each.partition, offset=each.offset)
+        for name, index in self.timeline.owners if has_members else ():
+            if (topic := by_name.get((self.tenant, name))) is not None:
+                progress.owned.add(topic_id=topic.id, partitions=[index])
+        return progress
+
     def delete_offsets(self, unwanted: Sequence[CommittedOffset]) -> list[ErrorCode]:
         if not self.membership.is_empty and self.describe(with_members=False).protocol_type != CONSUMER:
             raise Refusal(ErrorCode.NON_EMPTY_GROUP)

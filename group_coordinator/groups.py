@@ -48,6 +48,7 @@ class Groups:
             "delete_offsets": self._delete_offsets,
             "describe": lambda _, request: GroupReply(groups=[self._require(request).describe(with_members=True)]),
             "list": self._list,
+            "survey": lambda *_: GroupReply(progress=[group.progress() for group in self._groups.values()]),
             "delete": self._delete,
             "history": self._history,
         }

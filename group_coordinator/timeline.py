@@ -19,7 +19,7 @@ class Timeline:
     def __init__(self, context: Context) -> None:
         self.rebalances: dict[int, Rebalance] = {}
         self._context = context
-        self._owners: Ownership = {}
+        self.owners: Ownership = {}
         self._last_number = 0
 
     @property
@@ -31,7 +31,7 @@ class Timeline:
         self._last_number = max(self._last_number, rebalance.number)
 
     def restore_owners(self, owners: Owners) -> None:
-        self._owners = {(each.topic, index): each.member for each in owners.topics for index in each.partitions}
+        self.owners = {(each.topic, index): each.member for each in owners.topics for index in each.partitions}
 
     def begin(self, trigger: Trigger.ValueType, member: str, reason: str = "") -> None:
         """Whatever else happens before the group settles is part of the same rebalance."""
@@ -48,14 +48,14 @@ class Timeline:
     def end(self, generation: int, member_count: int, owners: Ownership) -> None:
         if not self.is_rebalancing:
             return
-        before, self._owners = self._owners, {key: member[:_MAX_TEXT] for key, member in owners.items()}
-        moved = sorted(key for key in {*before, *owners} if before.get(key) != self._owners.get(key))
+        before, self.owners = self.owners, {key: member[:_MAX_TEXT] for key, member in owners.items()}
+        moved = sorted(key for key in {*before, *owners} if before.get(key) != self.owners.get(key))
         rebalance = self.rebalances[self._last_number]
         rebalance.duration_ms = max(0, self._context.effects.now_ms() - rebalance.started_ms)
         rebalance.generation, rebalance.member_count, rebalance.move_count = generation, member_count, len(moved)
         rebalance.moves.extend(
             PartitionMove(
-                topic=key[0], partition=key[1], from_member=before.get(key, ""), to_member=self._owners.get(key, "")
+                topic=key[0], partition=key[1], from_member=before.get(key, ""), to_member=self.owners.get(key, "")
             )
             for key in moved[:_MAX_MOVES]
         )
@@ -63,7 +63,7 @@ class Timeline:
         if spans.admits(spans.Subject.REBALANCE):
             _trace(self._context.group_id, rebalance)
         shares = defaultdict(list)
-        for (topic, index), member in self._owners.items():
+        for (topic, index), member in self.owners.items():
             shares[member, topic].append(index)
         topics = [OwnedTopic(member=member, topic=topic, partitions=each) for (member, topic), each in shares.items()]
         self._context.store(GroupKey(owners=True), Owners(topics=topics))

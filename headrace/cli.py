@@ -69,13 +69,17 @@ def up(
     directory: Annotated[Path, typer.Option("--dir", help="Where the cluster keeps its data.")] = DEFAULT_DIRECTORY,
     port: Annotated[int, typer.Option(min=0, max=65535, help="The first Kafka port; 0 picks free ones.")] = 9092,
     http_port: Annotated[int, typer.Option(min=0, max=65500, help="The first HTTP port; 0 picks free ones.")] = 0,
+    console_port: Annotated[int, typer.Option(min=0, max=65500, help="Likewise, of the console.")] = 0,
+    max_brokers: Annotated[int, typer.Option(min=0, max=MAX_BROKERS, help="Leave room to grow to so many.")] = 0,
+    autoscale: Annotated[bool, typer.Option("--autoscale", help="Grow, balance and shrink with the load.")] = False,
     config: ConfigFile = None,
     assignments: Assignments = None,
 ) -> None:
     """Start a cluster on this machine."""
     from headrace import launcher, sources
 
-    launcher.up(directory, brokers, separate, port, sources.gather(config, assignments or []), http_port)
+    given = sources.gather(config, assignments or [])
+    launcher.up(directory, brokers, separate, port, given, http_port, console_port, max_brokers, autoscale)
 
 
 @app.command()

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from headrace.options import Assignments, CommandFailed, ConfigFile, Directory, find_quorum
+from headrace.options import DEFAULT_DIRECTORY, Assignments, CommandFailed, ConfigFile, Directory, find_quorum
 
 if TYPE_CHECKING:
     from headrace.cluster_client import ClusterClient
@@ -115,6 +115,21 @@ def elect(
     run_as_operator(
         partial(cluster_changes.elect, selection=selection, unclean=unclean), directory, config, assignments
     )
+
+
+@app.command()
+def scale(
+    brokers: Annotated[int | None, typer.Option(min=1, help="How many are to run.")] = None,
+    gateways: Annotated[int | None, typer.Option(min=1, help="Likewise, under `up --separate`.")] = None,
+    directory: Directory = None,
+) -> None:
+    """Have `headrace up` start more processes, or stop the last ones. This is its capacity hook."""
+    from headrace import scaling
+
+    async def work(client: "ClusterClient") -> None:
+        scaling.scale(directory or DEFAULT_DIRECTORY, client.image, brokers, gateways)
+
+    run_as_operator(work, directory or DEFAULT_DIRECTORY, None, None)
 
 
 @app.command()

@@ -116,7 +116,7 @@ def _voter_state(voter: Voter, quorum: DescribeQuorumResponse) -> str:
 
 def _node_state(node: Node) -> list[str]:
     state = "down" if node.fenced else "stopping" if node.stopping else "disk-failed" if node.disk_failed else "live"
-    return [state, "draining"] if node.draining else [state]
+    return [state, *["draining"] * node.draining, *["demoted"] * node.demoted]
 
 
 def _leader(partition: Partition) -> int | None:

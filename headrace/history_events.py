@@ -14,6 +14,7 @@ from headrace_core.metadata.image import ALL_BROKERS, INTERNAL_TENANT, NO_LEADER
 from headrace_core.metadata.tenants import DEFAULT_TENANT
 from headrace_core.security import quotas
 
+_CONDITIONS = "stopping", "disk_failed", "draining", "demoted"
 _ACL = "{permission} {principal!r} from {host} to {operation} the {pattern} {resource} {name!r}"
 _SENTENCES = {
     "cluster_formed": "cluster {cluster_id} formed",
@@ -27,6 +28,7 @@ _SENTENCES = {
     "topic_deleted": "deleted",
     "restore_begun": "quorum restored from a backup that ends at offset {backup_offset}",
     "restore_finished": "restore finished",
+    "action_noted": "{action}",
     "tenant_created": "tenant {tenant} created",
     "tenant_deleted": "tenant {tenant} deleted",
     "credential_set": "{mechanism} password of {user!r} set in tenant {tenant}",
@@ -90,6 +92,7 @@ class Event:
             "" if self.topic is None else f"{self.topic}{'' if self.partition is None else f'/{self.partition}'}: "
         )
         why = f"{self.decision.cause.replace('_', ' ')}, by {self.decision.actor}"
+        why += f": {printable(reason)}" if (reason := self.decision.envelope.reason) else ""
         return f"{self.offset:>6}  {self.decision.when}  {printable(subject + self.text)}  ({why})"
 
 
@@ -164,7 +167,7 @@ class _Narrator:
 
 def _sentence(kind: str, fields: Mapping[str, Any], details: str, cause: str) -> str:
     if kind == "node_condition_changed":
-        conditions = [name.replace("_", " ") for name in ("stopping", "disk_failed", "draining") if fields[name]]
+        conditions = [name.replace("_", " ") for name in _CONDITIONS if fields[name]]
         return f"node {fields['node_id']} marked as {', '.join(conditions) or 'well'}"
     if kind == "broker_configured":
         return f"{'all brokers' if fields['broker_id'] == ALL_BROKERS else f'broker {_node_of(fields)}'}: {details}"

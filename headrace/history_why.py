@@ -4,12 +4,17 @@ from collections.abc import Mapping
 
 from headrace.history_events import Event, broker_list, leader_name, replay
 from headrace.options import CommandFailed
+from headrace.tables import printable
 from headrace_core.generated.metadata_pb2 import PartitionState
 from headrace_core.history.reader import History
 from headrace_core.metadata.image import SEQUENCER
 
 _MAX_STEPS = 20
 _REASONS = {
+    "outlier": "the monitor compared the brokers' speed",
+    "balancing": "the balancer evened out the brokers",
+    "capacity": "the cluster was resized",
+    "canary": "the canary needed it",
     "session_expired": "{broker}'s session expired",
     "process_gone": "{broker}'s process was gone",
     "node_stopping": "{broker} announced its stop",
@@ -72,4 +77,5 @@ def _step(event: Event, starts: Mapping[int, Event]) -> str:
     text = f"  {event.text} because {reason.format(broker=broker, actor=decision.actor)} at {decision.when}"
     trigger = starts.get(decision.envelope.trigger_offset) if decision.envelope.HasField("trigger_offset") else None
     after = "" if trigger is None else f", after {trigger.text} (offset {trigger.offset})"
+    after += f": {printable(decision.envelope.reason)}" if decision.envelope.reason else ""
     return f"{text} (offset {event.offset}){after}"

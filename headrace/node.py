@@ -21,7 +21,7 @@ from headrace_core.directory import DataDirectory
 from headrace_core.diskless.store import NoStore
 from headrace_core.environment import Environment
 from headrace_core.generated.metadata_pb2 import Registration
-from headrace_core.load import measure_load
+from headrace_core.load import LoopLoad
 from headrace_core.membership import Membership
 from headrace_core.metadata.snapshots import advertised
 from headrace_core.metadata.versions import encode_range
@@ -35,6 +35,7 @@ from headrace_core.settings import Settings
 from headrace_core.tasks import race
 from headrace_core.telemetry.metrics import Reading
 from metadata_quorum.service import Controller
+from operations.service import Operations
 from txn_coordinator.couriers import Courier
 from txn_coordinator.metrics import read_transactions
 from txn_coordinator.transactions import Transactions
@@ -65,7 +66,11 @@ class Node:
         self._gateway: Gateway | None = None
         self._services: Services | None = None
         self._is_stopping = False
-        routes.add_unary(MEASURE_LOAD, measure_load)
+        self.load = LoopLoad()
+        routes.add_unary(MEASURE_LOAD, self.load.measure)
+        self._operations = Operations(settings, environment) if Role.OPERATIONS in roles else None
+        if self._operations is not None:
+            self._operations.add_routes(routes)
         self._coordinators = {kind: Runtime(kind, self.view, environment) for kind in KINDS if kind.role in roles}
         for coordinator in self._coordinators.values():
             coordinator.add_routes(routes)
@@ -123,7 +128,7 @@ class Node:
         return "The broker cannot write to its disk." if node.disk_failed else None
 
     async def read_metrics(self) -> list[Reading]:
-        roles = self.controller, self.data_plane, self._gateway, self._store
+        roles = self.controller, self.data_plane, self._gateway, self._store, self._operations
         readings = [reading for role in roles if role is not None for reading in role.read_metrics()]
         if TRANSACTIONS in self._coordinators:
             readings += read_transactions(self._coordinators[TRANSACTIONS].machines(), self._environment.now_ms())
@@ -167,6 +172,8 @@ class Node:
             )
             self._gateway.add_routes(self._routes)
             tasks.create_task(self._gateway.run(ports))
+        if self._operations is not None:
+            tasks.create_task(self._operations.run(epoch, services))
 
     def _machine_of(self, kind: Kind, services: Services) -> Load:
         if kind is GROUPS:

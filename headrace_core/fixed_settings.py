@@ -20,6 +20,7 @@ from headrace_core.listeners import (
 )
 from headrace_core.metadata.versions import SUPPORTED
 from headrace_core.net.addresses import WILDCARD_HOSTS, join_address, split_address
+from headrace_core.operations_settings import FixedOperationsSettings
 from headrace_core.security.settings import SecuritySettings
 
 MAX_PARTITIONS_PER_REQUEST = 10_000
@@ -62,7 +63,7 @@ Positive = Annotated[int, Field(ge=1, le=INT32_MAX)]
 _InternalAddress = Annotated[str, parsed_by(_parse_internal_address)]
 
 
-class FixedSettings(DisklessSettings, SecuritySettings):
+class FixedSettings(FixedOperationsSettings, DisklessSettings, SecuritySettings):
     node_id: Annotated[int, Field(ge=0, le=INT32_MAX)] = Field(
         1, description="Unique in the cluster. It is the broker id of a data-plane node, and the id of a voter."
     )

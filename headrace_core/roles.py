@@ -9,6 +9,7 @@ class Role(StrEnum):
     GROUP_COORDINATOR = "group-coordinator"
     TXN_COORDINATOR = "txn-coordinator"
     GATEWAY = "gateway"
+    OPERATIONS = "operations"
 
 
 ROLES_WITH_A_DIRECTORY = frozenset({Role.CONTROLLER, Role.DATA_PLANE})

@@ -10,6 +10,7 @@ from pydantic import Field
 from headrace_core.dotted import INT32_MAX, INT64_MAX, dotted, parsed_by, split_list
 from headrace_core.errors import Refusal
 from headrace_core.fixed_settings import FixedSettings, Positive, from_three_brokers
+from headrace_core.operations_settings import LiveOperationsSettings
 from headrace_core.patterns import matcher
 from headrace_core.topic_config import CompressionType, TopicConfig
 
@@ -81,7 +82,7 @@ def _default_of(name: str, derive: Callable[[dict[str, Any]], int] | None = None
     return field
 
 
-class Settings(FixedSettings):
+class Settings(LiveOperationsSettings, FixedSettings):
     """What it adds to `FixedSettings` can be changed in a running cluster. `Configs` has the values in effect."""
 
     leader_replication_throttled_rate: _Rate = Field(

@@ -57,13 +57,14 @@ class Decider:
         caller: Caller,
         cause: Cause.ValueType,
         trigger_offset: int | None = None,
+        reason: str = "",
     ) -> Reply:
         """Raises the rule's `Refusal`, or NOT_CONTROLLER, after which the decision may still take effect."""
         term = self._log.raft.leading_term
         if term is None:
             raise not_controller()
         answer: asyncio.Future[Reply] = asyncio.get_running_loop().create_future()
-        envelope = Envelope(caller=caller, cause=cause, trigger_offset=trigger_offset)
+        envelope = Envelope(caller=caller, cause=cause, trigger_offset=trigger_offset, reason=reason)
         await self._questions.put(
             _Question(rule, envelope, term, answer, spans.current_traceparent(), time.monotonic())
         )

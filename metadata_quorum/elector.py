@@ -62,11 +62,11 @@ class Elector:
         while True:
             await asyncio.sleep(self._settings.leader_imbalance_check_interval_seconds)
             image = self._log.image
-            active = image.active_brokers()
+            able = image.undemoted_brokers()
             if wanted := [
                 PartitionId(topic_id=topic.id, partition=index)
                 for topic, index, partition in image.all_partitions()
-                if elections.can_return_to_preferred(partition, active)
+                if elections.can_return_to_preferred(partition, able)
             ]:
                 await self.elect_preferred(wanted, self._controller)
             await self._until_newer_than(image)

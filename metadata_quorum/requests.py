@@ -22,6 +22,7 @@ from metadata_quorum.rules.configs import decide_alter_configs
 from metadata_quorum.rules.isr import decide_alter_isr, decide_drop_damaged
 from metadata_quorum.rules.producer_ids import decide_allocate
 from metadata_quorum.rules.reassignments import decide_drain, decide_reassign
+from metadata_quorum.rules.steering import decide_note, decide_steer
 from metadata_quorum.rules.topics import decide_add_partitions, decide_create, decide_delete
 from metadata_quorum.rules.versions import decide_finalize
 from metadata_quorum.usage import UsageBoard
@@ -78,6 +79,8 @@ class Requests:
         add(methods.ELECT_LEADERS, self._elect_leaders)
         add(methods.REASSIGN, self._reassign)
         add(methods.DRAIN, self._drain)
+        add(methods.STEER, self._steer)
+        add(methods.NOTE_ACTION, self._note_action)
         add(methods.DESCRIBE_QUORUM, self._describe_quorum)
         add(methods.FINALIZE_VERSION, self._finalize_version)
         add(methods.REPORT_LOGS, self._restorer.note_report)
@@ -161,6 +164,15 @@ class Requests:
         rule = partial(decide_drain, configs=self._configs, request=request)
         await self._decide(rule, request.caller, Cause.CAUSE_DRAIN)
         return calls.DrainResponse(metadata_offset=self._log.image.offset)
+
+    async def _steer(self, request: calls.SteerRequest) -> calls.SteerResponse:
+        rule = partial(decide_steer, configs=self._configs, request=request)
+        await self._decide(rule, request.caller, request.cause, reason=request.reason)
+        return calls.SteerResponse(metadata_offset=self._log.image.offset)
+
+    async def _note_action(self, request: calls.NoteActionRequest) -> calls.NoteActionResponse:
+        await self._decide(partial(decide_note, action=request.action), request.caller, Cause.CAUSE_REQUEST)
+        return calls.NoteActionResponse(metadata_offset=self._log.image.offset)
 
     async def _describe_quorum(self, request: calls.DescribeQuorumRequest) -> calls.DescribeQuorumResponse:
         raft = self._log.raft

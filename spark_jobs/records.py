@@ -28,6 +28,7 @@ _OF_ENTRY = pa.struct(
         *((name, pa.string()) for name in ("cause", "principal", "client_id", "source_address", "caller_tenant")),
         ("trace_id", pa.string()),
         ("trigger_offset", pa.int64()),
+        ("reason", pa.string()),
         ("entry_hash", pa.binary()),
         ("previous_hash", pa.binary()),
     ]
@@ -117,6 +118,7 @@ def _entry_row(found: Found) -> tuple[Any, ...]:
         caller.tenant or None,
         caller.trace_id.hex() or None,
         envelope.trigger_offset if envelope.HasField("trigger_offset") else None,
+        envelope.reason or None,
         found.hash,
         found.entry.previous_hash,
     )

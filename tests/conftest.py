@@ -1,11 +1,15 @@
 """Real clusters that tests share. A test that stops or damages one starts its own."""
 
 import contextlib
+import os
 import uuid
 
 import pytest
 
 from benchmarks.testbed import ApacheKafka, Headrace
+
+# Its canary would be in every count, and it may move leaders on a busy machine. The tests that want it switch it on.
+os.environ["HEADRACE_MONITOR_ENABLE"] = "false"
 
 # Tests write records with old timestamps, so only a topic that asks for it loses any.
 SETTINGS = {

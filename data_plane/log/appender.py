@@ -35,6 +35,7 @@ class Appender:
         self._files: Final = files
         self._on_roll: Final = on_roll
         self._on_error: Final = on_error
+        self.appended_bytes = 0
         self._is_failing = False  # Keeps a full disk to one log line.
 
         # Copied out of the topic's settings, which are slow to read.
@@ -74,6 +75,7 @@ class Appender:
         batch.set_leader_epoch(leader_epoch)
         if self._stamps_append_time:
             batch.set_max_timestamp(now_ms, log_append_time=True)
+        self.appended_bytes += batch.size
         return self.store(batch, now_ms)
 
     def store(self, batch: Batch, now_ms: int) -> Appended:

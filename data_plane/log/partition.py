@@ -92,6 +92,11 @@ class PartitionLog:
         return self._state.epochs.at(self._state.end_offset - 1)
 
     @property
+    def appended_bytes(self) -> int:
+        """Since it was opened, without copies of a leader's batches."""
+        return self._appender.appended_bytes
+
+    @property
     def size_bytes(self) -> int:
         return sum(segment.size for segment in self._state.segments)
 

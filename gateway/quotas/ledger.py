@@ -10,6 +10,7 @@ from typing import Final
 from gateway.broker_view import NO_BROKER
 from gateway.quotas.producers import Producers
 from gateway.quotas.rates import Bucket, Rate, SlidingWindows
+from headrace_core.generated.gateway_pb2 import TenantCounts
 from headrace_core.metadata.view import MetadataView
 from headrace_core.security.quotas import Key
 from headrace_core.settings import Settings
@@ -81,6 +82,11 @@ class Account:
             ],
         ]
 
+    def count(self) -> TenantCounts:
+        used = {key: self._total(key) for key in (PRODUCE, FETCH, REQUEST)}
+        throttled_s = sum(self.throttled_s.values(), 0.0)
+        return TenantCounts(tenant=self.tenant, used=used, throttled_s=throttled_s, connections=self.connections)
+
     def _total(self, key: str) -> float:
         return sum([meters[key].total for meters in self._meters.values()], 0.0)
 
@@ -121,6 +127,9 @@ class Ledger:
 
     def read(self) -> list[metrics.Reading]:
         return [reading for account in self._accounts.values() for reading in account.read()]
+
+    def count(self) -> list[TenantCounts]:
+        return [account.count() for account in self._accounts.values()]
 
     def _new_client_rate(self, key: str, *group: object) -> Rate:
         if key == MUTATION:

@@ -41,6 +41,17 @@ def divide(usages: Sequence[Usage], quota_of: Callable[[str, str], float], capac
     return [min(claim.share, claim.allowance) for claim in claims]
 
 
+def full_nodes(usages: Sequence[Usage], capacities: Capacities) -> set[int]:
+    """Those where somebody is throttled while next to nothing of the capacity is left."""
+    used, has_hungry = defaultdict[tuple[str, int], float](float), set()
+    for usage in usages:
+        for node_id in nodes_of(usage):
+            used[usage.key, node_id] += usage.rate
+            if usage.is_hungry:
+                has_hungry.add((usage.key, node_id))
+    return {place[1] for place in has_hungry if used[place] * _MARGIN >= capacities.get(place, math.inf)}
+
+
 def nodes_of(usage: Usage) -> set[int]:
     """Those whose capacity it takes."""
     return {usage.broker_id, usage.gateway_id} if usage.key == Key.REQUEST else {usage.broker_id}

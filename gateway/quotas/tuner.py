@@ -34,6 +34,7 @@ class Tuner:
         self._of_others: Sequence[Usage] = []
         self._request_time: dict[int, capacity.RequestTime] = {}
         self._capacities: dict[tuple[str, int], float] = {}
+        self.full_node_ids: set[int] = set()
 
     async def run(self) -> None:
         """Runs until it is cancelled."""
@@ -84,6 +85,7 @@ class Tuner:
         now_s = self._ledger.clock()
         for meter, limit in zip(own, shares.divide(usages, self._quota_of, self._capacities), strict=False):
             meter.share.change_limit(limit, now_s)
+        self.full_node_ids = shares.full_nodes(usages, self._capacities)
 
     async def _swap(self, own: Sequence[Usage]) -> Sequence[Usage]:
         nodes = self._cluster.view.image.nodes.values()

@@ -1140,6 +1140,8 @@ class ReplicaDescription(_message.Message):
     LAST_EPOCH_FIELD_NUMBER: _builtins.int
     DAMAGED_FIELD_NUMBER: _builtins.int
     UNCLEANABLE_FIELD_NUMBER: _builtins.int
+    APPENDED_BYTES_FIELD_NUMBER: _builtins.int
+    READ_BYTES_FIELD_NUMBER: _builtins.int
     topic_id: _builtins.bytes
     partition: _builtins.int
     size_bytes: _builtins.int
@@ -1149,6 +1151,9 @@ class ReplicaDescription(_message.Message):
     damaged: _builtins.bool
     uncleanable: _builtins.bool
     """The last attempt to clean it failed."""
+    appended_bytes: _builtins.int
+    """What it has taken as the leader, and has given to consumers, since it was opened."""
+    read_bytes: _builtins.int
     def __init__(
         self,
         *,
@@ -1159,10 +1164,12 @@ class ReplicaDescription(_message.Message):
         last_epoch: _builtins.int = ...,
         damaged: _builtins.bool = ...,
         uncleanable: _builtins.bool = ...,
+        appended_bytes: _builtins.int = ...,
+        read_bytes: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["damaged", b"damaged", "end_offset", b"end_offset", "last_epoch", b"last_epoch", "partition", b"partition", "size_bytes", b"size_bytes", "topic_id", b"topic_id", "uncleanable", b"uncleanable"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["appended_bytes", b"appended_bytes", "damaged", b"damaged", "end_offset", b"end_offset", "last_epoch", b"last_epoch", "partition", b"partition", "read_bytes", b"read_bytes", "size_bytes", b"size_bytes", "topic_id", b"topic_id", "uncleanable", b"uncleanable"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -94,6 +94,7 @@ class GroupCall(_message.Message):
     DELETE_FIELD_NUMBER: _builtins.int
     HISTORY_FIELD_NUMBER: _builtins.int
     MARKER_FIELD_NUMBER: _builtins.int
+    SURVEY_FIELD_NUMBER: _builtins.int
     MUST_EXIST_FIELD_NUMBER: _builtins.int
     tenant: _builtins.str
     group_id: _builtins.str
@@ -131,6 +132,10 @@ class GroupCall(_message.Message):
     def history(self) -> Global___Plain: ...
     @_builtins.property
     def marker(self) -> Global___OffsetsMarker: ...
+    @_builtins.property
+    def survey(self) -> Global___Plain:
+        """Of all groups on the shard, whatever their tenant."""
+
     def __init__(
         self,
         *,
@@ -151,13 +156,14 @@ class GroupCall(_message.Message):
         delete: Global___Plain | None = ...,
         history: Global___Plain | None = ...,
         marker: Global___OffsetsMarker | None = ...,
+        survey: Global___Plain | None = ...,
         must_exist: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["commit", b"commit", "consumer_heartbeat", b"consumer_heartbeat", "delete", b"delete", "delete_offsets", b"delete_offsets", "describe", b"describe", "fetch_offsets", b"fetch_offsets", "heartbeat", b"heartbeat", "history", b"history", "join", b"join", "leave", b"leave", "list", b"list", "marker", b"marker", "member", b"member", "request", b"request", "sync", b"sync"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["commit", b"commit", "consumer_heartbeat", b"consumer_heartbeat", "delete", b"delete", "delete_offsets", b"delete_offsets", "describe", b"describe", "fetch_offsets", b"fetch_offsets", "heartbeat", b"heartbeat", "history", b"history", "join", b"join", "leave", b"leave", "list", b"list", "marker", b"marker", "member", b"member", "request", b"request", "survey", b"survey", "sync", b"sync"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["commit", b"commit", "consumer_heartbeat", b"consumer_heartbeat", "delete", b"delete", "delete_offsets", b"delete_offsets", "describe", b"describe", "fetch_offsets", b"fetch_offsets", "generation", b"generation", "group_id", b"group_id", "heartbeat", b"heartbeat", "history", b"history", "join", b"join", "leave", b"leave", "list", b"list", "marker", b"marker", "member", b"member", "must_exist", b"must_exist", "request", b"request", "sync", b"sync", "tenant", b"tenant"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["commit", b"commit", "consumer_heartbeat", b"consumer_heartbeat", "delete", b"delete", "delete_offsets", b"delete_offsets", "describe", b"describe", "fetch_offsets", b"fetch_offsets", "generation", b"generation", "group_id", b"group_id", "heartbeat", b"heartbeat", "history", b"history", "join", b"join", "leave", b"leave", "list", b"list", "marker", b"marker", "member", b"member", "must_exist", b"must_exist", "request", b"request", "survey", b"survey", "sync", b"sync", "tenant", b"tenant"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_request: _TypeAlias = _typing.Literal["join", "sync", "heartbeat", "leave", "consumer_heartbeat", "commit", "fetch_offsets", "delete_offsets", "describe", "list", "delete", "history", "marker"]  # noqa: Y015
+    _WhichOneofReturnType_request: _TypeAlias = _typing.Literal["join", "sync", "heartbeat", "leave", "consumer_heartbeat", "commit", "fetch_offsets", "delete_offsets", "describe", "list", "delete", "history", "marker", "survey"]  # noqa: Y015
     _WhichOneofArgType_request: _TypeAlias = _typing.Literal["request", b"request"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_request) -> _WhichOneofReturnType_request | None: ...
 
@@ -175,6 +181,7 @@ class GroupReply(_message.Message):
     GROUPS_FIELD_NUMBER: _builtins.int
     REBALANCES_FIELD_NUMBER: _builtins.int
     UNSTABLE_FIELD_NUMBER: _builtins.int
+    PROGRESS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def joined(self) -> Global___Joined: ...
     @_builtins.property
@@ -197,6 +204,8 @@ class GroupReply(_message.Message):
     def unstable(self) -> _containers.RepeatedCompositeFieldContainer[Global___TopicShare]:
         """For a stable fetch: the partitions that an open transaction has an offset for."""
 
+    @_builtins.property
+    def progress(self) -> _containers.RepeatedCompositeFieldContainer[Global___GroupProgress]: ...
     def __init__(
         self,
         *,
@@ -208,14 +217,56 @@ class GroupReply(_message.Message):
         groups: _abc.Iterable[Global___GroupDescription] | None = ...,
         rebalances: _abc.Iterable[Global___Rebalance] | None = ...,
         unstable: _abc.Iterable[Global___TopicShare] | None = ...,
+        progress: _abc.Iterable[Global___GroupProgress] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["assigned", b"assigned", "joined", b"joined", "synced", b"synced"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["assigned", b"assigned", "error_codes", b"error_codes", "groups", b"groups", "joined", b"joined", "offsets", b"offsets", "rebalances", b"rebalances", "synced", b"synced", "unstable", b"unstable"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assigned", b"assigned", "error_codes", b"error_codes", "groups", b"groups", "joined", b"joined", "offsets", b"offsets", "progress", b"progress", "rebalances", b"rebalances", "synced", b"synced", "unstable", b"unstable"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___GroupReply: _TypeAlias = GroupReply  # noqa: Y015
+
+@_typing.final
+class GroupProgress(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TENANT_FIELD_NUMBER: _builtins.int
+    GROUP_ID_FIELD_NUMBER: _builtins.int
+    HAS_MEMBERS_FIELD_NUMBER: _builtins.int
+    IS_STANDALONE_FIELD_NUMBER: _builtins.int
+    OFFSETS_FIELD_NUMBER: _builtins.int
+    OWNED_FIELD_NUMBER: _builtins.int
+    tenant: _builtins.str
+    group_id: _builtins.str
+    has_members: _builtins.bool
+    is_standalone: _builtins.bool
+    """It has never had any, so whoever commits assigns partitions by hand."""
+    @_builtins.property
+    def offsets(self) -> _containers.RepeatedCompositeFieldContainer[Global___CommittedOffset]:
+        """Without their metadata."""
+
+    @_builtins.property
+    def owned(self) -> _containers.RepeatedCompositeFieldContainer[Global___TopicShare]:
+        """What its members were given in the last rebalance."""
+
+    def __init__(
+        self,
+        *,
+        tenant: _builtins.str = ...,
+        group_id: _builtins.str = ...,
+        has_members: _builtins.bool = ...,
+        is_standalone: _builtins.bool = ...,
+        offsets: _abc.Iterable[Global___CommittedOffset] | None = ...,
+        owned: _abc.Iterable[Global___TopicShare] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["group_id", b"group_id", "has_members", b"has_members", "is_standalone", b"is_standalone", "offsets", b"offsets", "owned", b"owned", "tenant", b"tenant"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GroupProgress: _TypeAlias = GroupProgress  # noqa: Y015
 
 @_typing.final
 class Plain(_message.Message):

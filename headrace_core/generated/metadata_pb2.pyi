@@ -54,6 +54,13 @@ class _CauseEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Cause.ValueType
     CAUSE_UPGRADE: _Cause.ValueType  # 20
     CAUSE_RESTORE: _Cause.ValueType  # 21
     """The quorum was rebuilt from a backup. Its records stand for all the decisions that the backup lacked."""
+    CAUSE_OUTLIER: _Cause.ValueType  # 22
+    """A broker was slow beside its peers, or no longer is."""
+    CAUSE_BALANCING: _Cause.ValueType  # 23
+    CAUSE_CAPACITY: _Cause.ValueType  # 24
+    """The cluster had more or fewer nodes than it needed."""
+    CAUSE_CANARY: _Cause.ValueType  # 25
+    """Each broker is to lead a partition of the canary's topic."""
 
 class Cause(_Cause, metaclass=_CauseEnumTypeWrapper): ...
 
@@ -86,6 +93,13 @@ CAUSE_SHARD_PLACEMENT: Cause.ValueType  # 19
 CAUSE_UPGRADE: Cause.ValueType  # 20
 CAUSE_RESTORE: Cause.ValueType  # 21
 """The quorum was rebuilt from a backup. Its records stand for all the decisions that the backup lacked."""
+CAUSE_OUTLIER: Cause.ValueType  # 22
+"""A broker was slow beside its peers, or no longer is."""
+CAUSE_BALANCING: Cause.ValueType  # 23
+CAUSE_CAPACITY: Cause.ValueType  # 24
+"""The cluster had more or fewer nodes than it needed."""
+CAUSE_CANARY: Cause.ValueType  # 25
+"""Each broker is to lead a partition of the canary's topic."""
 Global___Cause: _TypeAlias = Cause  # noqa: Y015
 
 @_typing.final
@@ -166,10 +180,13 @@ class Envelope(_message.Message):
     CALLER_FIELD_NUMBER: _builtins.int
     CAUSE_FIELD_NUMBER: _builtins.int
     TRIGGER_OFFSET_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
     time_ms: _builtins.int
     cause: Global___Cause.ValueType
     trigger_offset: _builtins.int
     """The entry that this one follows from."""
+    reason: _builtins.str
+    """In words, what `operations` had seen."""
     @_builtins.property
     def caller(self) -> Global___Caller: ...
     def __init__(
@@ -179,10 +196,11 @@ class Envelope(_message.Message):
         caller: Global___Caller | None = ...,
         cause: Global___Cause.ValueType = ...,
         trigger_offset: _builtins.int | None = ...,
+        reason: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_trigger_offset", b"_trigger_offset", "caller", b"caller", "trigger_offset", b"trigger_offset"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_trigger_offset", b"_trigger_offset", "caller", b"caller", "cause", b"cause", "time_ms", b"time_ms", "trigger_offset", b"trigger_offset"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_trigger_offset", b"_trigger_offset", "caller", b"caller", "cause", b"cause", "reason", b"reason", "time_ms", b"time_ms", "trigger_offset", b"trigger_offset"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__trigger_offset: _TypeAlias = _typing.Literal["trigger_offset"]  # noqa: Y015
     _WhichOneofArgType__trigger_offset: _TypeAlias = _typing.Literal["_trigger_offset", b"_trigger_offset"]  # noqa: Y015
@@ -254,6 +272,7 @@ class MetadataRecord(_message.Message):
     QUOTA_SET_FIELD_NUMBER: _builtins.int
     QUOTA_REMOVED_FIELD_NUMBER: _builtins.int
     TENANT_CONFINED_FIELD_NUMBER: _builtins.int
+    ACTION_NOTED_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def cluster_formed(self) -> Global___ClusterFormed: ...
     @_builtins.property
@@ -306,6 +325,8 @@ class MetadataRecord(_message.Message):
     def quota_removed(self) -> Global___Quota: ...
     @_builtins.property
     def tenant_confined(self) -> Global___TenantConfined: ...
+    @_builtins.property
+    def action_noted(self) -> Global___ActionNoted: ...
     def __init__(
         self,
         *,
@@ -335,12 +356,13 @@ class MetadataRecord(_message.Message):
         quota_set: Global___Quota | None = ...,
         quota_removed: Global___Quota | None = ...,
         tenant_confined: Global___TenantConfined | None = ...,
+        action_noted: Global___ActionNoted | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["acl_added", b"acl_added", "acl_removed", b"acl_removed", "broker_configured", b"broker_configured", "change", b"change", "cluster_formed", b"cluster_formed", "credential_removed", b"credential_removed", "credential_set", b"credential_set", "node_condition_changed", b"node_condition_changed", "node_fenced", b"node_fenced", "node_forgotten", b"node_forgotten", "node_registered", b"node_registered", "node_unfenced", b"node_unfenced", "partition_changed", b"partition_changed", "partitions_added", b"partitions_added", "producer_ids_allocated", b"producer_ids_allocated", "quota_removed", b"quota_removed", "quota_set", b"quota_set", "restore_begun", b"restore_begun", "restore_finished", b"restore_finished", "shard_assigned", b"shard_assigned", "tenant_confined", b"tenant_confined", "tenant_created", b"tenant_created", "tenant_deleted", b"tenant_deleted", "topic_configured", b"topic_configured", "topic_created", b"topic_created", "topic_deleted", b"topic_deleted", "version_finalized", b"version_finalized"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["acl_added", b"acl_added", "acl_removed", b"acl_removed", "action_noted", b"action_noted", "broker_configured", b"broker_configured", "change", b"change", "cluster_formed", b"cluster_formed", "credential_removed", b"credential_removed", "credential_set", b"credential_set", "node_condition_changed", b"node_condition_changed", "node_fenced", b"node_fenced", "node_forgotten", b"node_forgotten", "node_registered", b"node_registered", "node_unfenced", b"node_unfenced", "partition_changed", b"partition_changed", "partitions_added", b"partitions_added", "producer_ids_allocated", b"producer_ids_allocated", "quota_removed", b"quota_removed", "quota_set", b"quota_set", "restore_begun", b"restore_begun", "restore_finished", b"restore_finished", "shard_assigned", b"shard_assigned", "tenant_confined", b"tenant_confined", "tenant_created", b"tenant_created", "tenant_deleted", b"tenant_deleted", "topic_configured", b"topic_configured", "topic_created", b"topic_created", "topic_deleted", b"topic_deleted", "version_finalized", b"version_finalized"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["acl_added", b"acl_added", "acl_removed", b"acl_removed", "broker_configured", b"broker_configured", "change", b"change", "cluster_formed", b"cluster_formed", "credential_removed", b"credential_removed", "credential_set", b"credential_set", "node_condition_changed", b"node_condition_changed", "node_fenced", b"node_fenced", "node_forgotten", b"node_forgotten", "node_registered", b"node_registered", "node_unfenced", b"node_unfenced", "partition_changed", b"partition_changed", "partitions_added", b"partitions_added", "producer_ids_allocated", b"producer_ids_allocated", "quota_removed", b"quota_removed", "quota_set", b"quota_set", "restore_begun", b"restore_begun", "restore_finished", b"restore_finished", "shard_assigned", b"shard_assigned", "tenant_confined", b"tenant_confined", "tenant_created", b"tenant_created", "tenant_deleted", b"tenant_deleted", "topic_configured", b"topic_configured", "topic_created", b"topic_created", "topic_deleted", b"topic_deleted", "version_finalized", b"version_finalized"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["acl_added", b"acl_added", "acl_removed", b"acl_removed", "action_noted", b"action_noted", "broker_configured", b"broker_configured", "change", b"change", "cluster_formed", b"cluster_formed", "credential_removed", b"credential_removed", "credential_set", b"credential_set", "node_condition_changed", b"node_condition_changed", "node_fenced", b"node_fenced", "node_forgotten", b"node_forgotten", "node_registered", b"node_registered", "node_unfenced", b"node_unfenced", "partition_changed", b"partition_changed", "partitions_added", b"partitions_added", "producer_ids_allocated", b"producer_ids_allocated", "quota_removed", b"quota_removed", "quota_set", b"quota_set", "restore_begun", b"restore_begun", "restore_finished", b"restore_finished", "shard_assigned", b"shard_assigned", "tenant_confined", b"tenant_confined", "tenant_created", b"tenant_created", "tenant_deleted", b"tenant_deleted", "topic_configured", b"topic_configured", "topic_created", b"topic_created", "topic_deleted", b"topic_deleted", "version_finalized", b"version_finalized"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_change: _TypeAlias = _typing.Literal["cluster_formed", "node_registered", "node_fenced", "node_unfenced", "topic_created", "topic_deleted", "partition_changed", "producer_ids_allocated", "node_condition_changed", "node_forgotten", "partitions_added", "topic_configured", "broker_configured", "shard_assigned", "version_finalized", "restore_begun", "restore_finished", "tenant_created", "tenant_deleted", "credential_set", "credential_removed", "acl_added", "acl_removed", "quota_set", "quota_removed", "tenant_confined"]  # noqa: Y015
+    _WhichOneofReturnType_change: _TypeAlias = _typing.Literal["cluster_formed", "node_registered", "node_fenced", "node_unfenced", "topic_created", "topic_deleted", "partition_changed", "producer_ids_allocated", "node_condition_changed", "node_forgotten", "partitions_added", "topic_configured", "broker_configured", "shard_assigned", "version_finalized", "restore_begun", "restore_finished", "tenant_created", "tenant_deleted", "credential_set", "credential_removed", "acl_added", "acl_removed", "quota_set", "quota_removed", "tenant_confined", "action_noted"]  # noqa: Y015
     _WhichOneofArgType_change: _TypeAlias = _typing.Literal["change", b"change"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_change) -> _WhichOneofReturnType_change | None: ...
 
@@ -575,11 +597,14 @@ class NodeConditionChanged(_message.Message):
     STOPPING_FIELD_NUMBER: _builtins.int
     DISK_FAILED_FIELD_NUMBER: _builtins.int
     DRAINING_FIELD_NUMBER: _builtins.int
+    DEMOTED_FIELD_NUMBER: _builtins.int
     node_id: _builtins.int
     stopping: _builtins.bool
     disk_failed: _builtins.bool
     draining: _builtins.bool
     """It gets no new replicas. Unlike the others, this outlasts a restart."""
+    demoted: _builtins.bool
+    """It is slow, so it leads only what no other can."""
     def __init__(
         self,
         *,
@@ -587,10 +612,11 @@ class NodeConditionChanged(_message.Message):
         stopping: _builtins.bool = ...,
         disk_failed: _builtins.bool = ...,
         draining: _builtins.bool = ...,
+        demoted: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["disk_failed", b"disk_failed", "draining", b"draining", "node_id", b"node_id", "stopping", b"stopping"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["demoted", b"demoted", "disk_failed", b"disk_failed", "draining", b"draining", "node_id", b"node_id", "stopping", b"stopping"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1279,6 +1305,35 @@ class TenantConfined(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___TenantConfined: _TypeAlias = TenantConfined  # noqa: Y015
+
+@_typing.final
+class ActionNoted(_message.Message):
+    """What somebody did in the console that is no change of metadata. It leaves the image as it is."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TENANT_FIELD_NUMBER: _builtins.int
+    TOPIC_ID_FIELD_NUMBER: _builtins.int
+    ACTION_FIELD_NUMBER: _builtins.int
+    tenant: _builtins.str
+    topic_id: _builtins.bytes
+    """Of the topic that it concerns, if any."""
+    action: _builtins.str
+    """Such as `offsets of the group 'billing' reset to the earliest`."""
+    def __init__(
+        self,
+        *,
+        tenant: _builtins.str = ...,
+        topic_id: _builtins.bytes = ...,
+        action: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "tenant", b"tenant", "topic_id", b"topic_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ActionNoted: _TypeAlias = ActionNoted  # noqa: Y015
 
 @_typing.final
 class Snapshot(_message.Message):

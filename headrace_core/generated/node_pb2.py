@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16headrace/v1/node.proto\x12\x0bheadrace.v1\"\x14\n\x12MeasureLoadRequest\"G\n\x13MeasureLoadResponse\x12\x0f\n\x07\x63lock_s\x18\x01 \x01(\x01\x12\x0e\n\x06\x62usy_s\x18\x02 \x01(\x01\x12\x0f\n\x07queue_s\x18\x03 \x01(\x01\x32_\n\x0bNodeService\x12P\n\x0bMeasureLoad\x12\x1f.headrace.v1.MeasureLoadRequest\x1a .headrace.v1.MeasureLoadResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16headrace/v1/node.proto\x12\x0bheadrace.v1\"&\n\x12MeasureLoadRequest\x12\x10\n\x08is_quick\x18\x01 \x01(\x08\"X\n\x13MeasureLoadResponse\x12\x0f\n\x07\x63lock_s\x18\x01 \x01(\x01\x12\x0e\n\x06\x62usy_s\x18\x02 \x01(\x01\x12\x0f\n\x07queue_s\x18\x03 \x01(\x01\x12\x0f\n\x07stall_s\x18\x04 \x01(\x01\x32_\n\x0bNodeService\x12P\n\x0bMeasureLoad\x12\x1f.headrace.v1.MeasureLoadRequest\x1a .headrace.v1.MeasureLoadResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -32,9 +32,9 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'headrace_core.generated.nod
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_MEASURELOADREQUEST']._serialized_start=39
-  _globals['_MEASURELOADREQUEST']._serialized_end=59
-  _globals['_MEASURELOADRESPONSE']._serialized_start=61
-  _globals['_MEASURELOADRESPONSE']._serialized_end=132
-  _globals['_NODESERVICE']._serialized_start=134
-  _globals['_NODESERVICE']._serialized_end=229
+  _globals['_MEASURELOADREQUEST']._serialized_end=77
+  _globals['_MEASURELOADRESPONSE']._serialized_start=79
+  _globals['_MEASURELOADRESPONSE']._serialized_end=167
+  _globals['_NODESERVICE']._serialized_start=169
+  _globals['_NODESERVICE']._serialized_end=264
 # @@protoc_insertion_point(module_scope)

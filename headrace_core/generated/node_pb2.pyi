@@ -20,12 +20,17 @@ DESCRIPTOR: _descriptor.FileDescriptor
 class MeasureLoadRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    IS_QUICK_FIELD_NUMBER: _builtins.int
+    is_quick: _builtins.bool
+    """Answer at once, without `queue_s`."""
     def __init__(
         self,
+        *,
+        is_quick: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["is_quick", b"is_quick"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -38,21 +43,25 @@ class MeasureLoadResponse(_message.Message):
     CLOCK_S_FIELD_NUMBER: _builtins.int
     BUSY_S_FIELD_NUMBER: _builtins.int
     QUEUE_S_FIELD_NUMBER: _builtins.int
+    STALL_S_FIELD_NUMBER: _builtins.int
     clock_s: _builtins.float
     """A steady clock, and the CPU time of the event loop. Only their changes between two calls mean anything."""
     busy_s: _builtins.float
     queue_s: _builtins.float
     """How long work waits for the loop just now."""
+    stall_s: _builtins.float
+    """The most that a timer was late in the last second."""
     def __init__(
         self,
         *,
         clock_s: _builtins.float = ...,
         busy_s: _builtins.float = ...,
         queue_s: _builtins.float = ...,
+        stall_s: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["busy_s", b"busy_s", "clock_s", b"clock_s", "queue_s", b"queue_s"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["busy_s", b"busy_s", "clock_s", b"clock_s", "queue_s", b"queue_s", "stall_s", b"stall_s"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -124,6 +124,8 @@ class _Draft:
                 self._pending_restore = PendingRestore(begun.backup_offset, begun.backup_time_ms)
             case "restore_finished":
                 self._finish_restore(record.restore_finished)
+            case "action_noted":
+                pass
             case _ if kind in tenants.KINDS:
                 name = tenants.name_of(record)
                 invariant((name in self._tenants) != (kind == "tenant_created"), "a tenant is created first, and once")
@@ -182,10 +184,8 @@ class _Draft:
         )
 
     def _change_condition(self, record: records.NodeConditionChanged) -> None:
-        node = self._nodes[record.node_id]
-        self._put_node(
-            replace(node, stopping=record.stopping, disk_failed=record.disk_failed, draining=record.draining)
-        )
+        node = replace(self._nodes[record.node_id], stopping=record.stopping, disk_failed=record.disk_failed)
+        self._put_node(replace(node, draining=record.draining, demoted=record.demoted))
 
     def _forget_node(self, node_id: int) -> None:
         self._nodes = {each: node for each, node in self._nodes.items() if each != node_id}

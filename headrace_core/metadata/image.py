@@ -7,7 +7,7 @@ from rpds import HashTrieMap
 
 from headrace_core.listeners import Listener
 from headrace_core.metadata.tenants import Tenant, only_default
-from headrace_core.metadata.versions import FIRST
+from headrace_core.metadata.versions import FIRST, OPERATIONS_FROM
 from headrace_core.roles import Role
 
 INTERNAL_TENANT = "_internal"
@@ -42,6 +42,7 @@ class Node:
     draining: bool = False
     versions: range = range(FIRST, FIRST + 1)
     """The cluster versions that it supports."""
+    demoted: bool = False
 
     @property
     def is_broker(self) -> bool:
@@ -170,6 +171,15 @@ class MetadataImage:
 
     def active_brokers(self) -> frozenset[int]:
         return frozenset(node.id for node in self.nodes.values() if node.is_active)
+
+    def undemoted_brokers(self) -> frozenset[int]:
+        """The active ones that may be given leaderships which another has."""
+        return frozenset(node.id for node in self.nodes.values() if node.is_active and not node.demoted)
+
+    def acting_operator(self) -> Node | None:
+        """The one instance of `operations` that watches and steers: the oldest that serves."""
+        able = [node for node in self.nodes.values() if Role.OPERATIONS in node.roles and node.is_serving]
+        return min(able, key=lambda node: node.epoch, default=None) if self.cluster_version >= OPERATIONS_FROM else None
 
     def is_active_under(self, broker_id: int, broker_epoch: int) -> bool:
         node = self.nodes.get(broker_id)

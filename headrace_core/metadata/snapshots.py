@@ -80,7 +80,11 @@ def node_registered(node: Node) -> records.MetadataRecord:
 
 def node_condition(node: Node) -> records.MetadataRecord:
     condition = records.NodeConditionChanged(
-        node_id=node.id, stopping=node.stopping, disk_failed=node.disk_failed, draining=node.draining
+        node_id=node.id,
+        stopping=node.stopping,
+        disk_failed=node.disk_failed,
+        draining=node.draining,
+        demoted=node.demoted,
     )
     return records.MetadataRecord(node_condition_changed=condition)
 

@@ -11,9 +11,11 @@ from headrace_core.generated.metadata_pb2 import VersionRange
 from headrace_core.rpc.methods import (
     ALTER_ACCESS,
     LEASE_GATEWAY,
+    NOTE_ACTION,
     REPORT_CLIENTS,
     REPORT_LOGS,
     RESUME_RESTORE,
+    STEER,
     SWAP_USAGE,
 )
 from headrace_core.rpc.transport import Unary
@@ -51,12 +53,14 @@ VERSIONS = {
         calls=(ALTER_ACCESS, SWAP_USAGE),
     ),
     4: Version("Diskless topics, and leases in the agent view", calls=(LEASE_GATEWAY, REPORT_CLIENTS)),
+    5: Version("The monitor, the balancer and the console", records=("action_noted",), calls=(STEER, NOTE_ACTION)),
 }
 """A record or a call that no row names is of the first version. A row never changes once it has been released."""
 
 FIRST = 1
 """That of a log, a registration or a call that names none."""
 DISKLESS_FROM = 4
+OPERATIONS_FROM = 5
 SUPPORTED = range(min(VERSIONS), max(VERSIONS) + 1)
 
 _OF_RECORDS = {record: number for number, version in VERSIONS.items() for record in version.records}

@@ -4,8 +4,10 @@ from headrace_core.generated import controller_pb2 as controller
 from headrace_core.generated import coordinator_pb2 as coordinator
 from headrace_core.generated import data_plane_pb2 as data_plane
 from headrace_core.generated import diskless_pb2 as diskless
+from headrace_core.generated import gateway_pb2 as gateway
 from headrace_core.generated import history_pb2 as history
 from headrace_core.generated import node_pb2 as node
+from headrace_core.generated import operations_pb2 as operations
 from headrace_core.generated import raft_pb2 as raft
 from headrace_core.rpc.transport import Streaming, Unary
 
@@ -42,6 +44,16 @@ ALTER_ACCESS = Unary(_CONTROLLER + "AlterAccess", controller.AlterAccessRequest,
 SWAP_USAGE = Unary(_CONTROLLER + "SwapUsage", controller.SwapUsageRequest, controller.SwapUsageResponse)
 LEASE_GATEWAY = Unary(_CONTROLLER + "LeaseGateway", controller.LeaseGatewayRequest, controller.LeaseGatewayResponse)
 REPORT_CLIENTS = Unary(_CONTROLLER + "ReportClients", controller.ReportClientsRequest, controller.ReportClientsResponse)
+STEER = Unary(_CONTROLLER + "Steer", controller.SteerRequest, controller.SteerResponse)
+NOTE_ACTION = Unary(_CONTROLLER + "NoteAction", controller.NoteActionRequest, controller.NoteActionResponse)
+
+_GATEWAY = "/headrace.v1.GatewayService/"
+PROBE = Unary(_GATEWAY + "Probe", gateway.ProbeRequest, gateway.ProbeResponse)
+COUNT_TRAFFIC = Unary(_GATEWAY + "CountTraffic", gateway.CountTrafficRequest, gateway.CountTrafficResponse)
+
+_OPERATIONS = "/headrace.v1.OperationsService/"
+REPORT = Unary(_OPERATIONS + "Report", operations.ReportRequest, operations.ReportResponse)
+BALANCE = Unary(_OPERATIONS + "Balance", operations.BalanceRequest, operations.BalanceResponse)
 
 MEASURE_LOAD = Unary("/headrace.v1.NodeService/MeasureLoad", node.MeasureLoadRequest, node.MeasureLoadResponse)
 

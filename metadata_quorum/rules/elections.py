@@ -26,14 +26,15 @@ class Survey:
 def decide_elect_preferred(
     image: MetadataImage, configs: Configs, wanted: Iterable[PartitionId]
 ) -> Decision[list[Outcome]]:
-    draft = Draft(image, configs)
+    draft, able = Draft(image, configs), image.undemoted_brokers()
 
     def elect(each: PartitionId) -> None:
         partition = draft.require(each.topic_id, each.partition)
         if partition.is_diskless or partition.leader == partition.replicas[0]:
             raise Refusal(ErrorCode.ELECTION_NOT_NEEDED, "The preferred replica leads already.")
-        if not can_return_to_preferred(partition, draft.active):
-            raise Refusal(ErrorCode.PREFERRED_LEADER_NOT_AVAILABLE, "The preferred replica is not in sync.")
+        if not can_return_to_preferred(partition, able):
+            reason = "is demoted" if can_return_to_preferred(partition, draft.active) else "is not in sync"
+            raise Refusal(ErrorCode.PREFERRED_LEADER_NOT_AVAILABLE, f"The preferred replica {reason}.")
         draft.put(each.topic_id, each.partition, replace(partition, leader=partition.replicas[0]))
 
     return Decision(draft.records, attempt_each(wanted, elect))

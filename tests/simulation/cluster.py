@@ -32,7 +32,10 @@ _CHECK_INTERVAL_S = 0.02
 
 
 def combined(brokers):
-    return {n: list(Role) if n <= 3 else [Role.DATA_PLANE, Role.GATEWAY] for n in range(1, brokers + 1)}
+    return {
+        n: [each for each in Role if each != Role.OPERATIONS] if n <= 3 else [Role.DATA_PLANE, Role.GATEWAY]
+        for n in range(1, brokers + 1)
+    }
 
 
 def separate(brokers, controllers=3, gateways=2, coordinators=0, txn_coordinators=0):

@@ -1,0 +1,100 @@
+"""Makes the planner's moves, a few at a time, and only while the cluster is otherwise at rest."""
+
+from collections.abc import Iterator
+from itertools import groupby, islice, takewhile
+
+from headrace_core.errors import ErrorCode, Refusal
+from headrace_core.generated.controller_pb2 import Rearrangement, SteerRequest
+from headrace_core.generated.metadata_pb2 import Caller, Cause
+from headrace_core.generated.operations_pb2 import BalanceRequest, BalanceResponse, BalancerState, Proposal
+from headrace_core.metadata.image import PartitionKey
+from headrace_core.tasks import in_turns
+from operations.balancer.planner import Planner
+from operations.helm import Helm
+from operations.monitor.traffic import Traffic
+
+_MAX_PROPOSALS = 1000
+_MAX_LEADER_MOVES = 100
+_PROPOSALS_PER_TURN = 5
+_REST_S = 600
+_SURVEYS_BEFORE_A_MOVE = 2  # The first gives no rates.
+
+
+class Balancer:
+    def __init__(self, helm: Helm, traffic: Traffic) -> None:
+        self._helm = helm
+        self._traffic = traffic
+        self._asked_by: Caller | None = None
+        self._moved_at_s: dict[PartitionKey, float] = {}
+        self.moves_made = 0
+
+    @property
+    def is_running(self) -> bool:
+        return self._asked_by is not None or self._helm.settings.balancer_enable
+
+    def report(self) -> BalancerState:
+        waits_for = self._obstacle() if self.is_running else ""
+        return BalancerState(is_running=self.is_running, waits_for=waits_for, moves_made=self.moves_made)
+
+    async def balance(self, request: BalanceRequest) -> BalanceResponse:
+        if not self._traffic.survey_count:
+            raise Refusal(ErrorCode.COORDINATOR_LOAD_IN_PROGRESS, "The monitor has only just started, so try again.")
+        if not request.is_dry_run:
+            self._asked_by, self._moved_at_s = request.caller, {}
+        proposals = [each async for each in in_turns(islice(self._plan(), _MAX_PROPOSALS + 1), _PROPOSALS_PER_TURN)]
+        return BalanceResponse(proposals=proposals[:_MAX_PROPOSALS], is_cut_short=len(proposals) > _MAX_PROPOSALS)
+
+    async def step(self) -> bool:
+        """Returns whether there is more to do soon."""
+        if not self.is_running:
+            return False
+        if self._obstacle():
+            return True
+        if not (batch := await self._next_batch()):
+            self._asked_by = None
+        await self._make(batch)
+        return bool(batch)
+
+    def _obstacle(self) -> str:
+        image = self._helm.image
+        for node in sorted(image.nodes.values(), key=lambda each: each.id):
+            if node.is_broker and not node.draining and (node.demoted or not node.is_active):
+                return f"broker {node.id} to be well, or drained"
+        if moving := sum(each.is_moving for topic in image.topics.values() for each in topic.partitions):
+            return f"{moving} moves to end"
+        return "" if self._traffic.survey_count >= _SURVEYS_BEFORE_A_MOVE else "the first measurements"
+
+    def _plan(self) -> Iterator[Proposal]:
+        since_s = self._helm.clock() - _REST_S
+        self._moved_at_s = {key: at_s for key, at_s in self._moved_at_s.items() if at_s > since_s}
+        tolerance = self._helm.settings.balancer_tolerance
+        return Planner(self._helm.image, self._traffic.partitions, tolerance, set(self._moved_at_s)).plan()
+
+    async def _next_batch(self) -> list[Proposal]:
+        """Replicas or else leaders, since the plan for leaders assumes that the replicas have arrived."""
+        plan = self._plan()
+        if (first := next(plan, None)) is None:
+            return []
+        if _copies(first):
+            rest = islice(takewhile(_copies, plan), self._helm.settings.balancer_max_moves - 1)
+        else:
+            rest = islice(plan, _MAX_LEADER_MOVES)
+        return [first, *[each async for each in in_turns(rest, _PROPOSALS_PER_TURN)]]
+
+    async def _make(self, batch: list[Proposal]) -> None:
+        keys = [(each.move.topic_id, each.move.partition) for each in batch if _copies(each)]
+        written = sum(self._traffic.write_rates.get(key, 0) for key in keys)  # Or a busy partition would never arrive.
+        throttle = self._helm.settings.balancer_throttle_bytes_per_second + round(written)
+        self._moved_at_s |= dict.fromkeys(keys, self._helm.clock())
+        for reason, alike in groupby(batch, lambda each: each.reason):
+            wish = Rearrangement(moves=[each.move for each in alike], throttle_bytes_per_s=throttle)
+            request = SteerRequest(
+                caller=self._asked_by, cause=Cause.CAUSE_BALANCING, reason=reason, rearrangement=wish
+            )
+            if not await self._helm.steer(request):
+                return
+            self.moves_made += len(wish.moves)
+
+
+def _copies(proposal: Proposal) -> bool:
+    return set(proposal.move.new_replicas) != set(proposal.move.old_replicas)

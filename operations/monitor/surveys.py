@@ -1,0 +1,53 @@
+"""Asks every node what it holds and carries, and every coordinator how far its groups are."""
+
+import asyncio
+from contextlib import suppress
+
+from headrace_core.broker.ends import find_ends
+from headrace_core.errors import Refusal
+from headrace_core.generated.data_plane_pb2 import DescribeReplicasRequest
+from headrace_core.generated.gateway_pb2 import CountTrafficRequest
+from headrace_core.generated.groups_pb2 import GroupCall, GroupProgress, GroupReply, Plain
+from headrace_core.generated.node_pb2 import MeasureLoadRequest
+from headrace_core.metadata.image import PartitionKey
+from headrace_core.roles import Role
+from headrace_core.rpc.methods import COUNT_TRAFFIC, DESCRIBE_REPLICAS, MEASURE_LOAD
+from operations.helm import Helm
+from operations.monitor.traffic import Survey
+from operations.monitor.trends import Trends, partitions_of
+
+_SURVEY = GroupCall(survey=Plain()).SerializeToString()
+
+
+async def survey_nodes(helm: Helm) -> Survey:
+    brokers, gateways = helm.serving(Role.DATA_PLANE), helm.serving(Role.GATEWAY)
+    replicas, counts, loads = await asyncio.gather(
+        helm.ask_all(brokers, DESCRIBE_REPLICAS, DescribeReplicasRequest()),
+        helm.ask_all(gateways, COUNT_TRAFFIC, CountTrafficRequest()),
+        helm.ask_all({*brokers, *gateways}, MEASURE_LOAD, MeasureLoadRequest(is_quick=True)),
+    )
+    return Survey(helm.image, helm.environment.now_ms(), helm.clock(), replicas, counts, loads)
+
+
+class GroupWatch:
+    """For a shard or a leader that does not answer, its last word holds: a group is stalled by their faults too."""
+
+    def __init__(self, helm: Helm) -> None:
+        self.trends = Trends()
+        self._helm = helm
+        self._groups: dict[PartitionKey, list[GroupProgress]] = {}  # By shard.
+        self._ends: dict[PartitionKey, int] = {}
+
+    async def survey(self) -> None:
+        helm = self._helm
+        await asyncio.gather(*map(self._ask, helm.services.groups.all_shards()))
+        groups = [group for own in self._groups.values() for group in own]
+        keys = {key for group in groups for key in partitions_of(group) if helm.image.partition(*key) is not None}
+        found = await find_ends(keys, helm.image, helm.services.brokers)
+        self._ends = {key: end for key, end in self._ends.items() if key in keys} | found
+        self.trends.note(groups, self._ends, helm.clock(), helm.settings.monitor_window_ms / 1000)
+
+    async def _ask(self, shard: PartitionKey) -> None:
+        with suppress(Refusal):
+            reply = await self._helm.services.groups.call(shard, _SURVEY, is_patient=False)
+            self._groups[shard] = list(GroupReply.FromString(reply).progress)

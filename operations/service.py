@@ -1,0 +1,60 @@
+"""The role `operations`. Every instance stands by, and the one that the metadata names keeps watch."""
+
+import logging
+from functools import partial
+
+from headrace_core.environment import Environment
+from headrace_core.errors import ErrorCode, Refusal
+from headrace_core.generated.operations_pb2 import BalanceRequest, BalanceResponse, ReportRequest, ReportResponse
+from headrace_core.metadata.image import MetadataImage
+from headrace_core.rpc.methods import BALANCE, REPORT
+from headrace_core.rpc.transport import Routes
+from headrace_core.services import Services
+from headrace_core.settings import Settings
+from headrace_core.tasks import race
+from headrace_core.telemetry.metrics import Reading
+from operations.helm import Helm
+from operations.watch import Watch
+
+log = logging.getLogger(__name__)
+
+
+class Operations:
+    def __init__(self, settings: Settings, environment: Environment) -> None:
+        self._settings = settings
+        self._environment = environment
+        self._watch: Watch | None = None
+
+    def add_routes(self, routes: Routes) -> None:
+        routes.add_unary(REPORT, self._report)
+        routes.add_unary(BALANCE, self._balance)
+
+    def read_metrics(self) -> list[Reading]:
+        return [] if self._watch is None else list(self._watch.read_metrics())
+
+    async def run(self, epoch: int, services: Services) -> None:
+        """Runs until it is cancelled, if there is anything to do."""
+        is_acting = partial(_is_acting, epoch)
+        while self._settings.monitor_enable:
+            await services.view.until(is_acting)
+            log.info("Watching the cluster.")
+            self._watch = Watch(Helm(self._settings, self._environment, services, epoch))
+            await race(self._watch.run(), services.view.until(lambda image: not is_acting(image)))
+            self._watch = None
+
+    async def _report(self, request: ReportRequest) -> ReportResponse:
+        return self._require_watch().report(request)
+
+    async def _balance(self, request: BalanceRequest) -> BalanceResponse:
+        return await self._require_watch().balancer.balance(request)
+
+    def _require_watch(self) -> Watch:
+        if not self._settings.monitor_enable:
+            raise Refusal(ErrorCode.POLICY_VIOLATION, "The monitor is off: 'monitor.enable' is false.")
+        if self._watch is None:
+            raise Refusal(ErrorCode.NOT_COORDINATOR, "The monitor is moving to another process, so try again.")
+        return self._watch
+
+
+def _is_acting(epoch: int, image: MetadataImage) -> bool:
+    return (acting := image.acting_operator()) is not None and acting.epoch == epoch
