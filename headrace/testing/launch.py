@@ -55,6 +55,9 @@ class Launch:
         self.settings = dict(settings)
         self.bootstrap = ""
         self.http = ""
+        self.console = ""
+        self.options: list[str] = []
+        """Further ones for `up`."""
         self._environment = environment
         self._wrapper = wrapper
         self._log_file = Path(f"{self.directory}.log")
@@ -109,7 +112,7 @@ class Launch:
         try:
             up = self._spawn(self._up_command())
             wait_until(lambda: self._is_ready(up), "the line `ready`")
-            self._read_cluster_file()
+            self.read_cluster_file()
         except BaseException as failure:
             self.kill_all()
             if isinstance(failure, ClusterError):
@@ -181,7 +184,7 @@ class Launch:
             command += ["--brokers", str(self.brokers)]
         if self.separate:
             command.append("--separate")
-        return command + _as_options(self.settings)
+        return command + self.options + _as_options(self.settings)
 
     def _spawn(self, command: Sequence[str]) -> subprocess.Popen[bytes]:
         self._group = self._group or ProcessGroup()
@@ -203,9 +206,10 @@ class Launch:
             raise ClusterError(f"Headrace exited with status {up.returncode} while starting.")
         return any(line.startswith(b"ready") for line in self._output_file.read_bytes().splitlines())
 
-    def _read_cluster_file(self) -> None:
+    def read_cluster_file(self) -> None:
+        """It changes when the cluster is scaled."""
         cluster = json.loads((self.directory / CLUSTER_FILE).read_text())
-        self.bootstrap, self.http = cluster["bootstrap"], cluster["http"]
+        self.bootstrap, self.http, self.console = cluster["bootstrap"], cluster["http"], cluster["console"]
         self._listed = {
             entry["name"]: ServerProcess(
                 entry["name"],

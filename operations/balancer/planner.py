@@ -67,7 +67,9 @@ class Planner:
             racks = {self._racks[each] for each in item.replicas}
             if item.is_fixed or (len(racks) == len(item.replicas) and self._draining.isdisjoint(item.replicas)):
                 continue
-            for source in sorted(item.replicas, key=lambda each: (each not in self._draining, each == item.replicas[0])):
+            for source in sorted(
+                item.replicas, key=lambda each: (each not in self._draining, each == item.replicas[0])
+            ):
                 crowding = {each: self._crowding(item, source, each) for each in item.allowed - {*item.replicas}}
                 target = min(
                     sorted(crowding),

@@ -100,7 +100,9 @@ class Traffic:
         active = {topic_id for now in self._moments(False) for topic_id in (*now.produced, *now.fetched)}
         for topic_id in sorted(active | charted):
             flows = (
-                Flow(time_ms=each.time_ms, in_rate=each.produced.get(topic_id), out_rate=each.fetched.get(topic_id))
+                Flow(
+                    time_ms=each.time_ms, in_rate=each.produced.get(topic_id, 0), out_rate=each.fetched.get(topic_id, 0)
+                )
                 for each in self._moments(topic_id in charted)
             )
             yield TopicTraffic(topic_id=topic_id, flows=flows)
