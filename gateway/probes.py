@@ -1,6 +1,7 @@
 """The canary's record, on the paths to the brokers that this gateway's clients use."""
 
 import asyncio
+import time
 from contextlib import suppress
 
 from gateway.cluster import Cluster
@@ -20,9 +21,9 @@ async def probe(cluster: Cluster, request: ProbeRequest) -> ProbeResponse:
     partition = cluster.view.image.partition(*key)
     if partition is None or (broker := cluster.brokers.get(partition.leader)) is None:
         return response
-    clock, now_ms = asyncio.get_running_loop().time, cluster.environment.now_ms()
+    now_ms = cluster.environment.now_ms()
     batch = Batch.header(1).with_records(encode_record(0, None, request.value), UNCOMPRESSED, 1, now_ms, now_ms, False)
-    write, began_s = Write(key, partition.leader_epoch, batch), clock()
+    write, began_s = Write(key, partition.leader_epoch, batch), time.monotonic()
     with suppress(TimeoutError, Unavailable):
         async with asyncio.timeout(_TIMEOUT_S):
             broker.append(write)
@@ -30,7 +31,7 @@ async def probe(cluster: Cluster, request: ProbeRequest) -> ProbeResponse:
                 return response
             response.written.CopyFrom(CanaryRecord(offset=offset, value=request.value))
             if await _value_at(broker, write, offset) == request.value:
-                response.duration_s = clock() - began_s
+                response.duration_s = time.monotonic() - began_s
             if request.HasField("earlier"):
                 found = await _value_at(broker, write, min(request.earlier.offset, offset))
                 response.has_lost_earlier = found not in (None, request.earlier.value)
