@@ -6,7 +6,7 @@ unexport PYTHONDONTWRITEBYTECODE
 SPARK_PINS := docker/spark/requirements.txt
 GENERATED := headrace_core/generated gateway/protocol/generated docs/settings.md docs/compatibility.md
 
-.PHONY: up test test-faults test-interop test-kerberos test-package test-containers test-jaeger test-audit-image test-spark pipeline demo simulate faults bench bench-recovery bench-scale bench-cleaner bench-groups bench-telemetry bench-quotas bench-diskless bench-pipeline bench-audit lint format generate check-generated native pins
+.PHONY: up test test-faults test-interop test-console test-kerberos test-package test-containers test-jaeger test-audit-image test-spark pipeline demo simulate faults bench bench-recovery bench-scale bench-cleaner bench-groups bench-telemetry bench-quotas bench-diskless bench-pipeline bench-console bench-audit lint format generate check-generated native pins
 
 up: native
 	$(BIN)/headrace up $(ARGS)
@@ -23,6 +23,11 @@ test-interop: native
 	$(BIN)/python -m benchmarks.testbed
 	$(BIN)/python -m tests.ecosystem
 	$(BIN)/pytest -m interop -n 2 --dist loadgroup --no-loadscope-reorder $(ARGS)
+
+# It uses the Chromium on PATH, or else fetches Debian's.
+test-console: native
+	$(BIN)/python -m benchmarks.testbed.chromium
+	$(BIN)/pytest -m browser tests/console $(ARGS)
 
 # On Debian it needs krb5-kdc, krb5-admin-server, krb5-user and libkrb5-dev.
 test-kerberos: native
@@ -91,6 +96,9 @@ bench-diskless: native
 
 bench-pipeline: native
 	$(BIN)/python -m benchmarks.pipeline $(ARGS)
+
+bench-console: native
+	$(BIN)/python -m benchmarks.console $(ARGS)
 
 bench-audit: native .venv/spark
 	$(BIN)/python -m benchmarks.audit $(ARGS)

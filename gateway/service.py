@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 from gateway.agent_view import REPORTS_PER_LEASE
 from gateway.cluster import Cluster
 from gateway.connection import ClientConnection
+from gateway.console.routes import add_console_routes
 from gateway.probes import probe
 from gateway.proxy_protocol import read_source
 from gateway.quotas.doorman import Doorman
@@ -101,6 +102,7 @@ class Gateway:
         routes.add_streaming(READ_OBJECT, self._cluster.diskless.cache.serve)
         routes.add_unary(PROBE, partial(probe, self._cluster))
         routes.add_unary(COUNT_TRAFFIC, self._count_traffic)
+        add_console_routes(routes, self._cluster, self._authenticator)
 
     async def run(self, ports: Sequence[Port]) -> None:
         """Runs until it is cancelled. The image must hold this process's registration."""

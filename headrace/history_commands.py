@@ -22,7 +22,7 @@ def history(
     assignments: Assignments = None,
 ) -> None:
     """List what has changed in the cluster, when, why and at whose wish."""
-    from headrace.history_events import replay
+    from headrace_core.history.events import replay
     from headrace_core.history.options import open_history
 
     has_any = False

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 
-from headrace.history_events import Event, broker_list, leader_name, replay
 from headrace.options import CommandFailed
 from headrace.tables import printable
 from headrace_core.generated.metadata_pb2 import PartitionState
+from headrace_core.history.events import Event, broker_list, leader_name, replay
 from headrace_core.history.reader import History
 from headrace_core.metadata.image import SEQUENCER
 

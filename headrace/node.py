@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import socket
 from collections.abc import Sequence, Set
 from contextlib import closing
 from functools import partial
@@ -85,7 +86,7 @@ class Node:
                 )
                 self.data_plane.add_routes(routes)
 
-    async def run(self, ports: Sequence[Port], buffers: Buffers) -> None:
+    async def run(self, ports: Sequence[Port], buffers: Buffers, console_port: socket.socket | None = None) -> None:
         """Runs until it is cancelled. `close` must follow."""
         async with asyncio.TaskGroup() as tasks:
             if self.controller is not None:
@@ -99,6 +100,8 @@ class Node:
                 self._services = services
                 if self.roles != {Role.CONTROLLER}:
                     await self._start_serving(services, tasks, ports, buffers)
+                if self._operations is not None and console_port is not None:
+                    tasks.create_task(self._operations.serve_console(console_port, services))
                 self.ready.set()
                 await asyncio.Event().wait()
 

@@ -63,6 +63,8 @@ class _Process:
         self._ports = bind_ports(settings, resources) if Role.GATEWAY in roles else []
         self._lane_port = resources.enter_context(listen(*lane_address(settings.internal_listener)))
         self._monitoring_port = resources.enter_context(listen(*split_address(settings.monitoring_address)))
+        console = settings.console_listener if Role.OPERATIONS in roles else ""
+        self._console_port = resources.enter_context(listen(*split_address(console))) if console else None
         self._routes = Routes()
         self._buffers = Buffers()
         self._lane = Lane(secret, self._buffers)
@@ -78,7 +80,7 @@ class _Process:
             ):
                 await serving.enter_async_context(context)
             await race(
-                node.run(self._ports, self._buffers),
+                node.run(self._ports, self._buffers, self._console_port),
                 self._lane.serve(self._lane_port, self._routes),
                 vitals.run(self._monitoring_port),
                 self._attend(node, on_ready, stop),

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 from rich.console import Console
 from rich.table import Table
 
+from headrace_core.printable import printable as printable
+
 _UNLIMITED_WIDTH = 10_000
 
 
@@ -20,7 +22,3 @@ def _cell(value: object) -> str:
     if isinstance(value, list | tuple):
         return ",".join(map(str, value)) or "-"
     return printable("-" if value is None or value == "" else str(value))
-
-
-def printable(text: str) -> str:
-    return text if text.isprintable() else repr(text)  # Clients choose names, and a terminal obeys control codes.

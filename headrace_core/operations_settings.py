@@ -1,15 +1,25 @@
 """The settings of the role `operations`. docs/operations.md explains them."""
 
+import re
 import shlex
 from typing import Annotated
 
 from pydantic import Field
 
-from headrace_core.dotted import INT32_MAX, INT64_MAX, DottedModel, parsed_by
-from headrace_core.net.addresses import split_address
+from headrace_core.dotted import INT32_MAX, INT64_MAX, DottedModel, parsed_by, split_list
+from headrace_core.net.addresses import HOST_PATTERN, split_address
 
 _Positive = Annotated[int, Field(ge=1, le=INT32_MAX)]
 _Count = Annotated[int, Field(ge=0, le=INT32_MAX)]
+_NAMED_CONSOLE = re.compile(rf"(?P<name>[\w.-]{{1,100}})=(?P<url>https?://{HOST_PATTERN}(:[0-9]{{1,5}})?)/?")
+
+
+def parse_consoles(text: str) -> dict[str, str]:
+    """By name, each one's URL."""
+    found = [match for each in split_list(text) if (match := _NAMED_CONSOLE.fullmatch(each))]
+    if len(consoles := {each["name"]: each["url"] for each in found}) < len(split_list(text)):
+        raise ValueError("it takes NAME=http://HOST:PORT or NAME=https://HOST:PORT, with commas and each name once")
+    return consoles
 
 
 class FixedOperationsSettings(DottedModel):
@@ -22,6 +32,15 @@ class FixedOperationsSettings(DottedModel):
     )
     console_listener: Annotated[str, parsed_by(lambda text: text and split_address(text))] = Field(
         "", description="Where `operations` serves the [console](console.md), as `HOST:PORT`. By default it does not."
+    )
+    console_hosts: str = Field(
+        "", description="A list of the names by which it is reached without TLS, besides `localhost` and addresses."
+    )
+    console_cluster_name: Annotated[str, Field(max_length=100)] = Field(
+        "local", description="What the console calls its own cluster."
+    )
+    console_clusters: Annotated[str, parsed_by(parse_consoles)] = Field(
+        "", description="A list of [other clusters' consoles](console.md#several-clusters), each as `NAME=URL`."
     )
     capacity_hook: Annotated[str, parsed_by(shlex.split)] = Field(
         "", description="A program and its arguments, which is run to [add and remove nodes](operations.md#capacity)."

@@ -1,14 +1,19 @@
-"""The role `operations`. Every instance stands by, and the one that the metadata names keeps watch."""
+"""The role `operations`. Every instance serves the console, and the one that the metadata names keeps watch."""
 
+import asyncio
 import logging
+import socket
 from functools import partial
+from importlib import import_module
 
 from headrace_core.environment import Environment
 from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.generated.operations_pb2 import BalanceRequest, BalanceResponse, ReportRequest, ReportResponse
 from headrace_core.metadata.image import MetadataImage
+from headrace_core.net.sockets import until_called
 from headrace_core.rpc.methods import BALANCE, REPORT
 from headrace_core.rpc.transport import Routes
+from headrace_core.security.certificates import Certificates
 from headrace_core.services import Services
 from headrace_core.settings import Settings
 from headrace_core.tasks import race
@@ -21,9 +26,13 @@ log = logging.getLogger(__name__)
 
 class Operations:
     def __init__(self, settings: Settings, environment: Environment) -> None:
+        """Raises `CannotStart`."""
         self._settings = settings
         self._environment = environment
         self._watch: Watch | None = None
+        files = settings.ssl_certificate_location, settings.ssl_key_location, settings.ssl_ca_location
+        has_tls = settings.console_listener and settings.listener_beside_http.has_tls
+        self._certificates = Certificates(*files) if has_tls else None
 
     def add_routes(self, routes: Routes) -> None:
         routes.add_unary(REPORT, self._report)
@@ -41,6 +50,12 @@ class Operations:
             self._watch = Watch(Helm(self._settings, self._environment, services, epoch))
             await race(self._watch.run(), services.view.until(lambda image: not is_acting(image)))
             self._watch = None
+
+    async def serve_console(self, port: socket.socket, services: Services) -> None:
+        """Runs until it is cancelled. Its libraries take time and memory, so they come with its first caller."""
+        await until_called(port)
+        module = await asyncio.to_thread(import_module, "operations.console.server")
+        await module.serve(port, self._settings, self._environment, services, self._certificates)
 
     async def _report(self, request: ReportRequest) -> ReportResponse:
         return self._require_watch().report(request)

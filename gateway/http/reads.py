@@ -44,8 +44,7 @@ async def read(session: Session, topic: Topic, index: int, offset: int, count: i
     """Raises a `Problem`."""
     if not 0 <= index < len(topic.partitions):
         raise Problem(NO_PARTITION, f"The topic has no partition {index}.")
-    if not session.may_consume():
-        raise Problem(FORBIDDEN, "This is a fronting cluster, which only its routers and its monitor may read.")
+    require_reader(session)
     offset = await _resolve(session, topic, index, offset) if offset < 0 else offset
     wanted = wire.FetchPartition(partition=index, fetch_offset=offset, partition_max_bytes=_MAX_BYTES)
     request = wire.FetchRequest(max_wait_ms=wait_ms, min_bytes=1, max_bytes=_MAX_BYTES, isolation_level=READ_COMMITTED)
@@ -59,6 +58,12 @@ async def read(session: Session, topic: Topic, index: int, offset: int, count: i
     page = Page([], offset, found.last_stable_offset)
     await in_thread(partial(_fill, page, found, count))
     return page
+
+
+def require_reader(session: Session) -> None:
+    """Raises a `Problem`."""
+    if not session.may_consume():
+        raise Problem(FORBIDDEN, "This is a fronting cluster, which only its routers and its monitor may read.")
 
 
 def show_as_json(page: Page) -> None:
@@ -87,7 +92,7 @@ async def _resolve(session: Session, topic: Topic, index: int, landmark: int) ->
 
 def _fill(page: Page, found: wire.PartitionData, count: int) -> None:
     batches, size = split_batches(Slice.copy_of(join_chunks([found.records or b""]))), 0
-    for batch, is_visible in _sift(batches, found.aborted_transactions or []):
+    for batch, is_visible in sift(batches, found.aborted_transactions or []):
         records = Records(batch) if is_visible else None
         while records is not None and records.advance():
             if records.offset >= page.next_offset:
@@ -99,7 +104,7 @@ def _fill(page: Page, found: wire.PartitionData, count: int) -> None:
         page.next_offset = batch.end_offset
 
 
-def _sift(batches: Sequence[Batch], aborted: Sequence[wire.AbortedTransaction]) -> Iterator[tuple[Batch, bool]]:
+def sift(batches: Sequence[Batch], aborted: Sequence[wire.AbortedTransaction]) -> Iterator[tuple[Batch, bool]]:
     upcoming, aborting = list(reversed(aborted)), set()
     for batch in batches:
         while upcoming and upcoming[-1].first_offset < batch.end_offset:

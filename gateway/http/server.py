@@ -19,9 +19,8 @@ from gateway.quotas.doorman import Doorman
 from gateway.security.authenticator import Authenticator
 from gateway.session import Session, host_of
 from headrace_core.net.sockets import accept
-from headrace_core.net.web import hide_callers_faults
+from headrace_core.net.web import WebConnection, hide_callers_faults
 
-_IDLE_TIMEOUT_S = 75
 _REQUEST_TIMEOUT_S = 120
 _CLIENT_ID = "X-Client-Id"
 
@@ -30,22 +29,10 @@ _Handle = Callable[[web.Request, Session], Coroutine[Any, Any, web.Response]]
 log = hide_callers_faults(logging.getLogger(__name__))
 
 
-class _Connection(web.RequestHandler):
+class _Connection(WebConnection):
     def __init__(self, server: web.Server, caller: Caller) -> None:
-        loop = asyncio.get_running_loop()
-        super().__init__(server, loop=loop, keepalive_timeout=_IDLE_TIMEOUT_S, access_log=None, logger=log)  # type: ignore[arg-type]
+        super().__init__(server, log)
         self.caller = caller
-        self.has_asked = False
-        self.has_ended = asyncio.Event()
-
-    def close_if_unused(self) -> None:
-        """aiohttp's own timeout begins with the first response."""
-        if not self.has_asked:
-            self.force_close()
-
-    def connection_lost(self, exc: BaseException | None) -> None:
-        super().connection_lost(exc)
-        self.has_ended.set()
 
 
 class HttpServer:
@@ -78,15 +65,9 @@ class HttpServer:
     async def _attend(self, server: web.Server, peer: socket.socket, source: str, delay_s: float) -> None:
         caller = Caller(self._cluster, self._authenticator, self._listener, source)
         connection, context = _Connection(server, caller), self._authenticator.context_for(self._listener)
-        loop = asyncio.get_running_loop()
         try:
             await asyncio.sleep(delay_s)
-            await loop.connect_accepted_socket(lambda: connection, peer, ssl=context)
-            timer = loop.call_later(_IDLE_TIMEOUT_S, connection.close_if_unused)
-            await connection.has_ended.wait()
-            timer.cancel()
-        except OSError:  # Its TLS handshake has failed.
-            peer.close()
+            await connection.attend(peer, context)
         finally:
             caller.close()
             self._doorman.leave(self._listener.name, host_of(source))

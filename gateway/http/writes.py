@@ -55,6 +55,12 @@ def check_for_new_topic(session: Session, body: Body) -> None:
     _draft(body, cluster.configs.of_topic(cluster.view.image, ()), cluster.settings.num_partitions, 0)
 
 
+def check(session: Session, topic: Topic, body: Body) -> None:
+    """Raises the `Problem` that `write` would."""
+    cluster = session.cluster
+    _draft(body, cluster.configs.of_topic(cluster.view.image, topic.overrides), len(topic.partitions), 0)
+
+
 async def write(session: Session, topic: Topic, body: Body, acks: int) -> list[Outcome]:
     """For each record. Raises a `Problem`, and then nothing is stored."""
     cluster, outcomes = session.cluster, [Outcome()] * len(body.records)

@@ -49,6 +49,10 @@ class Authenticator:
             certificate = peer.getpeercert(True) if isinstance(peer, ssl.SSLSocket | ssl.SSLObject) else None
         except OSError:  # It has left already.
             return None
+        return self.identify_by(certificate, host)
+
+    def identify_by(self, certificate: bytes | None, host: str) -> Identity | None:
+        """The certificate has been verified."""
         name = self._of_subject(_subject_of(certificate)) if certificate else self._of_host(host)
         return Identity.named(name) if name else None
 

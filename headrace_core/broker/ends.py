@@ -14,14 +14,17 @@ _BROKER_TIMEOUT_S = 1.0
 
 
 async def find_ends(
-    keys: Iterable[PartitionKey], image: MetadataImage, brokers: Mapping[int, Broker]
+    keys: Iterable[PartitionKey],
+    image: MetadataImage,
+    brokers: Mapping[int, Broker],
+    landmark: "Landmark.ValueType" = Landmark.LANDMARK_LATEST,
 ) -> dict[PartitionKey, int]:
     """A partition whose leader does not answer is left out."""
     by_leader = defaultdict(list)
     for topic_id, index in keys:
         if (partition := image.partition(topic_id, index)) is not None:
             query = OffsetQuery(topic_id=topic_id, partition=index, leader_epoch=partition.leader_epoch)
-            query.landmark = Landmark.LANDMARK_LATEST
+            query.landmark = landmark
             by_leader[partition.leader, image.topics[topic_id].tenant if partition.is_diskless else ""].append(query)
     ends = {}
 

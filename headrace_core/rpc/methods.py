@@ -1,5 +1,6 @@
 """Every method of `proto/`, typed. Callers and handlers both name a method by these constants."""
 
+from headrace_core.generated import console_pb2 as console
 from headrace_core.generated import controller_pb2 as controller
 from headrace_core.generated import coordinator_pb2 as coordinator
 from headrace_core.generated import data_plane_pb2 as data_plane
@@ -50,6 +51,14 @@ NOTE_ACTION = Unary(_CONTROLLER + "NoteAction", controller.NoteActionRequest, co
 _GATEWAY = "/headrace.v1.GatewayService/"
 PROBE = Unary(_GATEWAY + "Probe", gateway.ProbeRequest, gateway.ProbeResponse)
 COUNT_TRAFFIC = Unary(_GATEWAY + "CountTraffic", gateway.CountTrafficRequest, gateway.CountTrafficResponse)
+
+_CONSOLE = "/headrace.v1.ConsoleGatewayService/"
+LOG_IN = Unary(_CONSOLE + "LogIn", console.LogInRequest, console.LogInResponse)
+ADMIT = Unary(_CONSOLE + "Admit", console.AdmitRequest, console.AdmitResponse)
+BROWSE = Unary(_CONSOLE + "Browse", console.BrowseRequest, console.BrowseResponse)
+WRITE_RECORD = Unary(_CONSOLE + "WriteRecord", console.WriteRecordRequest, console.WriteRecordResponse)
+PLAN_RESET = Unary(_CONSOLE + "PlanReset", console.PlanResetRequest, console.PlanResetResponse)
+RESET_OFFSETS = Unary(_CONSOLE + "ResetOffsets", console.ResetOffsetsRequest, console.ResetOffsetsResponse)
 
 _OPERATIONS = "/headrace.v1.OperationsService/"
 REPORT = Unary(_OPERATIONS + "Report", operations.ReportRequest, operations.ReportResponse)

@@ -3,10 +3,10 @@
 import pytest
 
 from benchmarks.chronicle import Chronicle
-from headrace.history_events import replay
 from headrace.history_why import explain
 from headrace_core.generated.metadata_pb2 import Cause, MetadataRecord
 from headrace_core.history.directory import DirectoryHistory
+from headrace_core.history.events import replay
 from headrace_core.metadata import snapshots
 
 

@@ -8,12 +8,15 @@ import pytest
 from headrace.ports import pick_ports
 from headrace_core.errors import ErrorCode, Refusal, Unavailable
 from headrace_core.generated import (
+    console_pb2,
     controller_pb2,
     coordinator_pb2,
     data_plane_pb2,
     diskless_pb2,
+    gateway_pb2,
     history_pb2,
     node_pb2,
+    operations_pb2,
     raft_pb2,
 )
 from headrace_core.generated.controller_pb2 import LatestOffsetRequest, LatestOffsetResponse
@@ -126,7 +129,10 @@ async def test_only_a_closed_port_refuses_connections():
 def test_the_methods_are_exactly_those_of_the_proto_files():
     declared = {
         (f"/{service.full_name}/{method.name}", method.input_type, method.output_type, method.client_streaming)
-        for module in (controller_pb2, coordinator_pb2, data_plane_pb2, diskless_pb2, history_pb2, node_pb2, raft_pb2)
+        for module in (
+            *(console_pb2, controller_pb2, coordinator_pb2, data_plane_pb2, diskless_pb2),
+            *(gateway_pb2, history_pb2, node_pb2, operations_pb2, raft_pb2),
+        )
         for service in module.DESCRIPTOR.services_by_name.values()
         for method in service.methods
     }

@@ -1,17 +1,17 @@
 """Replays the metadata log, and puts each record into words."""
 
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import groupby
 from typing import Any
 
-from headrace.tables import printable
 from headrace_core.generated.metadata_pb2 import Envelope, MetadataEntry, MetadataRecord, PartitionState
 from headrace_core.history.plain import cause_name, plain_record
 from headrace_core.history.reader import History
 from headrace_core.metadata.image import ALL_BROKERS, INTERNAL_TENANT, NO_LEADER
 from headrace_core.metadata.tenants import DEFAULT_TENANT
+from headrace_core.printable import printable
 from headrace_core.security import quotas
 
 _CONDITIONS = "stopping", "disk_failed", "draining", "demoted"
@@ -86,6 +86,8 @@ class Event:
     states: Mapping[int, PartitionState] | None = None
     """The partitions that it creates or changes."""
     tenant: str | None = None
+    is_imposed: bool = False
+    """It is about its tenant as a whole, and so the operators' business."""
 
     def line(self) -> str:
         subject = (
@@ -98,26 +100,30 @@ class Event:
 
 def replay(history: History) -> Iterator[Event]:
     """It is lenient, so that even a log with a missing entry can be read."""
-    narrator = _Narrator()
-    entries = (found.entry for found in history.read(0, history.end_offset()))
-    for envelope, grouped in groupby(entries, lambda entry: entry.envelope):
-        marks = [(entry, _marked_node(entry)) for entry in grouped]
-        # One large decision, or several in the same millisecond, as when a zone falls silent.
-        first_marked = next((node_id for _, node_id in marks if node_id is not None), None)
-        for entry, node_id in marks:
-            decision = Decision(envelope, first_marked if node_id is None else node_id)
-            for record in entry.records:
-                yield narrator.tell(entry.offset, decision, record)
+    return Narrator().narrate(found.entry for found in history.read(0, history.end_offset()))
 
 
-class _Narrator:
+class Narrator:
     def __init__(self) -> None:
         self._names: dict[str, str] = {}
         self._tenants: dict[str, str] = {}
         self._partitions: dict[str, dict[int, PartitionState]] = {}
         self._configs: dict[object, Mapping[str, str]] = {}
+        self._latest = Decision(Envelope(), None)
 
-    def tell(self, offset: int, decision: Decision, record: MetadataRecord) -> Event:
+    def narrate(self, entries: Iterable[MetadataEntry]) -> Iterator[Event]:
+        """They follow those that it was given before."""
+        for envelope, grouped in groupby(entries, lambda entry: entry.envelope):
+            marks = [(entry, _marked_node(entry)) for entry in grouped]
+            # One large decision, or several in the same millisecond, as when a zone falls silent.
+            continued = self._latest.node_id if self._latest.envelope == envelope else None
+            first_marked = next((node_id for _, node_id in marks if node_id is not None), continued)
+            for entry, node_id in marks:
+                self._latest = Decision(envelope, first_marked if node_id is None else node_id)
+                for record in entry.records:
+                    yield self._tell(entry.offset, self._latest, record)
+
+    def _tell(self, offset: int, decision: Decision, record: MetadataRecord) -> Event:
         if record.HasField("partition_changed"):
             change = record.partition_changed
             topic_id, new = change.topic_id.hex(), change.state
@@ -157,7 +163,8 @@ class _Narrator:
             nodes.add(node_id)
         text = _sentence(kind, fields, "; ".join(details), decision.cause)
         owner = fields.get("tenant", self._tenants.get(topic_id))
-        return Event(offset, decision, kind, text, nodes, self._names.get(topic_id), None, states, owner)
+        is_imposed = kind.startswith("tenant_") or fields.get("entity") == {}
+        return Event(offset, decision, kind, text, nodes, self._names.get(topic_id), None, states, owner, is_imposed)
 
     def _compare_configs(self, owner: object, new: Mapping[str, str]) -> list[str]:
         old, self._configs[owner] = self._configs.get(owner, {}), new
