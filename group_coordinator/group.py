@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from group_coordinator.classic.membership import ClassicMembership
-from group_coordinator.classic.payloads import CONSUMER
 from group_coordinator.consumer.membership import ConsumerMembership
 from group_coordinator.context import Context
 from group_coordinator.offsets import Offsets
 from group_coordinator.timeline import Timeline
+from headrace_core.consumer_payloads import CONSUMER
 from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.generated import groups_pb2 as messages
 from headrace_core.generated.groups_pb2 import CommittedOffset, GroupKey

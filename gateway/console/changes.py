@@ -29,7 +29,11 @@ _MAX_NOTED_CHARACTERS = 255
 
 async def write_record(session: Session, request: calls.WriteRecordRequest) -> calls.WriteRecordResponse:
     """Raises a `Problem` or a `Refusal`, as everything here does."""
-    record = Record(*(getattr(request, name) if request.HasField(name) else None for name in Record.__struct_fields__))
+    record = Record(
+        key=request.key if request.HasField("key") else None,
+        value=request.value if request.HasField("value") else None,
+        partition=request.partition if request.HasField("partition") else None,
+    )
     body = Body([record], lambda _: "The record is refused")
     topic = await find_topic(session, request.topic, Operation.WRITE)
     writes.check(session, topic, body)
@@ -39,7 +43,7 @@ async def write_record(session: Session, request: calls.WriteRecordRequest) -> c
     what = "a tombstone" if record.value is None else f"a record with a value of {len(record.value)} byte(s)"
     async with _noted(session, topic, f"{what} sent from the console"):
         (outcome,) = await writes.write(session, topic, body, acks=-1)
-        if outcome.error is not None:
+        if outcome.partition is None or outcome.offset is None:
             raise Refusal(ErrorCode.NOT_ENOUGH_REPLICAS, f"The record was not acknowledged: {outcome.error}")
     return calls.WriteRecordResponse(partition=outcome.partition, offset=outcome.offset)
 

@@ -14,15 +14,17 @@ _MAX_HEADERS = 50
 
 
 class Sieve:
-    """Goes once through a window of one partition's offsets, and keeps at most the request's count of records."""
+    """Goes once through a window of one partition's offsets, and keeps the first or the last few matches."""
 
-    def __init__(self, request: BrowseRequest, partition: int, window: range) -> None:
+    def __init__(self, request: BrowseRequest, partition: int, window: range, max_kept: int) -> None:
+        self.window = window
         self.position = window.start
         self.covered = window
         """The part of the window of which every match is kept."""
         self.walked_bytes = 0
         self._request = request
         self._partition = partition
+        self._max_kept = max_kept
         self._needle = request.search.encode().lower()
         self._kept = deque[tuple[int, int, bytes]]()
 
@@ -36,6 +38,7 @@ class Sieve:
             if self.is_done:
                 return
             records = Records(batch) if is_visible else None
+            self.walked_bytes += 0 if is_visible else len(batch.data)
             while records is not None and records.advance() and records.offset < self.covered.stop:
                 if records.offset >= self.position:
                     self._consider(records)
@@ -52,9 +55,9 @@ class Sieve:
         if self._needle and not self._matches(content):
             return
         self._kept.append((records.offset, records.timestamp, content))
-        if not self._request.newest_first and len(self._kept) == self._request.count:
+        if not self._request.newest_first and len(self._kept) == self._max_kept:
             self.covered = range(self.covered.start, records.offset + 1)
-        elif len(self._kept) > self._request.count:
+        elif len(self._kept) > self._max_kept:
             self.covered = range(self._kept.popleft()[0] + 1, self.covered.stop)
 
     def _matches(self, content: bytes) -> bool:

@@ -1,9 +1,10 @@
 """A classic group's states: empty, preparing a rebalance (members join), completing it (the leader assigns), stable."""
 
-from group_coordinator.classic import payloads, views
+from group_coordinator.classic import views
 from group_coordinator.classic.roster import Member, Roster
 from group_coordinator.context import Context, label_of
 from group_coordinator.timeline import Timeline
+from headrace_core import consumer_payloads
 from headrace_core.coordinator.machine import MAX_RECORD_BYTES, TRUST_MS, Call
 from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.generated import groups_pb2 as messages
@@ -219,8 +220,10 @@ class ClassicMembership:
 
     def _wants_others(self, before: Member, after: Member) -> bool:
         """Whether a consumer has come back with other topics. The rest of its metadata may differ at any restart."""
-        old, new = (payloads.subscribed_topics(each.metadata(self._group.protocol_name)) for each in (before, after))
-        return self._group.protocol_type == payloads.CONSUMER and set(old or []) != set(new or [])
+        old, new = (
+            consumer_payloads.subscribed_topics(each.metadata(self._group.protocol_name)) for each in (before, after)
+        )
+        return self._group.protocol_type == consumer_payloads.CONSUMER and set(old or []) != set(new or [])
 
     def _await_rebalance(self, member: Member, call: Call, trigger: Trigger.ValueType, reason: str) -> None:
         member.joining = call

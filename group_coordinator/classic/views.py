@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from group_coordinator.classic import payloads
 from group_coordinator.classic.roster import Member, Roster
 from group_coordinator.context import Context, label_of
+from headrace_core import consumer_payloads
 from headrace_core.generated.groups_pb2 import ClassicGroup, ClassicState, GroupDescription, Joined
 
 _STATE_NAMES = {
@@ -45,11 +45,11 @@ def joined(group: ClassicGroup, members: Roster, member: Member) -> Joined:
 
 def subscribed_topics(group: ClassicGroup, members: Roster) -> set[str] | None:
     """None if that cannot be known."""
-    if members and group.protocol_type != payloads.CONSUMER:
+    if members and group.protocol_type != consumer_payloads.CONSUMER:
         return None
     topics: set[str] = set()
     for protocol in (each for member in members for each in member.stored.protocols):
-        if (named := payloads.subscribed_topics(protocol.metadata)) is None:
+        if (named := consumer_payloads.subscribed_topics(protocol.metadata)) is None:
             return None
         topics.update(named)
     return topics
@@ -60,7 +60,7 @@ def owners(group: ClassicGroup, members: Roster, context: Context) -> dict[tuple
     topics = context.effects.image.topics_by_name
     return {
         partition: label_of(member.stored.identity)
-        for member in (members if group.protocol_type == payloads.CONSUMER else [])
-        for partition in payloads.assigned_partitions(member.stored.assignment) or []
+        for member in (members if group.protocol_type == consumer_payloads.CONSUMER else [])
+        for partition in consumer_payloads.assigned_partitions(member.stored.assignment) or []
         if (topic := topics.get((context.tenant, partition[0]))) and 0 <= partition[1] < len(topic.partitions)
     }

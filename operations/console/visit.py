@@ -38,7 +38,8 @@ class Visit:
         self._given_id = request.headers.get(SESSION_HEADER) or request.cookies.get(self._cookie_name, "")
         self.browser_id = self._given_id if _KEY.fullmatch(self._given_id) else new_key()
         self.session = console.sessions.get(self.browser_id) or Session()
-        self._host, port = (request.get_extra_info("peername") or ("", 0))[:2]
+        peer: tuple[str, int] = request.get_extra_info("peername") or ("", 0)  # It may have left already.
+        self._host, port = peer[:2]
         tls = request.get_extra_info("ssl_object")
         self.visitor = Visitor(source_address=join_address(self._host, port), ticket=self.session.ticket)
         self.visitor.has_tls, self.visitor.certificate = console.has_tls, (tls and tls.getpeercert(True)) or b""

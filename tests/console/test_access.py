@@ -1,5 +1,6 @@
 """Who may see and do what: on a cluster behind TLS and SASL, and on a fronting one that wants certificates."""
 
+import re
 import ssl
 import time
 import uuid
@@ -136,7 +137,7 @@ def test_a_session_ends_with_its_token(company):
 def test_no_tenant_sees_anything_of_another(company, acme):
     other = company.new_tenant()
     company.fill(other, "other-things")
-    company.operate(lambda client: set_quotas(client, other, {}, {"max_partitions": 4321}))
+    company.operate(lambda client: set_quotas(client, other, {}, {"max_partitions": 4321.0}))
     producer = open_transaction(company.config(acme), "acme-payer", "acme-wages", "x")
     owner, neighbour, operator = (company.visitor("admin", each) for each in (acme, other, "default"))
     wait_until(lambda: "acme-wages" in owner.get("/traffic").text, "the monitor to have seen the tenant")
@@ -144,7 +145,7 @@ def test_no_tenant_sees_anything_of_another(company, acme):
     for path in PAGES[1:]:
         assert "acme-" in owner.get(path).text, path
     for path in PAGES:
-        assert not any(each in neighbour.get(path).markup for each in ("acme-", acme, "__canary", "4321")), path
+        assert re.findall(f".*(?:acme-|{acme}|__canary|max_partitions).*", neighbour.get(path).markup) == [], path
     for path in *PAGES, *OPERATORS_PAGES:
         page = operator.get(path)
         assert (page.status, "acme-" in page.markup) == (200, False), path
@@ -200,7 +201,7 @@ def test_a_tenants_quotas_hold(company):
     visitor = company.visitor("admin", tenant)
     company.operate(
         lambda client: set_quotas(
-            client, tenant, {"user": "admin"}, {"producer_byte_rate": 10, "consumer_byte_rate": 10}
+            client, tenant, {"user": "admin"}, {"producer_byte_rate": 10.0, "consumer_byte_rate": 10.0}
         )
     )
 
@@ -244,7 +245,7 @@ def test_a_certificate_names_the_user_and_a_fronting_cluster_has_only_its_reader
     def visitor_of(client):
         tls = ssl.create_default_context(cafile=keys / "ca.pem")
         if client:
-            tls.load_cert_chain(keys / f"{client}.pem")
+            tls.load_cert_chain(keys / f"client-{client}.pem")
         return Visitor(cluster.console, tls)
 
     with Headrace(tmp_path / "data", settings=SETTINGS | settings) as cluster:
@@ -253,7 +254,7 @@ def test_a_certificate_names_the_user_and_a_fronting_cluster_has_only_its_reader
             "security.protocol": "SSL",
             "ssl.ca.location": str(keys / "ca.pem"),
         }
-        config |= dict.fromkeys(["ssl.certificate.location", "ssl.key.location"], str(keys / "alice.pem"))
+        config |= dict.fromkeys(["ssl.certificate.location", "ssl.key.location"], str(keys / "client-alice.pem"))
         admin = AdminClient(config)
         admin.create_topics([NewTopic(name, 1)])[name].result()
         write(config, name, [{"value": "event"}])

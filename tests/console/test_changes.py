@@ -77,12 +77,13 @@ def test_offsets_are_reset_to_what_was_shown(visitor, topics, config, name):
     assert visitor.post("/group/reset", id="absent", topic=name, to="latest").status == 404
 
 
-def test_a_group_that_has_gained_a_member_is_not_reset(visitor, topics, config, name):
+@pytest.mark.parametrize("protocol", ["classic", "consumer"])
+def test_a_group_that_has_gained_a_member_is_not_reset(visitor, topics, config, name, protocol):
     topics.create(name)
     write(config, name, [{"value": "x"}])
     commit(config, name, name, [1])
     proposal = visitor.post("/group/reset", id=name, topic=name, to="earliest")
-    consumer = Consumer(config | {"group.id": name})
+    consumer = Consumer(config | {"group.id": name, "group.protocol": protocol})
     consumer.subscribe([name])
     wait_until(lambda: consumer.poll(0.01) or consumer.assignment(), "the member to join")
 
@@ -91,6 +92,7 @@ def test_a_group_that_has_gained_a_member_is_not_reset(visitor, topics, config, 
 
     assert (refused.status, refused.alert) == (409, "The group has members, who would undo a reset. Stop them first.")
     assert page.rows()[0][3] == "1"
+    assert [row[1:] for row in page.rows("mtable")] == [["rdkafka", "127.0.0.1", f"{name} 0"]]
     assert page.rows("rtable")[-1][2].startswith("member joined")
     assert "reset" not in visitor.get("/history", topic=name).rows()[0][2]
 

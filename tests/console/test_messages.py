@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from benchmarks.testbed import wait_until
 from tests.conftest import DISKLESS
 from tests.console.clients import open_transaction, write
 
@@ -68,6 +69,32 @@ def test_a_search_finds_keys_values_and_headers_among_many_records(visitor, topi
         assert sorted(matches) == sorted(expected)
 
 
+def test_records_of_very_different_sizes_are_all_reached_from_either_end(visitor, topics, config, name):
+    topics.create(name, 20)
+    sizes = [300_000] * 12 + [0] * 70
+    write(config, name, [{"key": str(n), "value": "x" * size, "partition": 0} for n, size in enumerate(sizes)])
+    write(config, name, [{"key": "other", "partition": index} for index in range(1, 20) for _ in range(9)])
+
+    for start, link, order in ("oldest", "Newer", 1), ("newest", "Older", -1):
+        records = [each for page in all_pages(visitor, name, link, **{"from": start}) for each in page.records]
+        assert [offset for partition, offset, *_ in records if partition == 0] == list(range(len(sizes)))[::order]
+        assert len(set(records)) == len(records) == len(sizes) + 19 * 9
+
+
+def test_the_browser_leaps_over_what_compaction_has_removed(visitor, topics, config, name):
+    topics.create(
+        name, config={"cleanup.policy": "compact", "min.cleanable.dirty.ratio": "0", "max.compaction.lag.ms": "100"}
+    )
+    write(config, name, [{"key": "first", "value": "kept"}, *({"key": "busy", "value": str(n)} for n in range(20_000))])
+    kept = [(0, 0, "first", "kept"), (0, 20_000, "busy", "19999")]
+
+    def records(start):
+        return visitor.get(f"/topics/{name}/messages", **{"from": start}).records
+
+    wait_until(lambda: records("oldest") == kept, "the topic to be compacted")
+    assert [each for page in all_pages(visitor, name, "Older") for each in page.records] == kept[::-1]
+
+
 def test_only_committed_records_show_and_an_open_transaction_is_listed(visitor, topics, config, name):
     topics.create(name)
     producer = open_transaction(config, name, name, "aborted")
@@ -84,7 +111,7 @@ def test_only_committed_records_show_and_an_open_transaction_is_listed(visitor, 
 
 
 def test_any_bytes_show_as_text_and_a_large_value_is_cut_but_downloads_whole(visitor, topics, config, name):
-    topics.create(name)
+    topics.create(name, config={"message.timestamp.after.max.ms": str(2**63 - 1)})
     large = "é".encode() * 200_000
     values = [b"<script>alert(1)</script>", b"\xff\x00", None, b"", b"[" * 4000 + b"]" * 4000, b"x" + large]
     write(config, name, [{"value": each, "headers": {"<b>": "<i>"}, "timestamp": 2**62} for each in values])

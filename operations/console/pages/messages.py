@@ -40,6 +40,7 @@ async def show(visit: Visit) -> web.Response:
         )
     return visit.render(
         "messages",
+        status=200,
         problem=None,
         found=found,
         rest=_as_text(found.rest),

@@ -8,6 +8,7 @@ from operations.console.pages import (
     brokers,
     changes,
     clusters,
+    group,
     groups,
     history,
     login,
@@ -44,8 +45,8 @@ ROUTES: list[tuple[str, str, Page]] = [
     ("GET", "/topics/{topic}/download", messages.download),
     ("GET", "/topics/{topic}/produce", changes.show_produce_form),
     ("POST", "/topics/{topic}/produce", changes.propose_record),
-    ("GET", "/groups", groups.show_all),
-    ("GET", "/group", groups.show),  # A group's id can be anything, such as `..`, so it is no part of the path.
+    ("GET", "/groups", groups.show),
+    ("GET", "/group", group.show),  # A group's id can be anything, such as `..`, so it is no part of the path.
     ("POST", "/group/reset", changes.propose_reset),
     ("POST", "/confirm", changes.confirm),
     ("GET", "/transactions", transactions.show),

@@ -41,6 +41,7 @@ async def chart_topics(visit: Visit, topics: Sequence[Topic], rates: Mapping[byt
     names = {each.id: each.name for each in busiest}
     report = await visit.sources.report(charted_topic_ids=names) if names and not visit.sources.lacks_monitor else None
     flows = {names[each.topic_id]: each.flows for each in (report.topics if report else []) if each.topic_id in names}
+    flows = {name: own for name, own in flows.items() if any(map(_sum_of, own))} or flows
     return chart_both_ways(dict(sorted(flows.items())), "Produced", "Consumed")
 
 
