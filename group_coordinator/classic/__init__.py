@@ -1,5 +1,4 @@
 """The classic protocol, in which the group's leader assigns.
 
-`membership` has its states and transitions, `roster` the members, and `views` what others are told. `payloads` looks
-into what consumers send.
+`membership` has its states and transitions, `roster` the members, and `views` what others are told.
 """

@@ -13,6 +13,9 @@ from headrace.access_changes import add_acls, remove_acls, remove_user, set_user
 from headrace.ports import pick_ports
 from headrace.quota_changes import set_quotas
 from headrace.trial_certificates import write_set
+from headrace_core.generated.controller_pb2 import Demotion, SteerRequest
+from headrace_core.generated.metadata_pb2 import Cause
+from headrace_core.rpc.methods import STEER
 from headrace_core.security.acls import Acl, Operation, Pattern, Permission, Resource
 from tests.conftest import SETTINGS
 from tests.console.clients import commit, open_transaction, write
@@ -193,6 +196,25 @@ def test_acls_decide_each_page_and_each_change_at_once(company, acme, user):
     company.operate(lambda client: remove_acls(client, acme, [acl(user, "write", "topic", "acme-orders")]))
     assert visitor.confirm(second).status == 403
     assert [row[4] for row in visitor.get("/history", q="sent console").rows()] == [f"User:{user} headrace-console"]
+
+
+def test_the_monitors_reasons_are_in_an_operators_history(company, acme):
+    async def steer(client):
+        epoch = client.image.nodes[1].epoch
+        for is_demoted in True, False:
+            demotion, reason = Demotion(broker_id=1, broker_epoch=epoch, demoted=is_demoted), "it dawdled <b>"
+            await client.call(
+                STEER,
+                SteerRequest(
+                    caller=client.caller, node_epoch=epoch, cause=Cause.CAUSE_OUTLIER, reason=reason, demotion=demotion
+                ),
+            )
+
+    company.operate(steer)
+
+    first = company.visitor("admin").get("/history", q="dawdled", sort="offset").rows()[0]
+    assert first[2:4] == ["node 1 marked as demoted it dawdled <b>", "outlier, node 1"]
+    assert company.visitor("admin", acme).get("/history", q="dawdled").rows() == []
 
 
 def test_a_tenants_quotas_hold(company):

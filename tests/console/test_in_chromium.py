@@ -16,6 +16,7 @@ from tests.security.secured import Secured
 pytestmark = pytest.mark.browser
 
 PATIENCE_MS = 30_000
+GREEN, AMBER = "rgb(20, 117, 63)", "rgb(151, 88, 0)"
 SCRIPT = "<script>window.hasRun = true</script><img src=x onerror='window.hasRun = true'>"
 
 
@@ -39,7 +40,8 @@ def shop(tmp_path_factory, depot):
 
 
 @pytest.fixture(scope="module")
-def chromium():
+def chromium(shop):
+    """It comes after the clusters, whose set-up needs an event loop of its own."""
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium_path(), args=QUIET_OPTIONS)
@@ -169,7 +171,7 @@ def test_groups_show_status_and_rebalances_and_a_stopped_one_is_reset(page, shop
     expect(row(page, "billing", "mtable")).to_have_count(2)
 
     go(page, "Groups", "warehouse")
-    page.get_by_label("To", exact=True).select_option("An offset")
+    page.locator("select[name=to]").select_option("An offset")
     page.get_by_label("At", exact=True).fill("2")
     press(page, "Review")
     expect(page.locator("tbody tr")).to_contain_text(["skips 2"] * 3)
@@ -211,12 +213,12 @@ def test_a_killed_broker_changes_the_isr_and_its_cause_on_an_open_page(page, sho
     go(page, "Topics", "payments")
     states, victim = column(page, 2), shop.processes[2]
     expect(states).to_have_text(["in sync"] * 3)
-    green = states.first.locator(".badge").evaluate("badge => getComputedStyle(badge).color")
+    expect(states.first.locator(".badge")).to_have_css("color", GREEN)
 
     shop.kill(victim.name)
 
     expect(states).to_have_text(["under-replicated"] * 3)
-    expect(states.first.locator(".badge")).not_to_have_css("color", green)
+    expect(states.first.locator(".badge")).to_have_css("color", AMBER)
     expect(page.locator(".replica.out")).to_have_text(["3 out"] * 3)
     expect(column(page, 7)).to_have_text([re.compile("(process gone|session expired), node 3")] * 3)
     page.get_by_role("link", name="Its history").click()
