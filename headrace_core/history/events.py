@@ -142,7 +142,7 @@ class Narrator:
                 states,
                 self._tenants.get(topic_id),
             )
-        kind, fields = plain_record(record)
+        kind, fields = plain_record(_without_partitions(record))
         topic_id, states, details = fields.get("topic_id", ""), {}, []
         if kind == "topic_created":
             tenant = self._tenants[topic_id] = fields["tenant"]
@@ -170,6 +170,15 @@ class Narrator:
         old, self._configs[owner] = self._configs.get(owner, {}), new
         changed = sorted(name for name in {*old, *new} if old.get(name) != new.get(name))
         return [f"{name} {old.get(name, 'unset')} → {new.get(name, 'unset')}" for name in changed]
+
+
+def _without_partitions(record: MetadataRecord) -> MetadataRecord:
+    """Thousands of them take long to make plain, and no sentence has them."""
+    if (kind := record.WhichOneof("change")) not in ("topic_created", "partitions_added"):
+        return record
+    (brief := MetadataRecord()).CopyFrom(record)
+    getattr(brief, kind).ClearField("partitions")
+    return brief
 
 
 def _sentence(kind: str, fields: Mapping[str, Any], details: str, cause: str) -> str:

@@ -217,6 +217,29 @@ def test_the_monitors_reasons_are_in_an_operators_history(company, acme):
     assert company.visitor("admin", acme).get("/history", q="dawdled").rows() == []
 
 
+def test_a_wide_groups_lag_is_the_monitors_and_still_follows_acls(company, user):
+    tenant = company.new_tenant()
+    admin = AdminClient(company.config(tenant))
+    admin.create_topics([NewTopic("wide", 2001)])["wide"].result()
+    company.fill(tenant, "narrow")
+    commit(company.config(tenant), "narrow", "wide", [0] * 2001)
+    company.operate(
+        lambda client: add_acls(
+            client, tenant, [acl(user, "describe", "group", "narrow"), acl(user, "describe", "topic", "wide")]
+        )
+    )
+    owner, guest = company.visitor("admin", tenant), company.visitor(user, tenant)
+
+    def last_row(visitor):
+        return visitor.get("/group", id="narrow", sort="-number").rows()[0]
+
+    wait_until(lambda: last_row(owner)[2] == "ok", "the monitor to have judged every partition")
+    assert last_row(guest)[:6] == ["wide", "2000", "ok", "0", "0", "0"]
+    assert [each.get("/groups").rows()[0][3:5] for each in (owner, guest)] == [["narrow , wide", "1"], ["wide", "0"]]
+    assert [len(each.get("/group", id="narrow", q="narrow").rows()) for each in (owner, guest)] == [1, 0]
+    admin.delete_topics(["wide"])["wide"].result()
+
+
 def test_a_tenants_quotas_hold(company):
     tenant = company.new_tenant()
     company.create(tenant, "limited")

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import defaultdict
+from functools import cache
 from typing import NamedTuple
 
 from aiohttp import web
@@ -22,7 +23,7 @@ from headrace_core.generated.operations_pb2 import GroupStatus, PartitionStatus,
 from headrace_core.security.acls import Operation, Resource
 from headrace_core.tasks import in_turns
 from operations.console.census import PER_TURN
-from operations.console.pages.lags import LAG_COLUMNS, TRENDS, lag_of, total_lag, visible_offsets
+from operations.console.pages.lags import LAG_COLUMNS, MAX_MEASURED, TRENDS, lag_of, total_lag, visible_offsets
 from operations.console.problems import Problem
 from operations.console.tables import Column, tabulate
 from operations.console.visit import Visit
@@ -74,6 +75,9 @@ class RebalanceRow(NamedTuple):
     rebalance: Rebalance
     trigger: str
 
+    def words(self) -> str:
+        return f"{self.trigger} {self.rebalance.member} {self.rebalance.reason}"
+
 
 async def show(visit: Visit) -> web.Response:
     viewer, group_id, sources = visit.viewer, visit.raw_text("id"), visit.sources
@@ -81,15 +85,14 @@ async def show(visit: Visit) -> web.Response:
     if not visit.console.services.groups.all_shards():
         raise Problem(404, "There is no such group.")
     (group,) = (await sources.ask_group(GroupCall(tenant=viewer.tenant, group_id=group_id, describe=Plain()))).groups
-    report, fetched, history = await asyncio.gather(
+    report, history = await asyncio.gather(
         sources.report(detailed_group_id=group_id),
-        sources.ask_group(
-            GroupCall(tenant=viewer.tenant, group_id=group_id, generation=-1, fetch_offsets=FetchOffsets())
-        ),
         sources.ask_group(GroupCall(tenant=viewer.tenant, group_id=group_id, history=Plain())),
     )
-    status = next((each for each in report.groups if (each.tenant, each.group_id) == (viewer.tenant, group_id)), None)
-    rows = await _offset_rows(visit, GroupProgress(offsets=fetched.offsets), status or GroupStatus())
+    found = (each for each in report.groups if (each.tenant, each.group_id) == (viewer.tenant, group_id))
+    status = next(found, GroupStatus())
+    is_large = len(status.partitions) > MAX_MEASURED
+    rows = sorted(await (_surveyed_rows(visit, status) if is_large else _measured_rows(visit, group_id, status)))
     rebalances = [
         RebalanceRow(each, Trigger.Name(each.trigger).removeprefix("TRIGGER_").replace("_", " ").lower())
         for each in history.rebalances
@@ -104,29 +107,32 @@ async def show(visit: Visit) -> web.Response:
         lag_s=max((each.lag_s for each in rows), default=-1),
         topic_names=sorted({each.topic for each in rows})[:1000],
         offsets=await tabulate(visit, rows, _OFFSETS, lambda row: f"{row.topic}/{row.number} {TRENDS[row.trend][0]}"),
-        members=await tabulate(
-            visit,
-            members,
-            _MEMBERS,
-            MemberRow.words,
-            name="m",
-            page_size=20,
-        ),
-        rebalances=await tabulate(
-            visit,
-            rebalances,
-            _REBALANCES,
-            lambda row: f"{row.trigger} {row.rebalance.member}",
-            "-rebalance.number",
-            "r",
-            20,
-        ),
+        members=await tabulate(visit, members, _MEMBERS, MemberRow.words, name="m", page_size=20),
+        rebalances=await tabulate(visit, rebalances, _REBALANCES, RebalanceRow.words, "-rebalance.number", "r", 20),
         longest_ms=max([1, *(each.duration_ms for each in history.rebalances)]),
     )
 
 
-async def _offset_rows(visit: Visit, progress: GroupProgress, status: GroupStatus) -> list[OffsetRow]:
+async def _surveyed_rows(visit: Visit, status: GroupStatus) -> list[OffsetRow]:
+    @cache
+    def name_of(topic_id: bytes) -> str:
+        topic = visit.image.topics.get(topic_id)
+        return topic.name if topic is not None and visit.viewer.sees(topic) else ""
+
+    rows = []
+    async for each in in_turns(status.partitions, PER_TURN):
+        if name := name_of(each.topic_id):
+            offsets = each.committed_offset, each.end_offset
+            rows.append(
+                OffsetRow(name, each.partition, each.trend, *offsets, lag_of(*offsets), each.lag_s, each.is_unowned)
+            )
+    return rows
+
+
+async def _measured_rows(visit: Visit, group_id: str, status: GroupStatus) -> list[OffsetRow]:
     """The monitor also knows the partitions that a member has been given, and has not committed for."""
+    call = GroupCall(tenant=visit.viewer.tenant, group_id=group_id, generation=-1, fetch_offsets=FetchOffsets())
+    progress = GroupProgress(offsets=(await visit.sources.ask_group(call)).offsets)
     judged = {(each.topic_id, each.partition): each async for each in in_turns(status.partitions, PER_TURN)}
     offsets, topics = await visible_offsets(visit, progress, judged)
     ends, rows, unjudged = await visit.sources.offsets(list(offsets)), [], PartitionStatus(lag_s=-1)
@@ -136,7 +142,7 @@ async def _offset_rows(visit: Visit, progress: GroupProgress, status: GroupStatu
         rows.append(
             OffsetRow(topic.name, key[1], own.trend, offset, end, lag_of(offset, end), own.lag_s, own.is_unowned)
         )
-    return sorted(rows)
+    return rows
 
 
 def _member_row(visit: Visit, group: GroupDescription, member: MemberDescription) -> MemberRow:

@@ -15,7 +15,7 @@ from headrace_core.generated.operations_pb2 import GroupStatus, Trend
 from headrace_core.security.acls import Operation, Resource
 from headrace_core.tasks import in_turns
 from operations.console.census import PER_TURN
-from operations.console.pages.lags import LAG_COLUMNS, TRENDS, lag_of, total_lag, visible_offsets
+from operations.console.pages.lags import LAG_COLUMNS, MAX_MEASURED, TRENDS, lag_of, total_lag, visible_offsets
 from operations.console.tables import Column, tabulate
 from operations.console.visit import Visit
 
@@ -51,15 +51,18 @@ async def show(visit: Visit) -> web.Response:
     listed = [each for reply in listings for each in reply.groups]
     described = {each.group_id for each in listed if viewer.may(Operation.DESCRIBE, Resource.GROUP, each.group_id)}
     committed = {name: await visible_offsets(visit, progress.get(name, GroupProgress())) for name in described}
-    ends = await visit.sources.offsets(list({key for own, _ in committed.values() for key in own}))
-    rows = []
+    # The monitor's figures are of all a group's topics, so they are only for a viewer who sees all of those.
+    judged = {name: statuses[name] for name, (_, own) in committed.items() if name in statuses and all(own.values())}
+    is_large = sum(len(offsets) for offsets, _ in committed.values()) > MAX_MEASURED
+    measured = {name: offsets for name, (offsets, _) in committed.items() if not (is_large and name in judged)}
+    ends, rows = await visit.sources.offsets(list({key for own in measured.values() for key in own})), []
     async for group in in_turns(listed, PER_TURN // 10):
-        if group.group_id in described:
-            offsets, topics = committed[group.group_id]
-            status = statuses.get(group.group_id, GroupStatus()) if None not in topics.values() else GroupStatus()
-            lag = total_lag(lag_of(offset, ends.get(key, -1)) for key, offset in offsets.items())
-            names, lag_s = sorted(each.name for each in topics.values() if each), status.lag_s if status.trend else -1
-            rows.append(GroupRow(group.group_id, status.trend, group.state, names, lag, lag_s, status.unowned))
+        if (name := group.group_id) in described:
+            status = judged.get(name, GroupStatus(lag_s=-1))
+            lags = (lag_of(offset, ends.get(key, -1)) for key, offset in measured.get(name, {}).items())
+            lag = total_lag(lags) if name in measured else status.lag_records
+            topics = sorted(each.name for each in committed[name][1].values() if each)
+            rows.append(GroupRow(name, status.trend, group.state, topics, lag, status.lag_s, status.unowned))
         elif viewer.sees_cluster:
             rows.append(GroupRow(group.group_id, Trend.TREND_UNSPECIFIED, group.state, [], -1, -1, 0))
 

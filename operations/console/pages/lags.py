@@ -1,4 +1,4 @@
-"""What the list of groups and a group's own page share. Lag is measured now; its trend is the monitor's."""
+"""What the list of groups and a group's own page share. Trends are the monitor's."""
 
 from collections.abc import Iterable
 
@@ -10,6 +10,8 @@ from operations.console.census import PER_TURN
 from operations.console.tables import Column
 from operations.console.visit import Visit
 
+MAX_MEASURED = 2000
+"""Lag is measured for each page. For more partitions than this, the monitor's last survey serves if there is one."""
 TRENDS = {
     Trend.TREND_UNSPECIFIED: ("not judged", "idle"),
     Trend.TREND_OK: ("ok", "good"),
