@@ -23,7 +23,8 @@ from headrace_core.security.acls import Operation
 from headrace_core.stopwatch import in_thread
 
 _FETCH_VERSION = 12
-_TIME_S = 0.4
+_SEARCH_TIME_S = 0.4
+_PAGE_TIME_S = 3.0  # Without a search, only very large records take long.
 _BYTES_PER_ROUND = 2 << 20
 _LAG_WAIT_MS = 300  # A follower that serves the read may be a little behind the end that its leader gave.
 
@@ -62,7 +63,7 @@ async def _read_page(
 ) -> list[BrowsedRecord]:
     """It removes the course of a partition that cannot be read."""
     clock = asyncio.get_running_loop().time
-    deadline, page = clock() + _TIME_S, list[BrowsedRecord]()
+    deadline, page = clock() + (_SEARCH_TIME_S if request.search else _PAGE_TIME_S), list[BrowsedRecord]()
     while wanting := _wanting(courses, page, request.count):
         for index in await _advance(session, topic, wanting):
             del courses[index]

@@ -9,7 +9,7 @@ from gateway.console.browsing import browse
 from gateway.http import problems
 from gateway.http.callers import wait_for_quota
 from gateway.http.problems import Problem
-from gateway.quotas.ledger import REQUEST
+from gateway.quotas.ledger import PERCENT, REQUEST
 from gateway.security.authenticator import Authenticator
 from gateway.session import TOO_MANY_CONNECTIONS, Session
 from headrace_core.errors import ErrorCode, Refusal
@@ -52,6 +52,7 @@ async def serve(cluster: Cluster, authenticator: Authenticator, request: Any) ->
 
 
 async def _admit(session: Session, request: calls.AdmitRequest) -> calls.AdmitResponse:
+    session.throttle.count(REQUEST, request.spent_s * PERCENT)
     await wait_for_quota(session, REQUEST)
     return calls.AdmitResponse(
         tenant=session.tenant,

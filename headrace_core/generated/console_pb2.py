@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19headrace/v1/console.proto\x12\x0bheadrace.v1\"l\n\x07Visitor\x12\x16\n\x0esource_address\x18\x01 \x01(\t\x12\x0f\n\x07has_tls\x18\x02 \x01(\x08\x12\x13\n\x0b\x63\x65rtificate\x18\x03 \x01(\x0c\x12#\n\x06ticket\x18\x04 \x01(\x0b\x32\x13.headrace.v1.Ticket\"|\n\x06Ticket\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0c\n\x04user\x18\x02 \x01(\t\x12\x11\n\tmechanism\x18\x03 \x01(\t\x12\x19\n\x11\x63redential_digest\x18\x04 \x01(\x0c\x12\x17\n\nexpires_ms\x18\x05 \x01(\x03H\x00\x88\x01\x01\x42\r\n\x0b_expires_ms\"d\n\x0cLogInRequest\x12%\n\x07visitor\x18\x01 \x01(\x0b\x32\x14.headrace.v1.Visitor\x12\x0c\n\x04user\x18\x02 \x01(\t\x12\x10\n\x08password\x18\x03 \x01(\t\x12\r\n\x05token\x18\x04 \x01(\t\"4\n\rLogInResponse\x12#\n\x06ticket\x18\x01 \x01(\x0b\x32\x13.headrace.v1.Ticket\"5\n\x0c\x41\x64mitRequest\x12%\n\x07visitor\x18\x01 \x01(\x0b\x32\x14.headrace.v1.Visitor\"\xa8\x01\n\rAdmitResponse\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0c\n\x04user\x18\x02 \x01(\t\x12\x15\n\ris_restricted\x18\x03 \x01(\x08\x12\x1a\n\x12is_open_by_default\x18\x04 \x01(\x08\x12\x17\n\x0ftakes_passwords\x18\x05 \x01(\x08\x12\x14\n\x0ctakes_tokens\x18\x06 \x01(\x08\x12\x17\n\x0fmetadata_offset\x18\x07 \x01(\x03\"8\n\x07Stretch\x12\x11\n\tpartition\x18\x01 \x01(\x05\x12\r\n\x05start\x18\x02 \x01(\x03\x12\x0b\n\x03\x65nd\x18\x03 \x01(\x03\"\xf1\x01\n\rBrowseRequest\x12%\n\x07visitor\x18\x01 \x01(\x0b\x32\x14.headrace.v1.Visitor\x12\r\n\x05topic\x18\x02 \x01(\t\x12\'\n\tstretches\x18\x03 \x03(\x0b\x32\x14.headrace.v1.Stretch\x12\x15\n\x08since_ms\x18\x04 \x01(\x03H\x00\x88\x01\x01\x12\x14\n\x0cnewest_first\x18\x05 \x01(\x08\x12\x0e\n\x06search\x18\x06 \x01(\t\x12\r\n\x05\x63ount\x18\x07 \x01(\x05\x12\x17\n\x0fmax_field_bytes\x18\x08 \x01(\x05\x12\x0f\n\x07wait_ms\x18\t \x01(\x05\x42\x0b\n\t_since_ms\"\x9a\x01\n\x0e\x42rowseResponse\x12+\n\x07records\x18\x01 \x03(\x0b\x32\x1a.headrace.v1.BrowsedRecord\x12\"\n\x04held\x18\x02 \x03(\x0b\x32\x14.headrace.v1.Stretch\x12\"\n\x04rest\x18\x03 \x03(\x0b\x32\x14.headrace.v1.Stretch\x12\x13\n\x0bunavailable\x18\x04 \x03(\x05\"\xd3\x01\n\rBrowsedRecord\x12\x11\n\tpartition\x18\x01 \x01(\x05\x12\x0e\n\x06offset\x18\x02 \x01(\x03\x12\x14\n\x0ctimestamp_ms\x18\x03 \x01(\x03\x12!\n\x03key\x18\x04 \x01(\x0b\x32\x14.headrace.v1.Excerpt\x12#\n\x05value\x18\x05 \x01(\x0b\x32\x14.headrace.v1.Excerpt\x12+\n\x07headers\x18\x06 \x03(\x0b\x32\x1a.headrace.v1.BrowsedHeader\x12\x14\n\x0cheader_count\x18\x07 \x01(\x05\"X\n\rBrowsedHeader\x12\"\n\x04name\x18\x01 \x01(\x0b\x32\x14.headrace.v1.Excerpt\x12#\n\x05value\x18\x02 \x01(\x0b\x32\x14.headrace.v1.Excerpt\"-\n\x07\x45xcerpt\x12\r\n\x05start\x18\x01 \x01(\x0c\x12\x13\n\x0btotal_bytes\x18\x02 \x01(\x05\"\xbf\x01\n\x12WriteRecordRequest\x12%\n\x07visitor\x18\x01 \x01(\x0b\x32\x14.headrace.v1.Visitor\x12\r\n\x05topic\x18\x02 \x01(\t\x12\x16\n\tpartition\x18\x03 \x01(\x05H\x00\x88\x01\x01\x12\x10\n\x03key\x18\x04 \x01(\x0cH\x01\x88\x01\x01\x12\x12\n\x05value\x18\x05 \x01(\x0cH\x02\x88\x01\x01\x12\x15\n\rvalidate_only\x18\x06 \x01(\x08\x42\x0c\n\n_partitionB\x06\n\x04_keyB\x08\n\x06_value\"8\n\x13WriteRecordResponse\x12\x11\n\tpartition\x18\x01 \x01(\x05\x12\x0e\n\x06offset\x18\x02 \x01(\x03\"\xb4\x01\n\x10PlanResetRequest\x12%\n\x07visitor\x18\x01 \x01(\x0b\x32\x14.headrace.v1.Visitor\x12\x10\n\x08group_id\x18\x02 \x01(\t\x12\r\n\x05topic\x18\x03 \x01(\t\x12\x16\n\tpartition\x18\x04 \x01(\x05H\x01\x88\x01\x01\x12\x10\n\x06offset\x18\x05 \x01(\x03H\x00\x12\x16\n\x0ctimestamp_ms\x18\x06 \x01(\x03H\x00\x42\x08\n\x06targetB\x0c\n\n_partition\"\x93\x01\n\x11PlanResetResponse\x12\x10\n\x08topic_id\x18\x01 \x01(\x0c\x12<\n\x07offsets\x18\x02 \x03(\x0b\x32+.headrace.v1.PlanResetResponse.OffsetsEntry\x1a.\n\x0cOffsetsEntry\x12\x0b\n\x03key\x18\x01 \x01(\x05\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\"\x9b\x01\n\x13ResetOffsetsRequest\x12%\n\x07visitor\x18\x01 \x01(\x0b\x32\x14.headrace.v1.Visitor\x12\x10\n\x08group_id\x18\x02 \x01(\t\x12\r\n\x05topic\x18\x03 \x01(\t\x12,\n\x04plan\x18\x04 \x01(\x0b\x32\x1e.headrace.v1.PlanResetResponse\x12\x0e\n\x06target\x18\x05 \x01(\t\"\x16\n\x14ResetOffsetsResponse2\xcd\x03\n\x15\x43onsoleGatewayService\x12>\n\x05LogIn\x12\x19.headrace.v1.LogInRequest\x1a\x1a.headrace.v1.LogInResponse\x12>\n\x05\x41\x64mit\x12\x19.headrace.v1.AdmitRequest\x1a\x1a.headrace.v1.AdmitResponse\x12\x41\n\x06\x42rowse\x12\x1a.headrace.v1.BrowseRequest\x1a\x1b.headrace.v1.BrowseResponse\x12P\n\x0bWriteRecord\x12\x1f.headrace.v1.WriteRecordRequest\x1a .headrace.v1.WriteRecordResponse\x12J\n\tPlanReset\x12\x1d.headrace.v1.PlanResetRequest\x1a\x1e.headrace.v1.PlanResetResponse\x12S\n\x0cResetOffsets\x12 .headrace.v1.ResetOffsetsRequest\x1a!.headrace.v1.ResetOffsetsResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19headrace/v1/console.proto\x12\x0bheadrace.v1\"l\n\x07Visitor\x12\x16\n\x0esource_address\x18\x01 \x01(\t\x12\x0f\n\x07has_tls\x18\x02 \x01(\x08\x12\x13\n\x0b\x63\x65rtificate\x18\x03 \x01(\x0c\x12#\n\x06ticket\x18\x04 \x01(\x0b\x32\x13.headrace.v1.Ticket\"|\n\x06Ticket\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0c\n\x04user\x18\x02 \x01(\t\x12\x11\n\tmechanism\x18\x03 \x01(\t\x12\x19\n\x11\x63redential_digest\x18\x04 \x01(\x0c\x12\x17\n\nexpires_ms\x18\x05 \x01(\x03H\x00\x88\x01\x01\x42\r\n\x0b_expires_ms\"d\n\x0cLogInRequest\x12%\n\x07visitor\x18\x01 \x01(\x0b\x32\x14.headrace.v1.Visitor\x12\x0c\n\x04user\x18\x02 \x01(\t\x12\x10\n\x08password\x18\x03 \x01(\t\x12\r\n\x05token\x18\x04 \x01(\t\"4\n\rLogInResponse\x12#\n\x06ticket\x18\x01 \x01(\x0b\x32\x13.headrace.v1.Ticket\"F\n\x0c\x41\x64mitRequest\x12%\n\x07visitor\x18\x01 \x01(\x0b\x32\x14.headrace.v1.Visitor\x12\x0f\n\x07spent_s\x18\x02 \x01(\x01\"\xa8\x01\n\rAdmitResponse\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0c\n\x04user\x18\x02 \x01(\t\x12\x15\n\ris_restricted\x18\x03 \x01(\x08\x12\x1a\n\x12is_open_by_default\x18\x04 \x01(\x08\x12\x17\n\x0ftakes_passwords\x18\x05 \x01(\x08\x12\x14\n\x0ctakes_tokens\x18\x06 \x01(\x08\x12\x17\n\x0fmetadata_offset\x18\x07 \x01(\x03\"8\n\x07Stretch\x12\x11\n\tpartition\x18\x01 \x01(\x05\x12\r\n\x05start\x18\x02 \x01(\x03\x12\x0b\n\x03\x65nd\x18\x03 \x01(\x03\"\xf1\x01\n\rBrowseRequest\x12%\n\x07visitor\x18\x01 \x01(\x0b\x32\x14.headrace.v1.Visitor\x12\r\n\x05topic\x18\x02 \x01(\t\x12\'\n\tstretches\x18\x03 \x03(\x0b\x32\x14.headrace.v1.Stretch\x12\x15\n\x08since_ms\x18\x04 \x01(\x03H\x00\x88\x01\x01\x12\x14\n\x0cnewest_first\x18\x05 \x01(\x08\x12\x0e\n\x06search\x18\x06 \x01(\t\x12\r\n\x05\x63ount\x18\x07 \x01(\x05\x12\x17\n\x0fmax_field_bytes\x18\x08 \x01(\x05\x12\x0f\n\x07wait_ms\x18\t \x01(\x05\x42\x0b\n\t_since_ms\"\x9a\x01\n\x0e\x42rowseResponse\x12+\n\x07records\x18\x01 \x03(\x0b\x32\x1a.headrace.v1.BrowsedRecord\x12\"\n\x04held\x18\x02 \x03(\x0b\x32\x14.headrace.v1.Stretch\x12\"\n\x04rest\x18\x03 \x03(\x0b\x32\x14.headrace.v1.Stretch\x12\x13\n\x0bunavailable\x18\x04 \x03(\x05\"\xd3\x01\n\rBrowsedRecord\x12\x11\n\tpartition\x18\x01 \x01(\x05\x12\x0e\n\x06offset\x18\x02 \x01(\x03\x12\x14\n\x0ctimestamp_ms\x18\x03 \x01(\x03\x12!\n\x03key\x18\x04 \x01(\x0b\x32\x14.headrace.v1.Excerpt\x12#\n\x05value\x18\x05 \x01(\x0b\x32\x14.headrace.v1.Excerpt\x12+\n\x07headers\x18\x06 \x03(\x0b\x32\x1a.headrace.v1.BrowsedHeader\x12\x14\n\x0cheader_count\x18\x07 \x01(\x05\"X\n\rBrowsedHeader\x12\"\n\x04name\x18\x01 \x01(\x0b\x32\x14.headrace.v1.Excerpt\x12#\n\x05value\x18\x02 \x01(\x0b\x32\x14.headrace.v1.Excerpt\"-\n\x07\x45xcerpt\x12\r\n\x05start\x18\x01 \x01(\x0c\x12\x13\n\x0btotal_bytes\x18\x02 \x01(\x05\"\xbf\x01\n\x12WriteRecordRequest\x12%\n\x07visitor\x18\x01 \x01(\x0b\x32\x14.headrace.v1.Visitor\x12\r\n\x05topic\x18\x02 \x01(\t\x12\x16\n\tpartition\x18\x03 \x01(\x05H\x00\x88\x01\x01\x12\x10\n\x03key\x18\x04 \x01(\x0cH\x01\x88\x01\x01\x12\x12\n\x05value\x18\x05 \x01(\x0cH\x02\x88\x01\x01\x12\x15\n\rvalidate_only\x18\x06 \x01(\x08\x42\x0c\n\n_partitionB\x06\n\x04_keyB\x08\n\x06_value\"8\n\x13WriteRecordResponse\x12\x11\n\tpartition\x18\x01 \x01(\x05\x12\x0e\n\x06offset\x18\x02 \x01(\x03\"\xb4\x01\n\x10PlanResetRequest\x12%\n\x07visitor\x18\x01 \x01(\x0b\x32\x14.headrace.v1.Visitor\x12\x10\n\x08group_id\x18\x02 \x01(\t\x12\r\n\x05topic\x18\x03 \x01(\t\x12\x16\n\tpartition\x18\x04 \x01(\x05H\x01\x88\x01\x01\x12\x10\n\x06offset\x18\x05 \x01(\x03H\x00\x12\x16\n\x0ctimestamp_ms\x18\x06 \x01(\x03H\x00\x42\x08\n\x06targetB\x0c\n\n_partition\"\x93\x01\n\x11PlanResetResponse\x12\x10\n\x08topic_id\x18\x01 \x01(\x0c\x12<\n\x07offsets\x18\x02 \x03(\x0b\x32+.headrace.v1.PlanResetResponse.OffsetsEntry\x1a.\n\x0cOffsetsEntry\x12\x0b\n\x03key\x18\x01 \x01(\x05\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\"\x9b\x01\n\x13ResetOffsetsRequest\x12%\n\x07visitor\x18\x01 \x01(\x0b\x32\x14.headrace.v1.Visitor\x12\x10\n\x08group_id\x18\x02 \x01(\t\x12\r\n\x05topic\x18\x03 \x01(\t\x12,\n\x04plan\x18\x04 \x01(\x0b\x32\x1e.headrace.v1.PlanResetResponse\x12\x0e\n\x06target\x18\x05 \x01(\t\"\x16\n\x14ResetOffsetsResponse2\xcd\x03\n\x15\x43onsoleGatewayService\x12>\n\x05LogIn\x12\x19.headrace.v1.LogInRequest\x1a\x1a.headrace.v1.LogInResponse\x12>\n\x05\x41\x64mit\x12\x19.headrace.v1.AdmitRequest\x1a\x1a.headrace.v1.AdmitResponse\x12\x41\n\x06\x42rowse\x12\x1a.headrace.v1.BrowseRequest\x1a\x1b.headrace.v1.BrowseResponse\x12P\n\x0bWriteRecord\x12\x1f.headrace.v1.WriteRecordRequest\x1a .headrace.v1.WriteRecordResponse\x12J\n\tPlanReset\x12\x1d.headrace.v1.PlanResetRequest\x1a\x1e.headrace.v1.PlanResetResponse\x12S\n\x0cResetOffsets\x12 .headrace.v1.ResetOffsetsRequest\x1a!.headrace.v1.ResetOffsetsResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -42,35 +42,35 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_LOGINRESPONSE']._serialized_start=380
   _globals['_LOGINRESPONSE']._serialized_end=432
   _globals['_ADMITREQUEST']._serialized_start=434
-  _globals['_ADMITREQUEST']._serialized_end=487
-  _globals['_ADMITRESPONSE']._serialized_start=490
-  _globals['_ADMITRESPONSE']._serialized_end=658
-  _globals['_STRETCH']._serialized_start=660
-  _globals['_STRETCH']._serialized_end=716
-  _globals['_BROWSEREQUEST']._serialized_start=719
-  _globals['_BROWSEREQUEST']._serialized_end=960
-  _globals['_BROWSERESPONSE']._serialized_start=963
-  _globals['_BROWSERESPONSE']._serialized_end=1117
-  _globals['_BROWSEDRECORD']._serialized_start=1120
-  _globals['_BROWSEDRECORD']._serialized_end=1331
-  _globals['_BROWSEDHEADER']._serialized_start=1333
-  _globals['_BROWSEDHEADER']._serialized_end=1421
-  _globals['_EXCERPT']._serialized_start=1423
-  _globals['_EXCERPT']._serialized_end=1468
-  _globals['_WRITERECORDREQUEST']._serialized_start=1471
-  _globals['_WRITERECORDREQUEST']._serialized_end=1662
-  _globals['_WRITERECORDRESPONSE']._serialized_start=1664
-  _globals['_WRITERECORDRESPONSE']._serialized_end=1720
-  _globals['_PLANRESETREQUEST']._serialized_start=1723
-  _globals['_PLANRESETREQUEST']._serialized_end=1903
-  _globals['_PLANRESETRESPONSE']._serialized_start=1906
-  _globals['_PLANRESETRESPONSE']._serialized_end=2053
-  _globals['_PLANRESETRESPONSE_OFFSETSENTRY']._serialized_start=2007
-  _globals['_PLANRESETRESPONSE_OFFSETSENTRY']._serialized_end=2053
-  _globals['_RESETOFFSETSREQUEST']._serialized_start=2056
-  _globals['_RESETOFFSETSREQUEST']._serialized_end=2211
-  _globals['_RESETOFFSETSRESPONSE']._serialized_start=2213
-  _globals['_RESETOFFSETSRESPONSE']._serialized_end=2235
-  _globals['_CONSOLEGATEWAYSERVICE']._serialized_start=2238
-  _globals['_CONSOLEGATEWAYSERVICE']._serialized_end=2699
+  _globals['_ADMITREQUEST']._serialized_end=504
+  _globals['_ADMITRESPONSE']._serialized_start=507
+  _globals['_ADMITRESPONSE']._serialized_end=675
+  _globals['_STRETCH']._serialized_start=677
+  _globals['_STRETCH']._serialized_end=733
+  _globals['_BROWSEREQUEST']._serialized_start=736
+  _globals['_BROWSEREQUEST']._serialized_end=977
+  _globals['_BROWSERESPONSE']._serialized_start=980
+  _globals['_BROWSERESPONSE']._serialized_end=1134
+  _globals['_BROWSEDRECORD']._serialized_start=1137
+  _globals['_BROWSEDRECORD']._serialized_end=1348
+  _globals['_BROWSEDHEADER']._serialized_start=1350
+  _globals['_BROWSEDHEADER']._serialized_end=1438
+  _globals['_EXCERPT']._serialized_start=1440
+  _globals['_EXCERPT']._serialized_end=1485
+  _globals['_WRITERECORDREQUEST']._serialized_start=1488
+  _globals['_WRITERECORDREQUEST']._serialized_end=1679
+  _globals['_WRITERECORDRESPONSE']._serialized_start=1681
+  _globals['_WRITERECORDRESPONSE']._serialized_end=1737
+  _globals['_PLANRESETREQUEST']._serialized_start=1740
+  _globals['_PLANRESETREQUEST']._serialized_end=1920
+  _globals['_PLANRESETRESPONSE']._serialized_start=1923
+  _globals['_PLANRESETRESPONSE']._serialized_end=2070
+  _globals['_PLANRESETRESPONSE_OFFSETSENTRY']._serialized_start=2024
+  _globals['_PLANRESETRESPONSE_OFFSETSENTRY']._serialized_end=2070
+  _globals['_RESETOFFSETSREQUEST']._serialized_start=2073
+  _globals['_RESETOFFSETSREQUEST']._serialized_end=2228
+  _globals['_RESETOFFSETSRESPONSE']._serialized_start=2230
+  _globals['_RESETOFFSETSRESPONSE']._serialized_end=2252
+  _globals['_CONSOLEGATEWAYSERVICE']._serialized_start=2255
+  _globals['_CONSOLEGATEWAYSERVICE']._serialized_end=2716
 # @@protoc_insertion_point(module_scope)

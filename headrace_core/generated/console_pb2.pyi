@@ -139,16 +139,20 @@ class AdmitRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     VISITOR_FIELD_NUMBER: _builtins.int
+    SPENT_S_FIELD_NUMBER: _builtins.int
+    spent_s: _builtins.float
+    """The console's own time for the visitor's earlier pages. It counts as request time."""
     @_builtins.property
     def visitor(self) -> Global___Visitor: ...
     def __init__(
         self,
         *,
         visitor: Global___Visitor | None = ...,
+        spent_s: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["visitor", b"visitor"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["visitor", b"visitor"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["spent_s", b"spent_s", "visitor", b"visitor"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from enum import IntEnum
 
-from headrace_core.metadata.image import NO_LEADER, MetadataImage, Node, Partition, Topic
+from headrace_core.metadata.image import INTERNAL_TENANT, NO_LEADER, MetadataImage, Node, Partition, Topic
 from headrace_core.tasks import in_turns
 
 PER_TURN = 500
@@ -49,7 +49,7 @@ class Condition(IntEnum):
 class Census:
     image: MetadataImage
     topics: list[Topic] = field(default_factory=list)
-    """By tenant and name."""
+    """By tenant and name, and the internal ones last."""
     conditions: dict[bytes, list[Condition]] = field(default_factory=dict)
     """By topic id, of each partition."""
     totals: Counter[Condition] = field(default_factory=Counter)
@@ -62,7 +62,7 @@ class Census:
 
 
 async def take_census(image: MetadataImage) -> Census:
-    census = Census(image, image.sorted_topics())
+    census = Census(image, sorted(image.sorted_topics(), key=lambda topic: topic.tenant == INTERNAL_TENANT))
     shapes = Counter[tuple[int, tuple[int, ...], tuple[int, ...]]]()
     async for topic_id, each in in_turns(((t.id, each) for t in census.topics for each in t.partitions), PER_TURN):
         census.conditions.setdefault(topic_id, []).append(condition := Condition.of(each))

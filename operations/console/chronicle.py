@@ -21,7 +21,9 @@ MAX_LINES = 50_000
 _EVENTS_PER_TURN = 100
 _CALL_TIMEOUT_MS = 2000
 _PAUSE_S = 0.2
-_CATCH_UP_S = 0.3
+_NEAR_ENTRIES = 100
+_WAIT_IF_NEAR_S = 2.0
+_WAIT_IF_FAR_S = 0.2
 _NEED_DESCRIBE_CONFIGS = ("topic_configured", "broker_configured", "quota_set", "quota_removed")
 
 
@@ -60,7 +62,9 @@ class Chronicle:
     async def catch_up(self, offset: int) -> bool:
         """Waits a moment, and returns whether it has read that far."""
         with suppress(TimeoutError):
-            async with asyncio.timeout(_CATCH_UP_S):
+            async with asyncio.timeout(
+                _WAIT_IF_NEAR_S if offset - self._next_offset < _NEAR_ENTRIES else _WAIT_IF_FAR_S
+            ):
                 while self._next_offset <= offset:
                     self._has_advanced.clear()
                     await self._has_advanced.wait()

@@ -21,6 +21,7 @@ from headrace_core.net.web import WebConnection, hide_callers_faults
 from headrace_core.security.certificates import Certificates
 from headrace_core.services import Services
 from headrace_core.settings import Settings
+from headrace_core.stopwatch import Stopwatch
 from operations.console import guards
 from operations.console.console import Console, load_templates
 from operations.console.pages.routes import OPEN_TO_STRANGERS, ROUTES, Page
@@ -138,7 +139,11 @@ async def _enter(visit: Visit, page: Page, is_api: bool) -> web.Response:
         return see_other(
             "/login", then=request.rel_url.raw_path_qs.encode(errors="replace") if request.method == "GET" else "/"
         )
-    return await page(visit)
+    stopwatch = Stopwatch()
+    try:
+        return await stopwatch.timing(page(visit))
+    finally:
+        visit.console.gateways.charge(visit.visitor, stopwatch.busy_s)
 
 
 async def _read_form(visit: Visit) -> None:

@@ -56,7 +56,7 @@ class Visit:
 
     async def admit(self) -> AdmitResponse:
         """Raises a `Refusal` or a `Problem`."""
-        admitted = await self.console.gateways.admit(self.visitor, self._host, self.console.now_ms())
+        admitted = await self.console.gateways.admit(self.visitor, self.console.now_ms())
         self.known_viewer = Viewer(admitted, self._host, self.image) if admitted.tenant else None
         return admitted
 

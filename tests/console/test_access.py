@@ -186,7 +186,7 @@ def test_acls_decide_each_page_and_each_change_at_once(company, acme, user):
     ] * 2
     assert [row[3:5] for row in visitor.get("/groups").rows()] == [["acme-orders", "1"], ["", "—"]]
     allow("describe", "cluster", "kafka-cluster")
-    assert [row[2] for row in visitor.get("/history", q="created").rows()] == ["created with 1 new partition(s)"]
+    assert [row[2] for row in visitor.history(q="created")] == ["created with 1 new partition(s)"]
     for parts in ("read", "topic"), ("write", "topic"), ("describe_configs", "topic"), ("read", "group"):
         allow(*parts, "acme-orders")
     assert statuses() == [200] * 6
@@ -195,7 +195,7 @@ def test_acls_decide_each_page_and_each_change_at_once(company, acme, user):
     assert visitor.confirm(first).status == 303
     company.operate(lambda client: remove_acls(client, acme, [acl(user, "write", "topic", "acme-orders")]))
     assert visitor.confirm(second).status == 403
-    assert [row[4] for row in visitor.get("/history", q="sent console").rows()] == [f"User:{user} headrace-console"]
+    assert [row[4] for row in visitor.history(q="sent console")] == [f"User:{user} headrace-console"]
 
 
 def test_the_monitors_reasons_are_in_an_operators_history(company, acme):
@@ -212,9 +212,9 @@ def test_the_monitors_reasons_are_in_an_operators_history(company, acme):
 
     company.operate(steer)
 
-    first = company.visitor("admin").get("/history", q="dawdled", sort="offset").rows()[0]
+    first = company.visitor("admin").history(q="dawdled", sort="offset")[0]
     assert first[2:4] == ["node 1 marked as demoted it dawdled <b>", "outlier, node 1"]
-    assert company.visitor("admin", acme).get("/history", q="dawdled").rows() == []
+    assert company.visitor("admin", acme).history(q="dawdled") == []
 
 
 def test_a_wide_groups_lag_is_the_monitors_and_still_follows_acls(company, user):
@@ -255,6 +255,9 @@ def test_a_tenants_quotas_hold(company):
 
     assert [each.status for each in (*writes, *reads)] == [303, 429, 200, 429]
     assert reads[1].alert == "A quota is used up."
+    assert visitor.get("/topics").status == 200
+    company.operate(lambda client: set_quotas(client, tenant, {}, {"request_percentage": 1e-6}))
+    wait_until(lambda: visitor.get("/topics").status == 429, "pages to use up the request time", 20)
 
 
 def test_another_cluster_is_searched_only_as_whoever_logs_in_there(company, acme):

@@ -21,7 +21,7 @@ def test_a_record_is_written_once_it_is_confirmed_and_only_once(visitor, topics,
     assert repeated.status == 409
     (_, (stored,)) = topics.read_committed(name, 2)
     assert (stored.key(), stored.value()) == (b"k", " two\nlines ✓".encode())
-    latest = visitor.get("/history", topic=name).rows()[0]
+    latest = visitor.history(topic=name)[0]
     assert latest[2:] == [
         "a record with a value of 14 byte(s) sent from the console",
         "request",
@@ -68,10 +68,7 @@ def test_offsets_are_reset_to_what_was_shown(visitor, topics, config, name):
     visitor.confirm(proposal)
     assert "skips 7" in proposal.text
     assert committed(config, group, name, 2) == [10, 10]
-    assert (
-        visitor.get("/history", topic=name).rows()[0][2]
-        == f"offsets of the group {group!r} reset to the latest in 2 partitions"
-    )
+    assert visitor.history(topic=name)[0][2] == f"offsets of the group {group!r} reset to the latest in 2 partitions"
     for fields, status in ({"to": "never"}, 400), ({"to": "offset"}, 400), ({"to": "latest", "partition": 2}, 400):
         assert visitor.post("/group/reset", id=group, topic=name, **fields).status == status
     assert visitor.post("/group/reset", id="absent", topic=name, to="latest").status == 404
@@ -94,7 +91,7 @@ def test_a_group_that_has_gained_a_member_is_not_reset(visitor, topics, config, 
     assert page.rows()[0][3] == "1"
     assert [row[1:] for row in page.rows("mtable")] == [["rdkafka", "127.0.0.1", f"{name} 0"]]
     assert page.rows("rtable")[-1][2].startswith("member joined")
-    assert "reset" not in visitor.get("/history", topic=name).rows()[0][2]
+    assert "reset" not in visitor.history(topic=name)[0][2]
 
 
 def test_another_site_can_change_nothing(cluster, visitor, topics, name):

@@ -6,6 +6,8 @@ import re
 from dataclasses import dataclass
 from urllib.parse import urlencode, urlsplit
 
+from benchmarks.testbed import wait_until
+
 
 def text_of(markup):
     return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", markup)).split())
@@ -95,6 +97,10 @@ class Visitor:
             if 'name="form_token"' in (page := self.get(path)).markup:
                 return page.field("form_token")
         raise AssertionError("No page has a form.")
+
+    def history(self, **query):
+        wait_until(lambda: "still reading the history" not in self.get("/history").text, "the console to read it")
+        return self.get("/history", **query).rows()
 
     def confirm(self, proposal):
         assert proposal.status == 200, proposal.text

@@ -1,6 +1,7 @@
 """Every path of the console."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Coroutine
+from typing import Any
 
 from aiohttp import web
 
@@ -22,7 +23,7 @@ from operations.console.pages import (
 from operations.console.problems import Problem
 from operations.console.visit import Visit
 
-Page = Callable[[Visit], Awaitable[web.Response]]
+Page = Callable[[Visit], Coroutine[Any, Any, web.Response]]
 
 
 async def _no_such_page(visit: Visit) -> web.Response:
