@@ -6,7 +6,7 @@ unexport PYTHONDONTWRITEBYTECODE
 SPARK_PINS := docker/spark/requirements.txt
 GENERATED := headrace_core/generated gateway/protocol/generated docs/settings.md docs/compatibility.md
 
-.PHONY: up test test-faults test-interop test-kerberos test-package test-containers test-jaeger test-audit-image test-spark pipeline demo simulate faults bench bench-recovery bench-scale bench-cleaner bench-groups bench-telemetry bench-quotas bench-diskless bench-pipeline bench-audit lint format generate check-generated native pins
+.PHONY: up test test-faults test-interop test-kerberos test-package test-containers test-jaeger test-audit-image test-spark pipeline demo simulate faults bench bench-recovery bench-scale bench-cleaner bench-groups bench-telemetry bench-quotas bench-diskless bench-pipeline bench-operations bench-audit lint format generate check-generated native pins
 
 up: native
 	$(BIN)/headrace up $(ARGS)
@@ -91,6 +91,9 @@ bench-diskless: native
 
 bench-pipeline: native
 	$(BIN)/python -m benchmarks.pipeline $(ARGS)
+
+bench-operations: native
+	$(BIN)/python -m benchmarks.operations
 
 bench-audit: native .venv/spark
 	$(BIN)/python -m benchmarks.audit $(ARGS)

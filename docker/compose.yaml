@@ -28,6 +28,7 @@ x-gateway-settings: &gateway-settings
   <<: *settings
   # Other containers use the first listener, and the published ports lead to the second.
   HEADRACE_LISTENERS: CONTAINERS://:9092-9099,HOST://:29092-29099
+  HEADRACE_HTTP_LISTENER: 0.0.0.0:8082
 
 x-process: &process
   <<: *container
@@ -190,6 +191,17 @@ services:
       HEADRACE_ADVERTISED_LISTENERS: >-
         CONTAINERS://gateway-2:9092,
         HOST://${KAFKA_HOST:-127.0.0.1}:${GATEWAY_2_PORTS:-9192-9199}
+
+  operations-1:
+    <<: *process
+    command: run operations
+    ports: ["127.0.0.1:${CONSOLE_PORT:-8080}:8080"]
+    environment:
+      <<: *settings
+      HEADRACE_NODE_ID: 501
+      HEADRACE_BROKER_RACK: zone-c
+      HEADRACE_ADVERTISED_INTERNAL_LISTENER: operations-1:19092
+      HEADRACE_CONSOLE_LISTENER: 0.0.0.0:8080
 
   # It has only the secret that reads the metadata log.
   audit:

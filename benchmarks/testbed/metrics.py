@@ -13,8 +13,10 @@ def scrape(cluster: Launch) -> list[Sample]:
     return [sample for each in cluster.processes if each.pid in cluster.pids for sample in _samples_of(each)]
 
 
-def total_of_one(process: ServerProcess, name: str) -> float:
-    return sum(each.value for each in _samples_of(process) if each.name == name)
+def total_of_one(process: ServerProcess, name: str, **labels: str) -> float:
+    return sum(
+        each.value for each in _samples_of(process) if each.name == name and labels.items() <= each.labels.items()
+    )
 
 
 def total(cluster: Launch, name: str, **labels: str) -> float | None:

@@ -123,3 +123,20 @@ groups:
         for: 1m
         labels: {severity: warning}
         annotations: {summary: "A transaction has held back read_committed consumers for {{ $value | humanizeDuration }}."}
+
+  - name: monitor
+    rules:
+      - alert: HeadraceCanaryLoss
+        expr: increase(headrace_canary_lost_total{role="data-plane"}[15m]) > 0
+        labels: {severity: critical}
+        annotations: {summary: "An acknowledged record of the canary is gone from broker {{ $labels.node }}."}
+      - alert: HeadraceCanaryFailing
+        expr: sum by (role, node) (rate(headrace_canary_probes_total{outcome="failed"}[2m])) > 0.05
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "The canary keeps failing at the {{ $labels.role }} {{ $labels.node }}."}
+      - alert: HeadraceBrokerDemoted
+        expr: max by (broker) (headrace_broker_demoted) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "Broker {{ $labels.broker }} is slow, and has lost its leaderships."}

@@ -20,3 +20,4 @@ scrape_configs:
           - txn-coordinator-2:19094
           - gateway-1:19094
           - gateway-2:19094
+          - operations-1:19094

@@ -15,7 +15,7 @@ from headrace.testing.errors import ClusterError
 from headrace.testing.launch import Launch, as_texts
 from headrace.testing.waiting import wait_until
 
-_DEFAULT_SETTINGS = {"group.initial.rebalance.delay.ms": "0"}
+_DEFAULT_SETTINGS = {"group.initial.rebalance.delay.ms": "0", "monitor.enable": "false"}
 _INSTALLED_IN = Path(__file__).parents[2]
 _CLUSTER_DEFAULT = -1
 _MAX_PARTITIONS = 100_000  # The most that librdkafka asks for.

@@ -38,6 +38,9 @@ tests:
       - {series: 'headrace_request_duration_seconds_bucket{api="Produce", instance="b", le="+Inf"}', values: 0+100x70}
       - {series: 'headrace_group_lag{tenant="t", group="losing", topic="orders"}', values: 0+100x29 20000+100x40}
       - {series: 'headrace_group_lag{tenant="t", group="gaining", topic="orders"}', values: 90000-100x70}
+      - {series: 'headrace_canary_lost_total{role="data-plane", node="1"}', values: 0x59 1x10}
+      - {series: 'headrace_canary_probes_total{role="gateway", node="201", outcome="failed"}', values: 0+1x29 60+30x40}
+      - {series: 'headrace_broker_demoted{broker="2"}', values: 0x10 1 1 0x16 1x40}
       - {series: headrace_transactions_oldest_age_seconds, values: 50x29 60+60x40}
       - {series: 'headrace_tenant_throttled_seconds_total{tenant="t", quota="producer_byte_rate", scope="tenant"}', values: 0+1x29 60+30x40}
     promql_expr_test:
@@ -65,6 +68,9 @@ tests:
           - {value: 1, labels: '{alertname="HeadraceProduceSlow", api="Produce", instance="b"}'}
           - {value: 1, labels: '{alertname="HeadraceGroupFallingBehind", tenant="t", group="losing", topic="orders"}'}
           - {value: 1, labels: '{alertname="HeadraceTransactionOld"}'}
+          - {value: 1, labels: '{alertname="HeadraceCanaryLoss", role="data-plane", node="1"}'}
+          - {value: 1, labels: '{alertname="HeadraceCanaryFailing", role="gateway", node="201"}'}
+          - {value: 1, labels: '{alertname="HeadraceBrokerDemoted", broker="2"}'}
           - {value: 1, labels: '{alertname="HeadraceTenantThrottled", tenant="t", quota="producer_byte_rate", scope="tenant"}'}
 
   - name: The restart of a broker and of the leading controller wakes nobody

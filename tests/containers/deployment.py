@@ -20,7 +20,7 @@ DOCKER_DIRECTORY = Path(__file__).parents[2] / "docker"
 _LOOK_INTERVAL_S = 0.3
 _COUNTS = {"controller": 3, "data-plane": 3, "group-coordinator": 2, "txn-coordinator": 2, "gateway": 2}
 BY_ROLE = {role: [f"{role}-{n + 1}" for n in range(count)] for role, count in _COUNTS.items()}
-PROCESSES = [name for names in BY_ROLE.values() for name in names]
+PROCESSES = [name for names in BY_ROLE.values() for name in names] + ["operations-1"]
 
 
 class Deployment:
@@ -29,9 +29,10 @@ class Deployment:
     def __init__(self, directory, variables, env_files=()):
         self._project = f"headrace-test-{uuid.uuid4().hex[:8]}"
         self.network = f"{self._project}_default"
-        first = pick_ports(19)
+        first = pick_ports(20)
         self.bootstrap = f"127.0.0.1:{first},127.0.0.1:{first + 8}"
         self.ports = {"JAEGER_PORT": first + 16, "OTLP_PORT": first + 17, "PROMETHEUS_PORT": first + 18}
+        self.ports["CONSOLE_PORT"] = first + 19
         variables = variables | self.ports | {"COMPOSE_PROJECT_NAME": self._project}
         variables |= {"GATEWAY_1_PORTS": f"{first}-{first + 7}", "GATEWAY_2_PORTS": f"{first + 8}-{first + 15}"}
         env_file = directory / "test.env"

@@ -52,7 +52,7 @@ def test_each_process_runs_compiled_and_logs_only_json(deployment):
         assert not any("uncompiled" in message for message in deployment.log(name))
 
 
-def test_only_the_gateways_publish_ports_and_only_on_loopback(deployment):
+def test_only_the_gateways_and_the_console_publish_ports_and_only_on_loopback(deployment):
     published = {
         (name, binding["HostIp"])
         for name in PROCESSES
@@ -60,7 +60,16 @@ def test_only_the_gateways_publish_ports_and_only_on_loopback(deployment):
         for binding in bindings or []
     }
 
-    assert published == {("gateway-1", "127.0.0.1"), ("gateway-2", "127.0.0.1")}
+    assert published == {("gateway-1", "127.0.0.1"), ("gateway-2", "127.0.0.1"), ("operations-1", "127.0.0.1")}
+
+
+def test_the_console_shows_a_topic_that_another_container_made_over_http(deployment, neighbour, name):
+    request = f"u.Request('http://gateway-1:8082/topics/{name}', b'1', {{'Content-Type': 'application/jsonl'}})"
+
+    assert neighbour(f'python -c "import urllib.request as u; u.urlopen({request})"')[0] == 0
+
+    url = f"http://127.0.0.1:{deployment.ports['CONSOLE_PORT']}/topics"
+    wait_until(lambda: name in requests.get(url, timeout=30).text, "the topic to be listed")
 
 
 def test_the_brokers_are_in_three_zones_and_a_topic_is_in_each(deployment, name):

@@ -19,6 +19,7 @@ from tests.history import History
 
 _PARTITIONS = 6
 _SETTINGS = {
+    "monitor.enable": True,
     "replica.lag.time.max.ms": 2000,
     "group.consumer.heartbeat.interval.ms": 500,
     "group.initial.rebalance.delay.ms": 0,

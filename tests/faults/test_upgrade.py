@@ -33,12 +33,12 @@ def test_a_roll_through_two_cluster_versions_fails_no_send(tmp_path):
             upgrade("node-3")
             assert reported_versions(cluster) == (3, 1)
             assert "Version 3 can be finalized." in output_of("cluster", "version", *place)
-            assert output_of("cluster", "finalize", *place) == "The cluster is at version 4.\n"
+            assert output_of("cluster", "finalize", *place) == "The cluster is at version 5.\n"
             wait_until(lambda: reported_versions(cluster) == (3, 3), "the gateway to report the new version")
             traffic.flows()
 
         cluster.terminate("node-3")
         old_command = cluster.processes[2].command[3:]
         sentence = refusal_of(*old_command, "--set", "cluster.version.max=1")
-        assert sentence == "The cluster is at version 4, and this process supports only version 1."
+        assert sentence == "The cluster is at version 5, and this process supports only version 1."
     assert "Traceback" not in cluster.log_text()

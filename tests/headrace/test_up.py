@@ -13,7 +13,7 @@ from benchmarks.testbed import Headrace, wait_until
 from tests.commands import refusal_of
 from tests.wire import PartitionWire, Wire
 
-ALL_ROLES = ("controller", "data-plane", "group-coordinator", "txn-coordinator", "gateway")
+ALL_ROLES = ("controller", "data-plane", "group-coordinator", "txn-coordinator", "gateway", "operations")
 
 
 def test_one_process_runs_every_role(cluster):
@@ -32,8 +32,9 @@ def test_separate_gives_each_role_its_processes(shared_clusters):
         *[(("group-coordinator",), None)] * 2,
         *[(("txn-coordinator",), None)] * 2,
         *[(("gateway",), None)] * 2,
+        (("operations",), None),
     ]
-    assert len({each.pid for each in processes}) == 12
+    assert len({each.pid for each in processes}) == 13
 
 
 def test_the_secret_is_private_and_on_no_command_line(shared_clusters):

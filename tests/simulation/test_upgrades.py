@@ -107,4 +107,4 @@ def test_a_process_that_lacks_the_finalized_version_stops_and_says_so(node_id):
     with pytest.raises(ExceptionGroup) as failures:
         simulate(lambda cluster: restart(cluster, node_id, 1), separate(1, controllers=1, gateways=1))
 
-    assert failures.group_contains(CannotStart, match="^The cluster is at version 4, and this process supports only v")
+    assert failures.group_contains(CannotStart, match="^The cluster is at version 5, and this process supports only v")

@@ -20,6 +20,7 @@ from tests.wire import BROKER, PartitionWire, Wire, error_of
 
 _SETTINGS = SETTINGS | {"logging.format": "json", "tracing.max.traces.per.second": 1000}
 _SETTINGS |= {"offsets.topic.num.partitions": 2, "transaction.state.log.num.partitions": 2}
+_SETTINGS |= {"monitor.enable": True, "monitor.demotion.enable": False}
 
 
 @pytest.fixture(scope="module")

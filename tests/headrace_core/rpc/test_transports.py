@@ -1,21 +1,15 @@
 """The three transports keep one contract."""
 
 import asyncio
+import pkgutil
 from contextlib import AsyncExitStack, asynccontextmanager, closing
+from importlib import import_module
 
 import pytest
 
 from headrace.ports import pick_ports
+from headrace_core import generated
 from headrace_core.errors import ErrorCode, Refusal, Unavailable
-from headrace_core.generated import (
-    controller_pb2,
-    coordinator_pb2,
-    data_plane_pb2,
-    diskless_pb2,
-    history_pb2,
-    node_pb2,
-    raft_pb2,
-)
 from headrace_core.generated.controller_pb2 import LatestOffsetRequest, LatestOffsetResponse
 from headrace_core.generated.data_plane_pb2 import ReadRequest, ReadResponse
 from headrace_core.net.inbox import Buffers
@@ -124,9 +118,10 @@ async def test_only_a_closed_port_refuses_connections():
 
 
 def test_the_methods_are_exactly_those_of_the_proto_files():
+    modules = [import_module(each.name) for each in pkgutil.iter_modules(generated.__path__, f"{generated.__name__}.")]
     declared = {
         (f"/{service.full_name}/{method.name}", method.input_type, method.output_type, method.client_streaming)
-        for module in (controller_pb2, coordinator_pb2, data_plane_pb2, diskless_pb2, history_pb2, node_pb2, raft_pb2)
+        for module in modules
         for service in module.DESCRIPTOR.services_by_name.values()
         for method in service.methods
     }
