@@ -6,7 +6,7 @@ from functools import partial
 from headrace_core.environment import Environment
 from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.generated.operations_pb2 import BalanceRequest, BalanceResponse, ReportRequest, ReportResponse
-from headrace_core.metadata.image import MetadataImage
+from headrace_core.metadata.image import MetadataImage, Node
 from headrace_core.rpc.methods import BALANCE, REPORT
 from headrace_core.rpc.transport import Routes
 from headrace_core.services import Services
@@ -38,8 +38,9 @@ class Operations:
         while self._settings.monitor_enable:
             await services.view.until(is_acting)
             log.info("Watching the cluster.")
-            self._watch = Watch(Helm(self._settings, self._environment, services, epoch))
-            await race(self._watch.run(), services.view.until(lambda image: not is_acting(image)))
+            own = services.view.image.nodes[self._settings.node_id]
+            self._watch = Watch(Helm(self._settings, self._environment, services, own))
+            await race(self._watch.run(), services.view.until(partial(_has_ended, own)))
             self._watch = None
 
     async def _report(self, request: ReportRequest) -> ReportResponse:
@@ -58,3 +59,7 @@ class Operations:
 
 def _is_acting(epoch: int, image: MetadataImage) -> bool:
     return (acting := image.acting_operator()) is not None and acting.epoch == epoch
+
+
+def _has_ended(own: Node, image: MetadataImage) -> bool:
+    return not _is_acting(own.epoch, image) or image.nodes[own.id].live_from != own.live_from

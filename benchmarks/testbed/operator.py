@@ -14,6 +14,8 @@ from headrace_core.metadata.image import MetadataImage
 from headrace_core.operations_client import ask_operations
 from headrace_core.rpc.methods import REPORT
 
+_STANDS_S, _RUNS_S = 0.3, 0.1
+
 
 def image_of(cluster: Launch) -> MetadataImage:
     images = []
@@ -38,14 +40,14 @@ def report_of(cluster: Launch, **wishes: Any) -> ReportResponse:
 
 
 @contextlib.contextmanager
-def slowed(cluster: Launch, name: str, stands_s: float = 0.3, runs_s: float = 0.1) -> Iterator[None]:
+def slowed(cluster: Launch, name: str) -> Iterator[None]:
     """The process stands and runs by turns."""
     is_over = threading.Event()
 
     def hinder() -> None:
-        while not is_over.wait(runs_s):
+        while not is_over.wait(_RUNS_S):
             cluster.pause(name)
-            is_over.wait(stands_s)
+            is_over.wait(_STANDS_S)
             cluster.resume(name)
 
     (thread := threading.Thread(target=hinder)).start()

@@ -1632,9 +1632,12 @@ class SteerRequest(_message.Message):
     REARRANGEMENT_FIELD_NUMBER: _builtins.int
     DEMOTION_FIELD_NUMBER: _builtins.int
     DRAIN_FIELD_NUMBER: _builtins.int
+    LIVE_FROM_FIELD_NUMBER: _builtins.int
     node_epoch: _builtins.int
     cause: _metadata_pb2.Cause.ValueType
     reason: _builtins.str
+    live_from: _builtins.int
+    """With `node_epoch`, it names one spell in charge."""
     @_builtins.property
     def caller(self) -> _metadata_pb2.Caller: ...
     @_builtins.property
@@ -1653,10 +1656,11 @@ class SteerRequest(_message.Message):
         rearrangement: Global___Rearrangement | None = ...,
         demotion: Global___Demotion | None = ...,
         drain: Global___DrainRequest | None = ...,
+        live_from: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["caller", b"caller", "change", b"change", "demotion", b"demotion", "drain", b"drain", "rearrangement", b"rearrangement"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["caller", b"caller", "cause", b"cause", "change", b"change", "demotion", b"demotion", "drain", b"drain", "node_epoch", b"node_epoch", "rearrangement", b"rearrangement", "reason", b"reason"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["caller", b"caller", "cause", b"cause", "change", b"change", "demotion", b"demotion", "drain", b"drain", "live_from", b"live_from", "node_epoch", b"node_epoch", "rearrangement", b"rearrangement", "reason", b"reason"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_change: _TypeAlias = _typing.Literal["rearrangement", "demotion", "drain"]  # noqa: Y015
     _WhichOneofArgType_change: _TypeAlias = _typing.Literal["change", b"change"]  # noqa: Y015

@@ -575,15 +575,19 @@ class NodeUnfenced(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     NODE_ID_FIELD_NUMBER: _builtins.int
+    LIVE_FROM_FIELD_NUMBER: _builtins.int
     node_id: _builtins.int
+    live_from: _builtins.int
+    """Counted as an epoch is, so it tells which node has been live the longest."""
     def __init__(
         self,
         *,
         node_id: _builtins.int = ...,
+        live_from: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["node_id", b"node_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["live_from", b"live_from", "node_id", b"node_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

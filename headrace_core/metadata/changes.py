@@ -95,9 +95,10 @@ class _Draft:
             case "node_registered":
                 self._register_node(record.node_registered)
             case "node_fenced":
-                self._put_node(replace(self._nodes[record.node_fenced.node_id], fenced=True))
+                self._put_node(replace(self._nodes[record.node_fenced.node_id], fenced=True, live_from=0))
             case "node_unfenced":
-                self._put_node(replace(self._nodes[record.node_unfenced.node_id], fenced=False))
+                unfenced = record.node_unfenced
+                self._put_node(replace(self._nodes[unfenced.node_id], fenced=False, live_from=unfenced.live_from))
             case "node_condition_changed":
                 self._change_condition(record.node_condition_changed)
             case "node_forgotten":

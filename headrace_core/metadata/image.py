@@ -43,6 +43,8 @@ class Node:
     versions: range = range(FIRST, FIRST + 1)
     """The cluster versions that it supports."""
     demoted: bool = False
+    live_from: int = 0
+    """The `position` at which it was last unfenced, or 0 while it is fenced."""
 
     @property
     def is_broker(self) -> bool:
@@ -177,9 +179,11 @@ class MetadataImage:
         return frozenset(node.id for node in self.nodes.values() if node.is_active and not node.demoted)
 
     def acting_operator(self) -> Node | None:
-        """The one instance of `operations` that watches and steers: the oldest that serves."""
+        """The one instance of `operations` that watches and steers: that which has been live the longest."""
         able = [node for node in self.nodes.values() if Role.OPERATIONS in node.roles and node.is_serving]
-        return min(able, key=lambda node: node.epoch, default=None) if self.cluster_version >= OPERATIONS_FROM else None
+        if self.cluster_version < OPERATIONS_FROM:
+            return None
+        return min(able, key=lambda node: (node.live_from, node.epoch), default=None)
 
     def is_active_under(self, broker_id: int, broker_epoch: int) -> bool:
         node = self.nodes.get(broker_id)

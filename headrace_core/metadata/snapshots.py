@@ -124,7 +124,7 @@ def _records_of(image: MetadataImage) -> Iterator[records.MetadataRecord]:
         yield node_registered(node)
         yield node_condition(node)
         if not node.fenced:
-            yield records.MetadataRecord(node_unfenced=records.NodeUnfenced(node_id=node.id))
+            yield records.MetadataRecord(node_unfenced=records.NodeUnfenced(node_id=node.id, live_from=node.live_from))
     for broker_id, overrides in sorted(image.broker_overrides.items()):
         configured = records.BrokerConfigured(broker_id=broker_id, configs=dict(overrides))
         yield records.MetadataRecord(broker_configured=configured)

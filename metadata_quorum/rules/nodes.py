@@ -72,7 +72,7 @@ def decide_fence(image: MetadataImage, configs: Configs, node_id: int, epoch: in
     if fenced:
         record = MetadataRecord(node_fenced=records.NodeFenced(node_id=node_id))
     else:
-        record = MetadataRecord(node_unfenced=records.NodeUnfenced(node_id=node_id))
+        record = MetadataRecord(node_unfenced=records.NodeUnfenced(node_id=node_id, live_from=image.position + 1))
     return Decision(_with_consequences(image, configs, replace(node, fenced=fenced), record), True)
 
 

@@ -18,7 +18,8 @@ from metadata_quorum.rules.reassignments import decide_drain
 
 
 def decide_steer(image: MetadataImage, configs: Configs, request: SteerRequest) -> Decision[None]:
-    if (acting := image.acting_operator()) is None or acting.epoch != request.node_epoch:
+    spell = request.node_epoch, request.live_from
+    if (acting := image.acting_operator()) is None or (acting.epoch, acting.live_from) != spell:
         raise Refusal(ErrorCode.STALE_BROKER_EPOCH, "Another instance of operations has taken over.")
     if request.HasField("drain"):
         return decide_drain(image, configs, request.drain)

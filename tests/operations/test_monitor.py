@@ -19,7 +19,8 @@ NODES = [(role, number) for role in ("data-plane", "gateway") for number in (1, 
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
-    with Headrace(tmp_path_factory.mktemp("watched") / "data", 3, settings=QUICK) as cluster:
+    settings = QUICK | {"broker.session.timeout.ms": 60_000}  # A slowed broker is to be demoted, and not fenced.
+    with Headrace(tmp_path_factory.mktemp("watched") / "data", 3, settings=settings) as cluster:
         yield cluster
     assert "Traceback" not in cluster.log_text()
 
@@ -81,7 +82,7 @@ def test_a_slowed_broker_loses_its_leaderships_until_it_recovers(cluster, name, 
         return lambda image: shares_of(image, name)[1][slow] == count and image.nodes[slow].demoted == (count == 0)
 
     with Writer(cluster, name, 6, 100_000):
-        with slowed(cluster, f"node-{slow}", stands_s=0.4, runs_s=0.02):
+        with slowed(cluster, f"node-{slow}"):
             await_image(cluster, leads(0), "the demotion")
             assert [each.id for each in image_of(cluster).nodes.values() if each.demoted] == [slow]
         await_image(cluster, leads(2), "its leaderships to return")

@@ -25,11 +25,13 @@ def leaders(image, topic=b"orders"):
     return [each.leader for each in image.topics[topic].partitions]
 
 
-def test_only_the_oldest_instance_that_serves_may_steer():
+def test_only_the_instance_that_has_been_live_the_longest_may_steer():
     without_first = replace(IMAGE, nodes={**IMAGE.nodes, 1: replace(NODES[0], fenced=True)})
     demotion = Demotion(broker_id=3, broker_epoch=3, demoted=True)
 
-    for image, deposed in (IMAGE, 2), (without_first, 1):
+    with_first_back = replace(IMAGE, nodes={**IMAGE.nodes, 1: replace(NODES[0], live_from=9)})
+
+    for image, deposed in (IMAGE, 2), (without_first, 1), (with_first_back, 1):
         with pytest.raises(Refusal, match="has taken over"):
             steered(image, deposed, demotion=demotion)
     assert steered(without_first, 2, demotion=demotion).nodes[3].demoted
