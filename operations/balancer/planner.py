@@ -6,17 +6,28 @@ Replicas come first, and then leaderships, which cost no copying. Each move is p
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass
-from itertools import pairwise, permutations
+from functools import cache
+from itertools import pairwise
 
 from headrace_core.generated.controller_pb2 import PlannedMove
 from headrace_core.generated.operations_pb2 import Proposal
-from headrace_core.metadata.image import MetadataImage, PartitionKey
-from operations.balancer.scales import Dimension, Scales
+from headrace_core.metadata.image import INTERNAL_TENANT, MetadataImage, PartitionKey
+from operations.balancer.scales import Dimension, Imbalance, Scales
 from operations.monitor import canary_topic
 from operations.monitor.traffic import PartitionUse
 
-_OF_REPLICAS = Dimension("replicas"), Dimension("MB of logs", 1e6, 1e9), Dimension("MB/s of writes", 1e6, 1e6)
-_OF_LEADERS = Dimension("leaderships"), Dimension("MB/s through its leaders", 1e6, 1e6)
+# The coordinators' hundred partitions are counted apart, or they would hide how uneven a small cluster's own are.
+_OF_REPLICAS = (
+    Dimension("MB of logs", 1e6, floor=1e9),
+    Dimension("MB/s of writes", 1e6, floor=1e6),
+    Dimension("replicas"),
+    Dimension("internal replicas"),
+)
+_OF_LEADERS = (
+    Dimension("MB/s through its leaders", 1e6, floor=1e6),
+    Dimension("leaderships"),
+    Dimension("internal leaderships"),
+)
 _CANDIDATES = 32  # Of the heaviest, and as many of all the rest. Weighing thousands for each move would take minutes.
 
 
@@ -25,8 +36,8 @@ class _Item:
     key: PartitionKey
     replicas: tuple[int, ...]
     allowed: Set[int]
-    as_replica: tuple[int, int, float]
-    as_leader: tuple[int, float]
+    as_replica: tuple[int, float, int, int]
+    as_leader: tuple[float, int, int]
     is_fixed: bool
 
 
@@ -54,12 +65,13 @@ class Planner:
                 continue
             confinement = image.tenants[topic.tenant].broker_ids if topic.tenant in image.tenants else ()
             allowed = {each for each in self._brokers if each in confinement or not confinement}
+            counts = (0, 1) if topic.tenant == INTERNAL_TENANT else (1, 0)
             for index, partition in enumerate(topic.partitions):
                 key = topic.id, index
                 size, writes, reads = use.sizes.get(key, 0), use.write_rates.get(key, 0), use.read_rates.get(key, 0)
                 is_fixed = partition.is_moving or bool({*partition.replicas} - {*partition.isr} - self._draining)
-                as_leader = 1, writes * len(partition.target) + reads
-                yield _Item(key, partition.target, allowed, (1, size, writes), as_leader, is_fixed)
+                as_leader = writes * len(partition.target) + reads, *counts
+                yield _Item(key, partition.target, allowed, (size, writes, *counts), as_leader, is_fixed)
 
     def _repair(self, scales: Scales) -> Iterator[Proposal]:
         """Off a broker that is draining, and out of a rack that has two replicas while another has none."""
@@ -85,70 +97,62 @@ class Planner:
 
     def _even_replicas(self, scales: Scales) -> Iterator[Proposal]:
         """Among equal gains, the topic that is the most uneven itself gives a replica."""
-        movable = [each for each in self._items if not each.is_fixed and each.key not in self._resting]
+        held, moved = defaultdict[int, list[_Item]](list), set[_Item]()
+        for item in sorted(self._items, key=lambda each: -scales.heft(each.as_replica)):
+            for broker in () if item.is_fixed or item.key in self._resting else item.replicas:
+                held[broker].append(item)
         of_topics = Counter((broker, each.key[0]) for each in self._items for broker in each.replicas)
-        choices: dict[tuple[int, int], list[_Item]] = {}
-        moved: set[_Item] = set()
 
-        def step(source: int, target: int) -> list[Proposal]:
-            if (source, target) not in choices:
-                able = [each for each in movable if self._may_move(each, source, target)]
-                choices[source, target] = sorted(able, key=lambda each: -scales.heft(each.as_replica))
-            options = []
-            for item in _sample([each for each in choices[source, target] if each not in moved]):
-                gains = scales.gains(item.as_replica, source, target)
-                if reason := scales.reason(gains, source, target):
-                    lead = of_topics[source, item.key[0]] - of_topics[target, item.key[0]]
-                    options.append(((round(sum(gains), 4), lead, -item.as_replica[1]), item, reason))
-            if not options:
+        @cache
+        def choices(dimension: int, source: int, target: int) -> list[_Item]:
+            return [
+                each for each in held[source] if each.as_replica[dimension] and self._may_move(each, source, target)
+            ]
+
+        def step(imbalance: Imbalance) -> list[Proposal]:
+            _, source, target = imbalance
+            merits = {
+                item: (round(sum(gains), 4), _lead(of_topics, item, source, target), -item.as_replica[0])
+                for item in _sample([each for each in choices(*imbalance) if each not in moved])
+                if imbalance.is_eased_by(gains := scales.gains(item.as_replica, source, target))
+            }
+            if (best := max(merits, key=merits.__getitem__, default=None)) is None:
                 return []
-            _, item, reason = max(options, key=lambda each: each[0])
-            moved.add(item)
-            of_topics.update({(source, item.key[0]): -1, (target, item.key[0]): 1})
-            return [self._move_replica(scales, item, source, target, reason)]
+            moved.add(best)
+            of_topics.update({(source, best.key[0]): -1, (target, best.key[0]): 1})
+            return [self._move_replica(scales, best, source, target, scales.describe(imbalance))]
 
-        return self._until_even(scales, step)
+        return _until_even(scales, step)
 
     def _even_leaders(self) -> Iterator[Proposal]:
         """Two brokers that share no partition, as in one rack, are evened out by way of a third."""
         carried = ((each.replicas[0], each.as_leader) for each in self._items)
         scales, shared = Scales(_OF_LEADERS, self._brokers, carried, self._tolerance), defaultdict(list)
-        for item in sorted(self._items, key=lambda each: -each.as_leader[1]):
+        for item in sorted(self._items, key=lambda each: -each.as_leader[0]):
             for follower in () if item.is_fixed else item.replicas[1:]:
                 shared[item.replicas[0], follower].append(item)
         of_topics, moved = Counter((each.replicas[0], each.key[0]) for each in self._items), set[_Item]()
 
-        def best(source: int, target: int, in_the_end: tuple[int, int]) -> _Item | None:
+        def best(giver: int, taker: int, imbalance: Imbalance) -> _Item | None:
             def merit(item: _Item) -> tuple[float, int]:
-                lead = of_topics[source, item.key[0]] - of_topics[target, item.key[0]]
-                return round(sum(scales.gains(item.as_leader, *in_the_end)), 4), lead
+                gains = scales.gains(item.as_leader, imbalance.source, imbalance.target)
+                return round(sum(gains), 4), _lead(of_topics, item, giver, taker)
 
-            return max(_sample([each for each in shared[source, target] if each not in moved]), key=merit, default=None)
+            able = [each for each in shared[giver, taker] if each.as_leader[imbalance.dimension] and each not in moved]
+            return max(_sample(able), key=merit, default=None)
 
-        def step(source: int, target: int) -> list[Proposal]:
-            for route in (
-                [source, target],
-                *([source, via, target] for via in self._brokers if via not in (source, target)),
-            ):
-                hops = [(item, *hop) for hop in pairwise(route) if (item := best(*hop, (source, target))) is not None]
-                if len(hops) == len(route) - 1 and (reason := _try_out(scales, hops)):
+        def step(imbalance: Imbalance) -> list[Proposal]:
+            (_, source, target), reason = imbalance, scales.describe(imbalance)
+            for via in [], *([each] for each in self._brokers if each not in (source, target)):
+                hops = [(item, *hop) for hop in pairwise([source, *via, target]) if (item := best(*hop, imbalance))]
+                if len(hops) > len(via) and imbalance.is_eased_by(_gains_of(scales, hops)):
                     for item, giver, taker in hops:
                         moved.add(item)
                         of_topics.update({(giver, item.key[0]): -1, (taker, item.key[0]): 1})
                     return [_move_leader(scales, *hop, reason) for hop in hops]
             return []
 
-        return self._until_even(scales, step)
-
-    def _until_even(self, scales: Scales, step: Callable[[int, int], list[Proposal]]) -> Iterator[Proposal]:
-        pairs = list(permutations(self._brokers, 2))
-        while True:
-            uneven = sorted(
-                (each for each in pairs if scales.is_uneven(*each)), key=lambda each: -max(scales.gaps(*each))
-            )
-            if (proposals := next(filter(None, (step(*each) for each in uneven)), None)) is None:
-                return
-            yield from proposals
+        return _until_even(scales, step)
 
     def _may_move(self, item: _Item, source: int, target: int) -> bool:
         return (
@@ -165,7 +169,18 @@ class Planner:
     def _move_replica(self, scales: Scales, item: _Item, source: int, target: int, reason: str) -> Proposal:
         scales.shift(item.as_replica, source, target)
         new = [target if each == source else each for each in item.replicas]
-        return Proposal(move=_rearranged(item, new), copied_bytes=item.as_replica[1], reason=reason)
+        return Proposal(move=_rearranged(item, new), copied_bytes=item.as_replica[0], reason=reason)
+
+
+def _until_even(scales: Scales, step: Callable[[Imbalance], list[Proposal]]) -> Iterator[Proposal]:
+    """One dimension at a time, always between the two brokers that differ most, so that none is filled too far."""
+    for dimension in range(len(scales.dimensions)):
+        while proposals := next(filter(None, map(step, scales.imbalances(dimension))), None):
+            yield from proposals
+
+
+def _lead(of_topics: Counter[tuple[int, bytes]], item: _Item, source: int, target: int) -> int:
+    return of_topics[source, item.key[0]] - of_topics[target, item.key[0]]
 
 
 def _sample(heaviest_first: Sequence[_Item]) -> Iterable[_Item]:
@@ -173,15 +188,15 @@ def _sample(heaviest_first: Sequence[_Item]) -> Iterable[_Item]:
     return [*heaviest_first[:_CANDIDATES], *rest[:: -max(1, len(rest) // _CANDIDATES)]]
 
 
-def _try_out(scales: Scales, hops: Sequence[tuple[_Item, int, int]]) -> str | None:
-    """The reason for these changes of leader, if together they gain."""
+def _gains_of(scales: Scales, hops: Sequence[tuple[_Item, int, int]]) -> list[float]:
+    """Of some changes of leader together."""
     gains = []
     for item, giver, taker in hops:
         gains.append(scales.gains(item.as_leader, giver, taker))
         scales.shift(item.as_leader, giver, taker)
     for item, giver, taker in hops:
         scales.shift(item.as_leader, taker, giver)
-    return scales.reason([sum(each) for each in zip(*gains, strict=True)], hops[0][1], hops[-1][2])
+    return [sum(each) for each in zip(*gains, strict=True)]
 
 
 def _move_leader(scales: Scales, item: _Item, giver: int, taker: int, reason: str) -> Proposal:

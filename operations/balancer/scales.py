@@ -6,6 +6,8 @@ Only a move that lowers it is made, so under a steady load no sequence of moves 
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import permutations
+from typing import NamedTuple
 
 _ROUNDING = 1e-9
 
@@ -23,6 +25,18 @@ class Dimension:
         return self.floor > 0
 
 
+class Imbalance(NamedTuple):
+    """Two brokers that differ in one dimension by more than the tolerance."""
+
+    dimension: int
+    source: int
+    target: int
+
+    def is_eased_by(self, gains: Sequence[float]) -> bool:
+        """Without doing more harm in the others."""
+        return gains[self.dimension] > 0 and sum(gains) > 0
+
+
 class Scales:
     def __init__(
         self,
@@ -32,7 +46,8 @@ class Scales:
         tolerance: float,
     ) -> None:
         """`carried` has a broker and the weights of one thing on it. Only `brokers` are to share them."""
-        self._dimensions = dimensions
+        self.dimensions = dimensions
+        self._brokers = brokers
         self._tolerance = tolerance
         self._loads = {broker: [0.0] * len(dimensions) for broker in brokers}
         for broker, weights in carried:
@@ -44,12 +59,12 @@ class Scales:
             max(total / len(brokers), each.floor) or 1 for total, each in zip(totals, dimensions, strict=True)
         ]
 
-    def gaps(self, source: int, target: int) -> list[float]:
-        loads = zip(self._loads[source], self._loads[target], self._means, strict=True)
-        return [(more - less) / mean for more, less, mean in loads]
-
-    def is_uneven(self, source: int, target: int) -> bool:
-        return max(self.gaps(source, target)) > self._tolerance
+    def imbalances(self, dimension: int) -> list[Imbalance]:
+        """The greatest first."""
+        shares = {each: self._loads[each][dimension] / self._means[dimension] for each in self._brokers}
+        gaps = {(more, less): shares[more] - shares[less] for more, less in permutations(shares, 2)}
+        uneven = sorted((pair for pair, gap in gaps.items() if gap > self._tolerance), key=lambda pair: -gaps[pair])
+        return [Imbalance(dimension, *pair) for pair in uneven]
 
     def heft(self, weights: Sequence[float]) -> float:
         return sum(weight / mean for weight, mean in zip(weights, self._means, strict=True))
@@ -58,25 +73,23 @@ class Scales:
         """In each dimension. One that is measured must gain by a margin, or noise could undo the move."""
         gains = []
         for each, weight, mean, gap in zip(
-            self._dimensions, weights, self._means, self.gaps(source, target), strict=True
+            self.dimensions, weights, self._means, self._gaps(source, target), strict=True
         ):
             margin = self._tolerance / 2 if each.is_measured else _ROUNDING
             gains.append(weight / mean * (gap - weight / mean - margin))
         return gains
 
-    def reason(self, gains: Sequence[float], source: int, target: int) -> str | None:
-        """None unless the move gains overall, and in some dimension in which the two are uneven."""
-        gaps = self.gaps(source, target)
-        uneven = [index for index, gap in enumerate(gaps) if gap > self._tolerance and gains[index] > 0]
-        if sum(gains) <= 0 or not uneven:
-            return None
-        each = self._dimensions[index := max(uneven, key=gains.__getitem__)]
-        more, less = (
-            f"{self._loads[broker][index] / each.scale:,.{int(each.is_measured)}f}" for broker in (source, target)
-        )
+    def describe(self, imbalance: Imbalance) -> str:
+        index, source, target = imbalance
+        each = self.dimensions[index]
+        more, less = (f"{self._loads[one][index] / each.scale:,.{int(each.is_measured)}f}" for one in (source, target))
         return f"broker {source} had {more} {each.unit}, and broker {target} had {less}"
 
     def shift(self, weights: Sequence[float], source: int, target: int) -> None:
         for index, weight in enumerate(weights):
             self._loads[source][index] -= weight
             self._loads[target][index] += weight
+
+    def _gaps(self, source: int, target: int) -> list[float]:
+        loads = zip(self._loads[source], self._loads[target], self._means, strict=True)
+        return [(more - less) / mean for more, less, mean in loads]

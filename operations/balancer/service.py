@@ -1,6 +1,7 @@
 """Makes the planner's moves, a few at a time, and only while the cluster is otherwise at rest."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import groupby, islice, takewhile
 
 from headrace_core.errors import ErrorCode, Refusal
@@ -8,14 +9,14 @@ from headrace_core.generated.controller_pb2 import Rearrangement, SteerRequest
 from headrace_core.generated.metadata_pb2 import Caller, Cause
 from headrace_core.generated.operations_pb2 import BalanceRequest, BalanceResponse, BalancerState, Proposal
 from headrace_core.metadata.image import PartitionKey
-from headrace_core.tasks import in_turns
+from headrace_core.tasks import finish_in_thread
 from operations.balancer.planner import Planner
 from operations.helm import Helm
 from operations.monitor.traffic import Traffic
 
 _MAX_PROPOSALS = 1000
 _MAX_LEADER_MOVES = 100
-_PROPOSALS_PER_TURN = 5
+_QUIET_SURVEYS = 12
 _REST_S = 600
 _SURVEYS_BEFORE_A_MOVE = 2  # The first gives no rates.
 
@@ -26,6 +27,7 @@ class Balancer:
         self._traffic = traffic
         self._asked_by: Caller | None = None
         self._moved_at_s: dict[PartitionKey, float] = {}
+        self._even_at: tuple[int, int] | None = None  # While the metadata stays the same, it plans only now and then.
         self.moves_made = 0
 
     @property
@@ -41,7 +43,7 @@ class Balancer:
             raise Refusal(ErrorCode.COORDINATOR_LOAD_IN_PROGRESS, "The monitor has only just started, so try again.")
         if not request.is_dry_run:
             self._asked_by, self._moved_at_s = request.caller, {}
-        proposals = [each async for each in in_turns(islice(self._plan(), _MAX_PROPOSALS + 1), _PROPOSALS_PER_TURN)]
+        proposals = await self._plan(lambda plan: islice(plan, _MAX_PROPOSALS + 1))
         return BalanceResponse(proposals=proposals[:_MAX_PROPOSALS], is_cut_short=len(proposals) > _MAX_PROPOSALS)
 
     async def step(self) -> bool:
@@ -50,8 +52,11 @@ class Balancer:
             return False
         if self._obstacle():
             return True
-        if not (batch := await self._next_batch()):
-            self._asked_by = None
+        state, asked_by = (self._helm.image.offset, self._traffic.survey_count // _QUIET_SURVEYS), self._asked_by
+        if state == self._even_at and asked_by is None:
+            return False
+        if not (batch := await self._plan(partial(_first_batch, self._helm.settings.balancer_max_moves))):
+            self._even_at, self._asked_by = state, None if self._asked_by is asked_by else self._asked_by
         await self._make(batch)
         return bool(batch)
 
@@ -64,22 +69,13 @@ class Balancer:
             return f"{moving} moves to end"
         return "" if self._traffic.survey_count >= _SURVEYS_BEFORE_A_MOVE else "the first measurements"
 
-    def _plan(self) -> Iterator[Proposal]:
+    async def _plan(self, take: Callable[[Iterator[Proposal]], Iterable[Proposal]]) -> list[Proposal]:
+        """In a thread, since weighing thousands of partitions would hold up a broker that shares the loop."""
+        image, use, tolerance = self._helm.image, self._traffic.partitions, self._helm.settings.balancer_tolerance
         since_s = self._helm.clock() - _REST_S
         self._moved_at_s = {key: at_s for key, at_s in self._moved_at_s.items() if at_s > since_s}
-        tolerance = self._helm.settings.balancer_tolerance
-        return Planner(self._helm.image, self._traffic.partitions, tolerance, set(self._moved_at_s)).plan()
-
-    async def _next_batch(self) -> list[Proposal]:
-        """Replicas or else leaders, since the plan for leaders assumes that the replicas have arrived."""
-        plan = self._plan()
-        if (first := next(plan, None)) is None:
-            return []
-        if _copies(first):
-            rest = islice(takewhile(_copies, plan), self._helm.settings.balancer_max_moves - 1)
-        else:
-            rest = islice(plan, _MAX_LEADER_MOVES)
-        return [first, *[each async for each in in_turns(rest, _PROPOSALS_PER_TURN)]]
+        resting = set(self._moved_at_s)
+        return await finish_in_thread(lambda: list(take(Planner(image, use, tolerance, resting).plan())))
 
     async def _make(self, batch: list[Proposal]) -> None:
         keys = [(each.move.topic_id, each.move.partition) for each in batch if _copies(each)]
@@ -94,6 +90,15 @@ class Balancer:
             if not await self._helm.steer(request):
                 return
             self.moves_made += len(wish.moves)
+
+
+def _first_batch(max_moves: int, plan: Iterator[Proposal]) -> list[Proposal]:
+    """Replicas or else leaders, since the plan for leaders assumes that the replicas have arrived."""
+    if (first := next(plan, None)) is None:
+        return []
+    if _copies(first):
+        return [first, *islice(takewhile(_copies, plan), max_moves - 1)]
+    return [first, *islice(plan, _MAX_LEADER_MOVES)]
 
 
 def _copies(proposal: Proposal) -> bool:

@@ -55,6 +55,15 @@ def test_a_new_broker_gets_its_share_of_each_topic_with_no_move_to_spare():
     assert made[0].reason == "broker 1 had 40 replicas, and broker 4 had 0"
 
 
+def test_a_measure_that_cannot_be_evened_does_not_make_a_broker_take_too_much():
+    topics = {"orders": in_turns([1, 2, 3], 24, 2), "huge": [[1]]}
+
+    made = balance(ZONED, topics, PartitionUse(sizes={(b"huge", 0): 10**12}))
+
+    assert set(replicas_in(*topics.values()).values()) == {12, 13}
+    assert len(copying(made)) == 12
+
+
 def test_with_a_replica_in_each_zone_it_shares_its_zone_and_leads_a_quarter():
     topics = {"orders": in_turns([1, 2, 3], 12, 3)}
 

@@ -28,7 +28,7 @@ def await_report(cluster, holds, what, **wishes):
 
 
 def await_image(cluster, holds, what):
-    wait_until(lambda: time.sleep(0.1) or holds(image_of(cluster)), what, 90)
+    wait_until(lambda: time.sleep(0.1) or holds(image_of(cluster)), what)
 
 
 def shares_of(image, name):
