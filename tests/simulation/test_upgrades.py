@@ -33,7 +33,7 @@ async def finalize(cluster, version):
     return None
 
 
-@pytest.mark.parametrize(("settings", "version"), [({}, 4), (OLD, 1)])
+@pytest.mark.parametrize(("settings", "version"), [({}, 5), (OLD, 1)])
 def test_a_new_cluster_starts_at_the_newest_version_that_it_supports(settings, version):
     async def story(cluster):
         return {machine.process.node.view.image.cluster_version for machine in cluster.machines.values()}

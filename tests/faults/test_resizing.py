@@ -14,7 +14,7 @@ from benchmarks.testbed.operator import image_of
 from headrace_core.metadata.image import INTERNAL_TENANT
 from tests.commands import output_of, refusal_of
 from tests.faults.traffic import Traffic
-from tests.operations.watching import STEADY, Writer, await_image, await_report, shares_of
+from tests.faults.watching import STEADY, Writer, await_image, await_report, shares_of
 from tests.wire import Wire
 
 PRODUCE = "producer_byte_rate"

@@ -11,8 +11,8 @@ from benchmarks.testbed.metrics import total, total_of_one
 from benchmarks.testbed.operator import image_of, slowed
 from headrace_core.generated.operations_pb2 import Trend
 from tests.commands import output_of
+from tests.faults.watching import QUICK, Writer, await_image, await_report, shares_of
 from tests.members import GroupWire
-from tests.operations.watching import QUICK, Writer, await_image, await_report, shares_of
 
 NODES = [(role, number) for role in ("data-plane", "gateway") for number in (1, 2, 3)]
 
