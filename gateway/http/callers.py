@@ -4,12 +4,13 @@ import asyncio
 import math
 import ssl
 from base64 import b64decode
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from gateway.cluster import Cluster
 from gateway.exchange import InnerExchange
-from gateway.http.problems import THROTTLED, UNAUTHENTICATED, Problem
+from gateway.http.problems import FORBIDDEN, THROTTLED, UNAUTHENTICATED, Problem
 from gateway.protocol.header import RequestHeader
 from gateway.protocol.message import Response
 from gateway.security.authenticator import Authenticator
@@ -19,6 +20,7 @@ from gateway.session import TOO_MANY_CONNECTIONS, Session, host_of
 from headrace_core.errors import Refusal
 from headrace_core.listeners import Listener
 from headrace_core.metadata.tenants import Tenant
+from headrace_core.security.acls import Operation, Resource
 
 _MAX_WAIT_S = 1.0
 
@@ -95,9 +97,25 @@ async def wait_for_quota(session: Session, key: str) -> None:
     """An HTTP client cannot be muted after its answer, so it is held before the next, or told to come back."""
     session.throttle.hold_if_over(key)
     if (delay_s := session.throttle.remaining_s()) > _MAX_WAIT_S:
-        raise Problem(THROTTLED, "A quota is used up.", {"Retry-After": str(math.ceil(delay_s))})
+        raise over_quota(session)
     if delay_s > 0:
         await asyncio.sleep(delay_s)
+
+
+@contextmanager
+def keeping_access(session: Session, operation: Operation, topic: str) -> Iterator[None]:
+    """Around a wait, in which the caller may lose its password or its permission. Raises a `Problem`."""
+    known = session.cluster.view.image.tenants[session.tenant]
+    yield
+    if known is not session.cluster.view.image.tenants[session.tenant]:
+        if not session.reconsider():
+            raise Problem(UNAUTHENTICATED, "The user, its password or its tenant has changed meanwhile.")
+        if not session.may(operation, Resource.TOPIC, topic):
+            raise Problem(FORBIDDEN, session.denial(operation, Resource.TOPIC).message)
+
+
+def over_quota(session: Session) -> Problem:
+    return Problem(THROTTLED, "A quota is used up.", {"Retry-After": str(math.ceil(session.throttle.remaining_s()))})
 
 
 async def ask(

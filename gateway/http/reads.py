@@ -7,7 +7,7 @@ import msgspec
 
 from gateway.apis.fetch import READ_COMMITTED, fetch
 from gateway.apis.list_offsets import list_offsets
-from gateway.http.callers import ask
+from gateway.http.callers import ask, over_quota
 from gateway.http.problems import FORBIDDEN, NO_PARTITION, NOT_JSON, Problem
 from gateway.protocol.generated import fetch as wire
 from gateway.protocol.generated import list_offsets as offsets
@@ -52,7 +52,7 @@ async def read(session: Session, topic: Topic, index: int, offset: int, count: i
     request.topics = [wire.FetchTopic(topic=topic.name, partitions=[wanted])]
     response = await ask(session, RequestHeader(ApiKey.FETCH, _FETCH_VERSION, 0, session.client_id), fetch, request)
     if not response.responses:  # Others have used up the quota meanwhile.
-        return Page([], offset, offset)
+        raise over_quota(session)
     (found,) = response.responses[0].partitions
     if found.error_code:
         raise Problem.of(found.error_code, f"Offset {offset} cannot be read")

@@ -1,18 +1,20 @@
 """What each path does for a caller that is known."""
 
 from collections.abc import Mapping
+from functools import partial
 
 import msgspec
 from aiohttp import web
 
 from gateway.http import reads, topics, writes
-from gateway.http.bodies import read_body
-from gateway.http.callers import wait_for_quota
+from gateway.http.bodies import expand, read_body
+from gateway.http.callers import keeping_access, wait_for_quota
 from gateway.http.problems import MALFORMED, Problem
 from gateway.quotas.ledger import FETCH, PRODUCE, REQUEST
 from gateway.session import Session
 from headrace_core.dotted import INT32_MAX, INT64_MAX
 from headrace_core.security.acls import Operation
+from headrace_core.stopwatch import in_thread
 
 _RESPONSE_TYPE = "application/vnd.kafka.v2+json"
 _MAX_COUNT = 10_000
@@ -36,9 +38,13 @@ async def describe_topic(request: web.Request, session: Session) -> web.Response
 
 async def produce(request: web.Request, session: Session) -> web.Response:
     name, acks = request.match_info["topic"], _choice(request, "acks", {"all": -1, "1": 1})
-    await wait_for_quota(session, PRODUCE)
-    topic = await topics.look_for_topic(session, name, Operation.WRITE)
-    body = read_body(request.content_type, await request.read())
+    with keeping_access(session, Operation.WRITE, name):
+        await wait_for_quota(session, PRODUCE)
+        topic = await topics.look_for_topic(session, name, Operation.WRITE)
+        content = await request.read()
+    if (encoding := request.headers.get("Content-Encoding", "").lower()) not in ("", "identity"):
+        content = await in_thread(partial(expand, encoding, content, request.client_max_size))
+    body = read_body(request.content_type, content)
     if topic is None:
         writes.check_for_new_topic(session, body)
     outcomes = await writes.write(session, topic or await topics.create_on_demand(session, name), body, acks)
@@ -53,9 +59,10 @@ async def fetch(request: web.Request, session: Session) -> web.Response:
     count = _number("count", query.get("count", "100"), range(1, _MAX_COUNT + 1))
     wait_ms = _number("wait_ms", query.get("wait_ms", "0"), range(_MAX_WAIT_MS + 1))
     is_json = _choice(request, "format", {"json": 1, "binary": 0})
-    await wait_for_quota(session, FETCH)
-    topic = await topics.find_topic(session, request.match_info["topic"], Operation.READ)
-    page = await reads.read(session, topic, index, offset, count, wait_ms)
+    with keeping_access(session, Operation.READ, name := request.match_info["topic"]):
+        await wait_for_quota(session, FETCH)
+        topic = await topics.find_topic(session, name, Operation.READ)
+        page = await reads.read(session, topic, index, offset, count, wait_ms)
     if is_json:
         reads.show_as_json(page)
     return respond(page)

@@ -13,7 +13,7 @@ from aiohttp.http import HttpProcessingError
 
 from gateway.cluster import Cluster
 from gateway.http.callers import Caller
-from gateway.http.problems import MALFORMED, TOO_LARGE, Problem
+from gateway.http.problems import MALFORMED, TOO_LARGE, TRY_AGAIN, Problem
 from gateway.http.routes import ROUTES, respond
 from gateway.quotas.doorman import Doorman
 from gateway.security.authenticator import Authenticator
@@ -33,7 +33,14 @@ log = hide_callers_faults(logging.getLogger(__name__))
 class _Connection(web.RequestHandler):
     def __init__(self, server: web.Server, caller: Caller) -> None:
         loop = asyncio.get_running_loop()
-        super().__init__(server, loop=loop, keepalive_timeout=_IDLE_TIMEOUT_S, access_log=None, logger=log)  # type: ignore[arg-type]
+        super().__init__(
+            server,  # type: ignore[arg-type]
+            loop=loop,
+            keepalive_timeout=_IDLE_TIMEOUT_S,
+            access_log=None,
+            logger=log,
+            auto_decompress=False,
+        )
         self.caller = caller
         self.has_asked = False
         self.has_ended = asyncio.Event()
@@ -129,6 +136,8 @@ async def _explain(
         problem = Problem(TOO_LARGE, f"A body has at most {request.client_max_size} bytes.")
     except web.HTTPError as error:
         problem = Problem(100 * error.status, f"{error.reason}: /openapi.json lists what there is.")
-    except (web.RequestPayloadError, HttpProcessingError, ConnectionError, TimeoutError):
-        problem = Problem(MALFORMED, "The body is cut short, or is not in its Content-Encoding.")
+    except (web.RequestPayloadError, HttpProcessingError, ConnectionError):
+        problem = Problem(MALFORMED, "The body is cut short.")
+    except TimeoutError:  # A 4xx would promise that nothing is stored.
+        problem = Problem(TRY_AGAIN, f"The request has taken {_REQUEST_TIMEOUT_S} s. Some records may be stored.")
     return respond({"error_code": problem.code, "message": str(problem)}, problem.status, problem.headers)

@@ -10,7 +10,7 @@ from benchmarks.testbed import Headrace, wait_until
 from headrace.trial_certificates import write_set
 from tests.commands import output_of
 from tests.conftest import SETTINGS
-from tests.http.client import Http
+from tests.http.client import LINES, Http
 from tests.security.requests import READ, TOPIC, WRITE, acl, acl_filter, entity, quota_change
 from tests.security.secured import Secured
 from tests.wire import PartitionWire, error_of
@@ -104,6 +104,37 @@ def test_a_client_over_its_quota_is_told_when_to_come_back_on_any_connection(sec
 
     assert (refused.problem[0], int(refused.headers["Retry-After"]) > 60) == (42901, True)
     assert post("modest").places == [(0, 1)]
+
+
+def test_a_reader_just_over_its_quota_is_refused_and_not_told_that_there_is_no_more(secured, admin):
+    admin.call("alter_client_quotas", entries=[quota_change(entity(user="admin"), consumer_byte_rate=10_000)])
+    with bearer(secured, "admin", admin.tenant) as http:
+        http.post("orders", [{"value": "x" * 102_000}])  # Two tenths of a second more than its windows allow.
+        assert http.fetch("orders", "offset=0").body["end_offset"] == 1
+
+        refused = http.fetch("orders", "offset=0")
+
+    assert (refused.status, refused.headers["Retry-After"]) == (429, "1")
+
+
+def test_a_permission_that_ends_while_a_request_waits_does_not_serve_it(secured, admin):
+    admin.grant(acl("User:alice", READ, TOPIC), acl("User:alice", WRITE, TOPIC))
+    with (
+        bearer(secured, "alice", admin.tenant) as reader,
+        bearer(secured, "alice", admin.tenant) as writer,
+        bearer(secured, "admin", admin.tenant) as owner,
+    ):
+        assert reader.get("/topics").body == writer.get("/topics").body == ["orders"]
+        reader.send("GET", "/topics/orders/partitions/0/records?offset=0&wait_ms=25000")
+        writer.send("POST", "/topics/orders", b"1", {"Content-Type": LINES, "Content-Length": "2"})
+        owner.get("/topics")
+
+        admin.call("delete_acls", filters=[acl_filter(principal_filter="User:alice")])
+
+        assert owner.post("orders", [{"value": "secret"}]).places == [(0, 0)]
+        writer.connection.send(b"\n")
+        assert (reader.receive().status, writer.receive().status) == (403, 403)
+        assert owner.values("orders") == ["secret"]
 
 
 def test_a_certificate_names_the_user(tmp_path):

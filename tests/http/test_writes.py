@@ -91,6 +91,29 @@ def test_a_compressed_body_is_expanded_up_to_the_limit(http, topic):
     assert bomb.problem == (41301, "A body has at most 8388608 bytes.")
 
 
+def test_a_compressed_body_is_taken_whole_or_not_at_all(http, topic):
+    packed = gzip.compress(b"1\n22222222\n", compresslevel=0)
+
+    def post(content, encoding="gzip"):
+        return http.post(topic, content, LINES, **{"Content-Encoding": encoding})
+
+    for damaged in packed[:-12], packed[:-1], packed.replace(b"222", b"333"), b"1\n":
+        code, message = post(damaged).problem
+        assert (code, message.partition(":")[0]) == (42201, "The body is not a whole gzip stream")
+    assert post(packed, "snappy").problem == (41501, "The Content-Encoding must be gzip, or absent.")
+    assert post(packed + gzip.compress(b"3\n")).status == 200
+
+    assert http.values(topic) == [1, 22222222, 3]
+
+
+def test_a_whole_request_of_the_rest_proxy_is_taken_unless_it_names_a_schema(http, topic):
+    request = dict.fromkeys(["key_schema", "key_schema_id", "value_schema", "value_schema_id"])
+    request["records"] = [{"key": None, "value": 1, "partition": None}]
+
+    assert http.post(topic, json.dumps(request).encode()).places == [(0, 0)]
+    assert "value_schema_id" in http.post(topic, json.dumps(request | {"value_schema_id": 7}).encode()).problem[1]
+
+
 @pytest.mark.parametrize(
     ("content_type", "body", "code", "message"),
     [
