@@ -20,7 +20,7 @@ _TURN_S = 0.005
 _EVENTS_PER_TURN = 1000
 _LOOK_INTERVAL_S = 1.0
 _ANY_PARTITION = -1
-_UNSENT = KafkaError._PURGE_QUEUE, KafkaError._FATAL
+_GIVEN_BACK = KafkaError._PURGE_QUEUE, KafkaError._FATAL
 _IN_DOUBT = KafkaError._PURGE_INFLIGHT, KafkaError._MSG_TIMED_OUT, KafkaError.REQUEST_TIMED_OUT
 # The buffer is the only bound, and an event stays in it for as long as it takes.
 _OWN_CONFIG = {
@@ -65,32 +65,38 @@ class Lane:
         self._ledger = ledger
         self._steering = Steering(tuning.stick_ms / 1000, Random())
         self._producer = new_producer(destination, tuning)
-        self._unsent: list[Event] = []
+        self._given_back: list[Event] = []
         self._is_over = threading.Event()
         self._sender = threading.Thread(target=self._keep_sending, name=f"events-{destination.cluster}", daemon=True)
         self._sender.start()
         threading.Thread(target=self._keep_looking, name=f"leaders-{destination.cluster}", daemon=True).start()
 
     def end(self) -> list[Event]:
-        """Returns the events that are not on their way. Nothing may be offered to its buffer any more."""
+        """Returns the events that librdkafka gives back. Those that it never had are still in the buffer.
+
+        It does not tell which of them it had sent over a connection that then broke, so any may be stored.
+        """
         self._is_over.set()
         self._sender.join()
-        self._producer.purge()
-        self._producer.flush()
-        return self._unsent + self.buffer.take_all()
+        while len(self._producer) > 0:
+            self._producer.purge(blocking=False)  # It would keep the GIL while it waits, even for a name server.
+            self._serve_outcomes(_TURN_S)
+        return self._given_back
 
     def _keep_sending(self) -> None:
         waiting = self.buffer.waiting
-        while not self._is_over.is_set():
+        while not self._is_over.is_set() and not self.is_broken:
             now_s = time.monotonic()
             for _ in range(min(len(waiting), _EVENTS_PER_TURN)):
                 self._hand_over(waiting.popleft(), now_s)
-            try:
-                self._producer.poll(0 if waiting else _TURN_S)
-            except KafkaException as fatal:
-                log.warning("A producer is being replaced: %s", fatal.args[0].str())
-                self.is_broken = True
-                return
+            self._serve_outcomes(0 if waiting else _TURN_S)
+
+    def _serve_outcomes(self, timeout_s: float) -> None:
+        try:
+            self._producer.poll(timeout_s)
+        except KafkaException as fatal:
+            log.warning("A producer is being replaced: %s", fatal.args[0].str())
+            self.is_broken = True
 
     def _hand_over(self, event: Event, now_s: float) -> None:
         chosen = self._steering.choose(event.topic, now_s) if event.key is None else None
@@ -102,6 +108,8 @@ class Lane:
             self._producer.produce(event.topic, event.value, event.key, partition, on_delivery=settle)
         except KafkaException as refusal:
             settle(refusal.args[0], None)
+        except BufferError:  # The application has given librdkafka a bound of its own.
+            settle(KafkaError(KafkaError._QUEUE_FULL), None)
 
     def _settle(
         self, event: Event, leader: int | None, sent_s: float, error: KafkaError | None, _: Message | None
@@ -111,8 +119,8 @@ class Lane:
             self._steering.note_answer(leader, sent_s, time.monotonic())
         if error is None:
             self._ledger.note("acknowledged")
-        elif error.code() in _UNSENT:
-            self._unsent.append(event)
+        elif error.code() in _GIVEN_BACK:
+            self._given_back.append(event)
         elif error.code() in _IN_DOUBT:
             self._ledger.note_unknown(event.topic)
         else:

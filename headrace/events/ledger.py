@@ -16,7 +16,7 @@ class Counts:
     dropped: int
     """Surely not stored."""
     unknown: int
-    """On their way when their cluster was given up."""
+    """Unanswered when their cluster was given up, or at the close."""
     pending: int
 
 

@@ -70,6 +70,8 @@ class EventProducer:
 
         The event gets an `event_id` and an `event_time`, unless it has its own.
         """
+        if not isinstance(key, str | bytes | None):
+            raise TypeError(f"a key is str or bytes, not {type(key).__name__}")
         stamped = {"event_id": uuid.uuid4().hex, "event_time": datetime.now(UTC), **event}
         ready = Event(topic, key.encode() if isinstance(key, str) else key, msgspec.json.encode(stamped))
         self._ledger.note("sent")
@@ -101,8 +103,11 @@ class EventProducer:
         with self._lock:
             self._is_closed.set()
         self._follower.join()
-        for event in [*self._unrouted.take_all(), *(each for lane in self._lanes.values() for each in lane.end())]:
-            self._ledger.note_dropped(event.topic, "closed")
+        for event in [each for lane in self._lanes.values() for each in lane.end()]:
+            self._ledger.note_unknown(event.topic)
+        for buffer in self._unrouted, *(lane.buffer for lane in self._lanes.values()):
+            for event in buffer.take_all():
+                self._ledger.note_dropped(event.topic, "closed")
 
     def _follow(self) -> None:
         """While the store is away, the last directory holds."""
@@ -134,7 +139,7 @@ class EventProducer:
         self._place_again(self._unrouted.take_all() if has_changed else [])
         _wait_until(lambda: not any(lane.buffer.held_bytes for lane in parting), _PARTING_S)
         for lane in parting:
-            self._place_again(lane.end())
+            self._place_again(lane.end() + lane.buffer.take_all())
 
     def _place_again(self, events: list[Event]) -> None:
         """They were accepted, so they are not dropped now, even if the buffer then holds too much for a while."""

@@ -72,7 +72,8 @@ def test_a_sick_cluster_fills_only_its_own_buffer_and_its_topic_can_be_moved(tmp
     assert (point.value, point.attributes) == (1000 - accepted, {"topic": "a", "reason": "full"})
 
 
-def test_what_is_refused_unanswered_or_unrouted_is_counted_when_it_closes(tmp_path):
+@pytest.mark.parametrize("breaks_connection", [False, True])
+def test_what_is_refused_unanswered_or_unrouted_is_counted_when_it_closes(tmp_path, breaks_connection):
     with Headrace(tmp_path / "data") as cluster:
         applied(tmp_path, {"c": cluster.bootstrap}, {"a": {"cluster": "c"}})
         events = EventProducer(tmp_path / "state", linger_ms=0)
@@ -82,12 +83,32 @@ def test_what_is_refused_unanswered_or_unrouted_is_counted_when_it_closes(tmp_pa
         cluster.pause("node-1")
         events.send("a", {})
         events.send("nowhere", {})
+        assert not events.flush(0.5)
+        if breaks_connection:  # For all that the producer knows, the broker had stored the event.
+            cluster.kill_all()
 
-        events.close(timeout_s=1)
+        events.close(timeout_s=0.5)
 
-        cluster.resume("node-1")
+        if not breaks_connection:
+            cluster.resume("node-1")
     assert not events.send("a", {})
     assert events.counts() == Counts(sent=5, acknowledged=1, dropped=3, unknown=1, pending=0)
+
+
+def test_neither_a_key_of_another_type_nor_a_full_queue_of_librdkafka_stops_it(cluster, tmp_path, name):
+    with EventProducer(tmp_path / "state", config={"queue.buffering.max.messages": 1}) as events:
+        for key in 0, 7, bytearray(b"k"):
+            with pytest.raises(TypeError, match="a key is str or bytes"):
+                events.send(name, {}, key)
+        for _ in range(100):
+            events.send(name, {})
+
+        applied(tmp_path, {"c": cluster.bootstrap}, {name: {"cluster": "c"}})
+
+        assert events.flush(30)
+    stored = len(events_in(cluster.bootstrap, name))
+    assert 0 < stored < 100
+    assert events.counts() == Counts(sent=100, acknowledged=stored, dropped=100 - stored, unknown=0, pending=0)
 
 
 def test_it_steers_away_from_a_broker_that_stands_still(tmp_path):
