@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from headrace_core.pipeline.directory import POLL_S, Directory, Diversion, group_of
+from headrace_core.pipeline.directory import POLL_S, SWITCH, Directory, Diversion, group_of
 from headrace_core.pipeline.errors import PipelineFailed
 from operations.pipelines import Pipeline
 
@@ -75,7 +75,7 @@ class Failover:
             Step("sources", f"Tell the routers to read {standby} too", partial(self._add_source, standby)),
             Step("leaders", "Wait for a leader of every partition", partial(self._await_leaders, standby)),
             Step("routers", f"Wait up to {_ROUTER_PATIENCE_S} s for the routers", self._await_routers),
-            Step("switch", f"Send the producers to {standby}", partial(self._switch, standby)),
+            Step(SWITCH, f"Send the producers to {standby}", partial(self._switch, standby)),
         ]
 
     def _way_back(self) -> list[Step]:
@@ -85,7 +85,7 @@ class Failover:
             Step("topics", f"Create what {primary} lacks of the topics", partial(self._create_topics, primary)),
             Step("leaders", "Wait for a leader of every partition", partial(self._await_leaders, primary)),
             Step("backlog", f"Wait for the routers to read what {primary} still held", partial(self._drain, primary)),
-            Step("switch", f"Send the producers to {primary}", partial(self._switch, primary)),
+            Step(SWITCH, f"Send the producers to {primary}", partial(self._switch, primary)),
             Step("drain", f"Wait until nobody writes to {standby}, and the routers have read it", self._empty_standby),
             Step("sources", f"Tell the routers to leave {standby}", self._remove_source),
             Step("release", f"Release the capacity of {standby}", partial(self._call_hook, standby, 0)),
@@ -152,7 +152,9 @@ class Failover:
         """Returns the ends up to which it has been read."""
         ends = self._ends(cluster)
         for route, topic in self._routes.items():
-            self._until(partial(self._has_read, route, cluster, ends[topic]), f"the route {route} to read {cluster}")
+            if topic in ends:
+                has_read = partial(self._has_read, route, cluster, ends[topic])
+                self._until(has_read, f"the route {route} to read {cluster}")
         return ends
 
     def _has_read(self, route: str, cluster: str, ends: dict[int, int]) -> bool:
@@ -166,9 +168,14 @@ class Failover:
 
         if any(self._standby in each.sources for each in self._topics.values()):
             self._until(is_empty, f"the producers to leave {self._standby}")
+            for topic, ends in self._ends(self._standby).items():
+                if topic not in self._routes.values() and any(ends.values()):
+                    self._warn(f"No route reads {topic}, so its events stay behind on {self._standby}.")
 
     def _ends(self, cluster: str) -> dict[str, dict[int, int]]:
-        return {name: self._pipeline.admin(cluster).end_offsets(name) for name in self._topics}
+        """A topic that was declared after the producers had left the standby is not there."""
+        admin = self._pipeline.admin(cluster)
+        return {name: admin.end_offsets(name) for name, each in self._topics.items() if cluster in each.sources}
 
     def _until(self, condition: Callable[[], object], what: str, patience_s: float | None = None) -> None:
         patience_s = patience_s or self._patience_s
@@ -188,6 +195,8 @@ def _diversion_for(pipeline: Pipeline, directory: Directory, primary: str, is_re
     if declared is None or not directory.at_home_on(primary):
         raise PipelineFailed(f"The pipeline has no topic on a cluster {primary!r}.")
     if known is not None:
+        if known.standby not in pipeline.declaration.clusters:
+            raise PipelineFailed(f"{primary} has failed over to {known.standby}, so both must stay declared.")
         return (
             known if known.is_returning == is_returning else Diversion(standby=known.standby, is_returning=is_returning)
         )

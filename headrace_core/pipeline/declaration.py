@@ -18,6 +18,7 @@ from pydantic import (
 )
 
 from headrace_core.dotted import as_text
+from headrace_core.fixed_settings import MAX_PARTITIONS_PER_REQUEST
 from headrace_core.metadata.names import TOPIC_NAME_RULE, is_legal_topic_name
 from headrace_core.pipeline.errors import PipelineFailed
 from headrace_core.pipeline.tiers import Tier
@@ -68,7 +69,7 @@ class Cluster(_Table):
 class Topic(_Table):
     cluster: str
     tier: Tier = Tier.LOSSLESS
-    partitions: Annotated[int, Field(ge=1)] = 1
+    partitions: Annotated[int, Field(ge=1, le=MAX_PARTITIONS_PER_REQUEST)] = 1
     config: _Settings = {}
 
 

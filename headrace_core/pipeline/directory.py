@@ -15,6 +15,8 @@ from headrace_core.pipeline.tiers import Tier
 FORMAT_VERSION = 1
 POLL_S = 1.0
 """How often producers and routers read it."""
+SWITCH = "switch"
+"""The step of a failover that moves the producers."""
 
 _PATH = "directory.json"
 _TIMEOUT_S = 5
@@ -57,7 +59,10 @@ class Directory(_Version):
         return {name: each for name, each in self.topics.items() if each.home == cluster}
 
     def redeclared(self, declaration: Declaration) -> Self:
-        """A topic that has moved is still read at its old cluster, for as long as that is declared."""
+        """A topic that has moved is still read at its old cluster, for as long as that is declared.
+
+        A failover that has yet to move the producers starts again, since its steps so far left out what is new.
+        """
         topics = {}
         for name, topic in declaration.topics.items():
             diversion = self.diversions.get(topic.cluster)
@@ -73,7 +78,12 @@ class Directory(_Version):
             topics[name] = Placement(**shape, home=topic.cluster, cluster=cluster, sources=sources)
         clusters = {name: each.bootstrap for name, each in declaration.clusters.items()}
         routes = {name: each.source for name, each in declaration.routes.items()}
-        return self.model_copy(update={"clusters": clusters, "topics": topics, "routes": routes})
+        diversions = {
+            name: each if SWITCH in each.done else each.model_copy(update={"done": []})
+            for name, each in self.diversions.items()
+        }
+        changes = {"clusters": clusters, "topics": topics, "routes": routes, "diversions": diversions}
+        return self.model_copy(update=changes)
 
 
 def group_of(route: str) -> str:

@@ -40,6 +40,7 @@ def test_a_file_as_people_save_it_declares_the_same(tmp_path, content):
             "no topic called 'request'; the nearest is 'requests'",
         ),
         (EXAMPLE.replace('standby = "spare"', 'standby = "front"'), "there is no other cluster called 'front'"),
+        (EXAMPLE.replace("partitions = 6", "partitions = 6_000_000_000"), "partitions: input should be less than"),
         (EXAMPLE.replace('to_topic = "errors"', ""), "routes.alerts: it needs either 'to_topic' or 'to_parquet'"),
         (EXAMPLE.replace('dead_letters = "dead-letters"', ""), "routes need 'dead_letters'"),
         (EXAMPLE.replace("routes.alerts", 'routes."../up"'), "a name is 1 to 249 ASCII letters"),

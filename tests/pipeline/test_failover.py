@@ -5,8 +5,12 @@ import sys
 
 from benchmarks.testbed import Headrace, Topics, wait_until
 from headrace.events import EventProducer
+from headrace_core.pipeline.declaration import load_declaration
+from operations import failover
+from operations.pipelines import Pipeline
 from tests.commands import headrace, output_of, refusal_of
-from tests.pipeline.files import applied, events_in
+from tests.http.client import Http
+from tests.pipeline.files import applied, events_in, write_pipeline
 from tests.wire import BROKER, Wire
 
 HOOK = [sys.executable, "-c", "import sys; print(*sys.argv[1:], file=open('hook-calls', 'a'))"]
@@ -75,3 +79,33 @@ def test_a_hook_that_fails_stops_the_failover_before_anything_has_moved(cluster,
     assert [name, "single", "front", "front"] in map(
         str.split, output_of("pipeline", "status", "-f", file).splitlines()
     )
+
+
+def test_topics_that_are_declared_while_a_failover_stands_still_are_not_left_out(
+    shared_clusters, tmp_path, name, monkeypatch
+):
+    front, spare, warnings = shared_clusters("up"), shared_clusters("separate"), []
+    clusters = {"front": {"bootstrap": front.bootstrap, "standby": "spare"}, "spare": spare.bootstrap}
+    monkeypatch.setattr(failover, "_QUIET_S", 0)
+
+    def apply_and_run(count, is_returning, until=None):
+        file = applied(tmp_path, clusters, {f"{name}-{number}": {"cluster": "front"} for number in range(count)})
+        pipeline = Pipeline(load_declaration(file))
+        for step in failover.Failover(pipeline, "front", is_returning, tmp_path, 20, warnings.append).run():
+            if step.name == until:
+                break
+        return [(each.cluster, each.sources) for each in pipeline.store.read().topics.values()]
+
+    assert apply_and_run(1, False, until="switch") == [("front", ["front", "spare"])]
+    assert apply_and_run(2, False) == [("spare", ["front", "spare"])] * 2
+    assert Topics(spare.bootstrap).end_offsets(f"{name}-1", 1) == [0]
+    with Http(spare.http) as http:
+        http.post(f"{name}-1", [{"value": 1}])
+    without_standby = write_pipeline(tmp_path, {"front": front.bootstrap}, {})
+    assert refusal_of("failover", "front", "--back", "-f", without_standby).endswith("both must stay declared.")
+
+    apply_and_run(2, True, until="switch")
+    assert apply_and_run(3, True, until="drain") == [("front", ["front", "spare"])] * 3
+    assert Topics(front.bootstrap).end_offsets(f"{name}-2", 1) == [0]
+    assert apply_and_run(4, True) == [("front", ["front"])] * 4
+    assert warnings == [f"No route reads {name}-1, so its events stay behind on spare."]
