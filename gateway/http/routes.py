@@ -44,7 +44,8 @@ async def produce(request: web.Request, session: Session) -> web.Response:
         content = await request.read()
     if (encoding := request.headers.get("Content-Encoding", "").lower()) not in ("", "identity"):
         content = await in_thread(partial(expand, encoding, content, request.client_max_size))
-    body = read_body(request.content_type, content)
+    # aiohttp's `content_type` parses the parameters too, which is slow for some and raises for others.
+    body = read_body(request.headers.get("Content-Type", "").partition(";")[0].strip().lower(), content)
     if topic is None:
         writes.check_for_new_topic(session, body)
     outcomes = await writes.write(session, topic or await topics.create_on_demand(session, name), body, acks)

@@ -86,7 +86,7 @@ def test_a_compressed_body_is_expanded_up_to_the_limit(http, topic):
     headers = {"Content-Encoding": "gzip"}
 
     assert http.post(topic, gzip.compress(b"1\n2\n"), LINES, **headers).places == [(0, 0), (0, 1)]
-    bomb = http.post(topic, gzip.compress(b" " * (100 << 20)), LINES, **headers)
+    bomb = http.post(topic, gzip.compress(b" " * (10 << 20)) * 10, LINES, **headers)
 
     assert bomb.problem == (41301, "A body has at most 8388608 bytes.")
 
@@ -104,6 +104,11 @@ def test_a_compressed_body_is_taken_whole_or_not_at_all(http, topic):
     assert post(packed + gzip.compress(b"3\n")).status == 200
 
     assert http.values(topic) == [1, 22222222, 3]
+
+
+@pytest.mark.parametrize("parameters", ["; charset=UTF-8", " ; a*", ";" + "(" * 3000], ids=["usual", "cut", "nested"])
+def test_the_parameters_of_a_content_type_are_passed_over(http, topic, parameters):
+    assert http.post(topic, [{"value": 1}], JSON.upper() + parameters).places == [(0, 0)]
 
 
 def test_a_whole_request_of_the_rest_proxy_is_taken_unless_it_names_a_schema(http, topic):
