@@ -27,8 +27,12 @@ def write_pipeline(directory, clusters, topics, more="", top=""):
 
 
 def applied(*arguments, **options):
-    Pipeline(load_declaration(path := write_pipeline(*arguments, **options))).apply()
+    opened(path := write_pipeline(*arguments, **options)).apply()
     return path
+
+
+def opened(file):
+    return Pipeline(load_declaration(file))
 
 
 def events_in(bootstrap, topic, partitions=1):

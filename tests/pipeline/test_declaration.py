@@ -7,7 +7,7 @@ from benchmarks.testbed import Topics
 from headrace_core.pipeline.declaration import load_declaration
 from headrace_core.pipeline.errors import PipelineFailed
 from tests.commands import output_of, refusal_of
-from tests.pipeline.files import write_pipeline
+from tests.pipeline.files import opened, write_pipeline
 from tests.wire import Wire
 
 EXAMPLE = (Path(__file__).parents[2] / "examples/pipeline/pipeline.toml").read_text().replace("/health", "/santé")
@@ -70,12 +70,14 @@ def test_applying_again_grows_a_topic_and_refuses_a_tier_that_it_has_no_replicas
     def file_with(**keys):
         return write_pipeline(tmp_path, {"c": cluster.bootstrap}, {name: {"cluster": "c", **keys}})
 
-    assert "holds no pipeline yet" in refusal_of("pipeline", "status", "-f", file_with())
-    output_of("pipeline", "apply", "-f", file_with())
-    output_of("pipeline", "apply", "-f", file_with(partitions=3))
+    with pytest.raises(PipelineFailed, match="holds no pipeline yet"):
+        opened(file_with()).store.read()
+    opened(file_with()).apply()
+    opened(file_with(partitions=3)).apply()
 
     assert len(Topics(cluster.bootstrap).leaders(name)) == 3
     assert "its tier needs 3" in refusal_of("pipeline", "apply", "-f", file_with(tier="lossless"))
     assert [name, "single", "c", "c"] in map(str.split, output_of("pipeline", "status", "-f", file_with()).splitlines())
     (tmp_path / "state/directory.json").write_text('{"format_version": 2}')
-    assert "has format version 2" in refusal_of("pipeline", "apply", "-f", file_with())
+    with pytest.raises(PipelineFailed, match="has format version 2"):
+        opened(file_with()).apply()

@@ -3,14 +3,15 @@
 import contextlib
 import sys
 
+import pytest
+
 from benchmarks.testbed import Headrace, Topics, wait_until
 from headrace.events import EventProducer
-from headrace_core.pipeline.declaration import load_declaration
+from headrace_core.pipeline.errors import PipelineFailed
 from operations import failover
-from operations.pipelines import Pipeline
 from tests.commands import headrace, output_of, refusal_of
 from tests.http.client import Http
-from tests.pipeline.files import applied, events_in, write_pipeline
+from tests.pipeline.files import applied, events_in, opened, write_pipeline
 from tests.wire import BROKER, Wire
 
 HOOK = [sys.executable, "-c", "import sys; print(*sys.argv[1:], file=open('hook-calls', 'a'))"]
@@ -18,6 +19,10 @@ HOOK = [sys.executable, "-c", "import sys; print(*sys.argv[1:], file=open('hook-
 
 def steps_in(output):
     return [line.partition("]")[2].split()[0] for line in output.splitlines() if line.startswith("[")]
+
+
+def planned(file, primary="front", is_returning=False, warn=print):
+    return failover.Failover(opened(file), primary, is_returning, file.parent, 20, warn)
 
 
 def test_a_failover_is_planned_interrupted_resumed_without_the_primary_and_undone(tmp_path):
@@ -29,8 +34,10 @@ def test_a_failover_is_planned_interrupted_resumed_without_the_primary_and_undon
         file = applied(tmp_path, clusters, {"a": {"cluster": "front", "partitions": 2}})
         command, state = ("failover", "front", "-f", file), tmp_path / "state/directory.json"
         before = state.read_bytes()
-        assert refusal_of(*command, "--back") == "front has not failed over."
-        assert refusal_of("failover", "spare", "-f", file) == "The pipeline has no topic on a cluster 'spare'."
+        with pytest.raises(PipelineFailed, match="front has not failed over"):
+            planned(file, is_returning=True)
+        with pytest.raises(PipelineFailed, match="The pipeline has no topic on a cluster 'spare'"):
+            planned(file, "spare")
         assert output_of(*command, "--dry-run").count("To do:") == 6
         assert (state.read_bytes(), (tmp_path / "hook-calls").exists()) == (before, False)
 
@@ -46,8 +53,8 @@ def test_a_failover_is_planned_interrupted_resumed_without_the_primary_and_undon
 
             assert events.flush(30)
             assert [each["sent"] for each in events_in(spare.bootstrap, "a", 2)] == ["while the primary was dead"]
+            opened(file).apply()  # It leaves them there.
             assert output_of(*command) == "The producers of front write to spare.\n"
-            output_of("pipeline", "apply", "-f", file)  # It leaves them there.
             assert "front has a failover to spare" in output_of("pipeline", "status", "-f", file)
 
             front.start()
@@ -76,9 +83,7 @@ def test_a_hook_that_fails_stops_the_failover_before_anything_has_moved(cluster,
     file = applied(tmp_path, clusters, {name: {"cluster": "front"}})
 
     assert refusal_of("failover", "front", "-f", file).startswith("The capacity hook of spare has failed")
-    assert [name, "single", "front", "front"] in map(
-        str.split, output_of("pipeline", "status", "-f", file).splitlines()
-    )
+    assert opened(file).store.read().topics[name].cluster == "front"
 
 
 def test_topics_that_are_declared_while_a_failover_stands_still_are_not_left_out(
@@ -90,19 +95,18 @@ def test_topics_that_are_declared_while_a_failover_stands_still_are_not_left_out
 
     def apply_and_run(count, is_returning, until=None):
         file = applied(tmp_path, clusters, {f"{name}-{number}": {"cluster": "front"} for number in range(count)})
-        pipeline = Pipeline(load_declaration(file))
-        for step in failover.Failover(pipeline, "front", is_returning, tmp_path, 20, warnings.append).run():
+        for step in planned(file, "front", is_returning, warnings.append).run():
             if step.name == until:
                 break
-        return [(each.cluster, each.sources) for each in pipeline.store.read().topics.values()]
+        return [(each.cluster, each.sources) for each in opened(file).store.read().topics.values()]
 
     assert apply_and_run(1, False, until="switch") == [("front", ["front", "spare"])]
     assert apply_and_run(2, False) == [("spare", ["front", "spare"])] * 2
     assert Topics(spare.bootstrap).end_offsets(f"{name}-1", 1) == [0]
     with Http(spare.http) as http:
         http.post(f"{name}-1", [{"value": 1}])
-    without_standby = write_pipeline(tmp_path, {"front": front.bootstrap}, {})
-    assert refusal_of("failover", "front", "--back", "-f", without_standby).endswith("both must stay declared.")
+    with pytest.raises(PipelineFailed, match="both must stay declared"):
+        planned(write_pipeline(tmp_path, {"front": front.bootstrap}, {}), is_returning=True)
 
     apply_and_run(2, True, until="switch")
     assert apply_and_run(3, True, until="drain") == [("front", ["front", "spare"])] * 3

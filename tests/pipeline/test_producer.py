@@ -46,53 +46,52 @@ def test_events_without_a_key_stick_to_a_partition_and_others_go_where_java_send
     assert Counter(each.partition() for each in records if each.key() is None).most_common(1)[0][1] == 40
 
 
-def test_a_sick_cluster_fills_only_its_own_buffer_and_its_topic_can_be_moved(tmp_path):
+def test_a_sick_cluster_fills_only_its_own_buffer_and_its_topic_can_be_moved(cluster, tmp_path, name):
     reader = InMemoryMetricReader()
-    with Headrace(tmp_path / "sick") as sick, Headrace(tmp_path / "well") as well:
-        clusters = {"sick": sick.bootstrap, "well": well.bootstrap}
-        applied(tmp_path, clusters, {"a": {"cluster": "sick"}, "b": {"cluster": "well"}})
+    with Headrace(tmp_path / "sick") as sick:
+        clusters = {"sick": sick.bootstrap, "well": cluster.bootstrap}
+        applied(tmp_path, clusters, {name: {"cluster": "sick"}, f"{name}-b": {"cluster": "well"}})
         with EventProducer(tmp_path / "state", buffer_bytes=50_000, meter_provider=MeterProvider([reader])) as events:
-            wait_until(lambda: events.cluster_of("a") == "sick", "the routes")
+            wait_until(lambda: events.cluster_of(name) == "sick", "the routes")
             sick.kill_all()
 
-            accepted = sum(events.send("a", {"number": number}) for number in range(1000))
-            assert events.send("b", {})
+            accepted = sum(events.send(name, {"number": number}) for number in range(1000))
+            assert events.send(f"{name}-b", {})
             wait_until(lambda: events.counts().acknowledged == 1, "the other cluster's event")
             assert 50 < accepted < 200
 
-            applied(tmp_path, clusters, {"a": {"cluster": "well"}, "b": {"cluster": "well"}})
+            applied(tmp_path, clusters, {name: {"cluster": "well"}, f"{name}-b": {"cluster": "well"}})
 
             assert events.flush(30)
-        assert [each["number"] for each in events_in(well.bootstrap, "a")] == list(range(accepted))
+        assert [each["number"] for each in events_in(cluster.bootstrap, name)] == list(range(accepted))
 
     assert events.counts() == Counts(1001, acknowledged=accepted + 1, dropped=1000 - accepted, unknown=0, pending=0)
     ((point,),) = (
         each.data.data_points for each in reader.get_metrics_data().resource_metrics[0].scope_metrics[0].metrics
     )
-    assert (point.value, point.attributes) == (1000 - accepted, {"topic": "a", "reason": "full"})
+    assert (point.value, point.attributes) == (1000 - accepted, {"topic": name, "reason": "full"})
 
 
-@pytest.mark.parametrize("breaks_connection", [False, True])
-def test_what_is_refused_unanswered_or_unrouted_is_counted_when_it_closes(tmp_path, breaks_connection):
+def test_what_is_refused_unanswered_or_unrouted_is_counted_when_it_closes(tmp_path):
     with Headrace(tmp_path / "data") as cluster:
         applied(tmp_path, {"c": cluster.bootstrap}, {"a": {"cluster": "c"}})
-        events = EventProducer(tmp_path / "state", linger_ms=0)
-        events.send("a", {})
-        events.send("a", {"too large": "x" * (2 << 20)})
-        assert events.flush(30)
+        waiting, cut_off = producers = [EventProducer(tmp_path / "state", linger_ms=0) for _ in range(2)]
+        for events in producers:
+            events.send("a", {})
+            events.send("a", {"too large": "x" * (2 << 20)})
+            assert events.flush(30)
         cluster.pause("node-1")
-        events.send("a", {})
-        events.send("nowhere", {})
-        assert not events.flush(0.5)
-        if breaks_connection:  # For all that the producer knows, the broker had stored the event.
-            cluster.kill_all()
+        for events in producers:
+            events.send("a", {})
+            events.send("nowhere", {})
 
-        events.close(timeout_s=0.5)
+        waiting.close(timeout_s=1)
+        cluster.kill_all()  # For all that the other knows, the broker had stored its event.
+        cut_off.close(timeout_s=0.2)
 
-        if not breaks_connection:
-            cluster.resume("node-1")
-    assert not events.send("a", {})
-    assert events.counts() == Counts(sent=5, acknowledged=1, dropped=3, unknown=1, pending=0)
+    for events in producers:
+        assert not events.send("a", {})
+        assert events.counts() == Counts(sent=5, acknowledged=1, dropped=3, unknown=1, pending=0)
 
 
 def test_neither_a_key_of_another_type_nor_a_full_queue_of_librdkafka_stops_it(cluster, tmp_path, name):
