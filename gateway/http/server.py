@@ -34,10 +34,10 @@ class _Connection(web.RequestHandler):
     def __init__(self, server: web.Server, caller: Caller) -> None:
         loop = asyncio.get_running_loop()
         super().__init__(
-            server,  # type: ignore[arg-type]
+            server,
             loop=loop,
             keepalive_timeout=_IDLE_TIMEOUT_S,
-            access_log=None,
+            access_log=None,  # type: ignore[arg-type]
             logger=log,
             auto_decompress=False,
         )
