@@ -4,6 +4,8 @@ import os
 import time
 from collections.abc import Callable
 
+from py4j.protocol import Py4JError
+from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 from headrace_core.pipeline.declaration import Declaration
@@ -11,6 +13,7 @@ from headrace_core.pipeline.directory import POLL_S, DirectoryStore
 from headrace_core.pipeline.errors import PipelineFailed
 from spark_jobs.router import events
 from spark_jobs.router.stream import Stream
+from spark_jobs.session import JobFailed
 
 SPARK_SETTINGS = {
     "spark.sql.ansi.enabled": "false",  # Or one event that divides by zero would stop its route for good.
@@ -20,6 +23,8 @@ SPARK_SETTINGS = {
 }
 LOCAL_THREADS = max(16, os.cpu_count() or 0)
 """More than there may be cores, since a task can wait seconds for a dead cluster."""
+
+_STOPPING_S = 20
 
 
 class Router:
@@ -51,10 +56,14 @@ class Router:
                         spark, self._declaration, *key, lambda: self._directory, self._allows_gaps, self._tell
                     )
                 time.sleep(POLL_S)
+                _require_running(spark)
                 self._read_directory()
         finally:
             for stream in streams.values():
                 stream.stop()
+            deadline_s = time.monotonic() + _STOPPING_S
+            for stream in streams.values():  # Stopping a query needs Spark, which stops next.
+                stream.await_stop(max(0, deadline_s - time.monotonic()))
 
     def _wanted(self) -> set[tuple[str, str]]:
         topics, routes = self._directory.topics, self._declaration.routes
@@ -73,3 +82,11 @@ class Router:
         routes = self._declaration.routes.values()
         named = {self._declaration.dead_letters, *(name for each in routes for name in (each.source, each.to_topic))}
         return sorted(name for name in named if name is not None and name not in self._directory.topics)
+
+
+def _require_running(spark: SparkSession) -> None:
+    """Otherwise its streams would try for ever, and whoever supervises the router would not start another."""
+    try:
+        _ = spark.sparkContext.defaultParallelism
+    except (Py4JError, PySparkException, ConnectionError):
+        raise JobFailed("Spark has stopped, so start the router again.") from None

@@ -1,6 +1,7 @@
 """One route on one cluster: a checkpointed streaming query, which is started again for as long as it is wanted."""
 
 import json
+import re
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -21,6 +22,7 @@ _PAUSE_S = 1.0
 _MAX_RECORDS_PER_BATCH = 500_000
 # A task that waits for a dead cluster holds a core that the standby's stream may need.
 _PATIENCE_MS = "8000"
+_CAUSE = re.compile(r"^(?:Caused by: )?([\w.$]+(?:Exception|Error): .*)", re.MULTILINE)
 
 
 class Stream:
@@ -50,6 +52,9 @@ class Stream:
     def stop(self) -> None:
         self._is_over.set()
 
+    def await_stop(self, timeout_s: float) -> None:
+        self._thread.join(timeout_s)
+
     def has_stopped(self) -> bool:
         return not self._thread.is_alive()
 
@@ -59,6 +64,8 @@ class Stream:
                 self._run()
             except (PipelineFailed, PySparkException) as failure:
                 self._say(f"waits. {_reason(failure)}")
+            except ConnectionError:  # Spark has died, which the job reports.
+                return
             self._is_over.wait(_PAUSE_S)
 
     def _run(self) -> None:
@@ -149,5 +156,6 @@ def _for_spark(place: str) -> str:
 def _reason(failure: Exception) -> str:
     if "failOnDataLoss" in str(failure):
         return "Events were deleted before it read them; --allow-gaps goes on without them."
-    lines = str(failure).strip().splitlines()
-    return (lines[-1] if "Traceback" in str(failure) else lines[0]).rpartition("with exception: ")[2][:500]
+    text = str(failure).strip()
+    causes: list[str] = _CAUSE.findall(text) if "Traceback" in text else []
+    return (causes[-1] if causes else text.partition("\n")[0]).rpartition("with exception: ")[2][:500]

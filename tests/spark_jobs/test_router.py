@@ -9,8 +9,10 @@ from pathlib import Path
 
 import psutil
 import pytest
+from confluent_kafka import OFFSET_END, TopicPartition
+from confluent_kafka.admin import AdminClient
 
-from benchmarks.testbed import Headrace, wait_until
+from benchmarks.testbed import Headrace, Topics, wait_until
 from examples.pipeline.run import prepare
 from headrace.events import EventProducer
 from headrace.testing.processes import end
@@ -144,6 +146,7 @@ def test_a_router_that_is_killed_in_mid_batch_loses_nothing_and_repeats_nothing_
             with routing(file) as router:
                 while not has_come(known):  # As fast as it can look.
                     assert router.status() != psutil.STATUS_ZOMBIE
+                router.suspend()  # Or the batch could end while its children are being listed.
                 end([*router.children(recursive=True), router], signal.SIGKILL)
             (checkpoint,) = tmp_path.glob("pipeline-checkpoints/archive/*")
             begun, ended = (
@@ -154,14 +157,51 @@ def test_a_router_that_is_killed_in_mid_batch_loses_nothing_and_repeats_nothing_
         with routing(file):
             wait_until(lambda: is_caught_up(file), "the router to catch up", 300)
 
+        assert "Traceback" not in (tmp_path / "router.log").read_text().rpartition("Setting Spark log level")[2]
         assert sorted(each["number"] for each in rows(archive)) == list(range(20_000))
         copied = [each["number"] for each in events_in(cluster.bootstrap, "out")]
         assert set(copied) == set(range(0, 20_000, 2))
         assert copied[:6] == [0, 0, 2, 2, 4, 4]
 
         output_of("group", "delete", "headrace-router.archive", "--dir", cluster.directory)
-        with routing(file):  # As if it had died just before it published its offsets.
+        with routing(file) as router:  # As if it had died just before it published its offsets.
             wait_until(lambda: is_caught_up(file), "an idle router to publish its offsets", 300)
+
+            end(router.children(recursive=True), signal.SIGKILL)
+
+            wait_until(lambda: router.status() == psutil.STATUS_ZOMBIE, "the router to end with its Spark")
+        assert "Spark has stopped" in (tmp_path / "router.log").read_text()
+
+
+@pytest.mark.lengthy
+@pytest.mark.timeout(900)
+def test_a_route_waits_and_says_so_rather_than_lose_events(tmp_path):
+    def await_words(text):
+        wait_until(lambda: text in (tmp_path / "router.log").read_text(), f"the router to say {text!r}", 300)
+
+    with Headrace(tmp_path / "data") as cluster:
+        file, topics = small_pipeline(cluster, tmp_path), Topics(cluster.bootstrap)
+        admin = AdminClient({"bootstrap.servers": cluster.bootstrap})
+        topics.configure("out", {"max.message.bytes": "20000"})
+        with Http(cluster.http) as http:
+            http.post("in", [{"key": "k" * 30_000, "value": {"number": 0}}])
+        with routing(file) as router:
+            await_words("The route copy on c waits. org.apache.kafka.common.errors.RecordTooLargeException")
+            topics.configure("out", {"max.message.bytes": "40000"})
+            wait_until(lambda: is_caught_up(file), "the router to catch up", 300)
+            end([*router.children(recursive=True), router], signal.SIGKILL)
+
+        post(cluster, [2])
+        for deleted in admin.delete_records([TopicPartition("in", index, OFFSET_END) for index in range(3)]).values():
+            deleted.result()
+        post(cluster, [4])
+        with routing(file):
+            await_words("The route archive on c waits. Events were deleted before it read them")
+        with routing(file, "--allow-gaps"):
+            wait_until(lambda: is_caught_up(file), "the router to catch up", 300)
+
+        assert sorted(each["number"] for each in rows(tmp_path / "archive")) == [0, 4]
+        assert {each["number"] for each in events_in(cluster.bootstrap, "out")} == {0, 4}
 
 
 @pytest.mark.lengthy
