@@ -54,7 +54,7 @@ def main(out: Path) -> None:
         start(*victim["command"])
         write(6)
         headrace("topic", "alter", "orders", "--config", "retention.ms=3600000")
-        headrace("topic", "delete", "scratch")
+        headrace("topic", "delete", "scratch", "--yes")
         headrace("why", "orders/1")
         headrace("audit", "--out", str(out))
 

@@ -7,7 +7,8 @@ from ipaddress import ip_address
 
 from headrace.cluster_client import ClusterClient
 from headrace.options import CommandFailed
-from headrace.tables import print_table, printable
+from headrace.output import say
+from headrace.tables import Column, print_table, printable
 from headrace_core.generated.controller_pb2 import AlterAccessRequest
 from headrace_core.generated.metadata_pb2 import MetadataRecord
 from headrace_core.metadata import tenants
@@ -32,30 +33,31 @@ async def create_tenant(client: ClusterClient, name: str, admins: Sequence[str])
     ]
     created = tenants.tenant_created(_text(name), secrets.token_urlsafe(16))
     await alter(client, [created, *(tenants.acl_added(name, acl) for acl in acls)])
-    print(f"Created {name}. Its users log in as {name}/USER.")
+    say(f"Created {name}. Its users log in as {name}/USER.", created=name)
 
 
 async def delete_tenant(client: ClusterClient, name: str) -> None:
     client.tenant(name)
     await alter(client, [tenants.tenant_deleted(name)])
-    print(f"Deleted {name}.")
+    say(f"Deleted {name}.", deleted=name)
 
 
 async def confine_tenant(client: ClusterClient, name: str, broker_ids: Sequence[int]) -> None:
     client.tenant(name)
     await alter(client, [tenants.tenant_confined(name, broker_ids)])
-    print(f"{name} may use {_brokers(broker_ids)}.")
+    say(f"{name} may use {_brokers(broker_ids)}.", confined=name, brokers=sorted(broker_ids))
 
 
 async def print_tenants(client: ClusterClient) -> None:
     image = client.image
     topics = Counter(topic.tenant for topic in image.topics.values())
     rows = [
-        (name, image.cluster_id_of(name), topics[name], _user_count(each), each.acl_count, _brokers(each.broker_ids))
+        (name, image.cluster_id_of(name), topics[name], _user_count(each), each.acl_count, set(each.broker_ids))
         for name, each in sorted(image.tenants.items())
         if not each.is_deleted
     ]
-    print_table(("Tenant", "Cluster id", "Topics", "Users", "ACLs", "May use"), rows)
+    may_use = Column("May use", "brokers", _brokers)
+    print_table("tenants", ("Tenant", "Cluster id", "Topics", "Users", "ACLs", may_use), rows)
 
 
 async def set_user(client: ClusterClient, tenant: str, user: str, password: str) -> None:
@@ -63,19 +65,19 @@ async def set_user(client: ClusterClient, tenant: str, user: str, password: str)
     credentials = [scram.from_password(each, scram.ITERATIONS[0], password.encode()) for each in scram.HASHES]
     await alter(client, [tenants.credential_set(tenant, _text(user), each) for each in credentials])
     login = user if tenant == tenants.DEFAULT_TENANT and "/" not in user else f"{tenant}/{user}"
-    print(f"Set the password. The user logs in as {login}.")
+    say(f"Set the password. The user logs in as {login}.", user=user, login=login)
 
 
 async def remove_user(client: ClusterClient, tenant: str, user: str) -> None:
     if not (keys := [key for key in client.tenant(tenant).credentials if key[0] == user]):
         raise CommandFailed(f"There is no user {user!r} in the tenant {tenant}.")
     await alter(client, [tenants.credential_removed(tenant, *key) for key in sorted(keys)])
-    print(f"Removed {printable(user)}.")
+    say(f"Removed {printable(user)}.", removed=user)
 
 
 async def print_users(client: ClusterClient, tenant: str) -> None:
     credentials = sorted(client.tenant(tenant).credentials.items())
-    print_table(("User", "Mechanism", "Iterations"), [(*key, each.iterations) for key, each in credentials])
+    print_table("users", ("User", "Mechanism", "Iterations"), [(*key, each.iterations) for key, each in credentials])
 
 
 async def add_acls(client: ClusterClient, tenant: str, acls: Sequence[Acl]) -> None:
@@ -93,7 +95,7 @@ async def remove_acls(client: ClusterClient, tenant: str, acls: Sequence[Acl]) -
             f"No such ACL has {first.operation} on the {first.resource} {first.name!r}, so none was removed."
         )
     await alter(client, [tenants.acl_removed(tenant, acl) for acl in acls])
-    print(f"Removed {len(set(acls))} ACL(s).")
+    say(f"Removed {len(set(acls))} ACL(s).", removed=len(set(acls)))
 
 
 async def print_acls(client: ClusterClient, tenant: str) -> None:
@@ -124,7 +126,7 @@ def _print_acls(acls: Iterable[Acl]) -> None:
     rows = [
         (acl.principal, acl.permission, acl.operation, acl.resource, acl.pattern, acl.name, acl.host) for acl in acls
     ]
-    print_table(("Principal", "Permission", "Operation", "Resource", "Pattern", "Name", "Host"), sorted(rows))
+    print_table("acls", ("Principal", "Permission", "Operation", "Resource", "Pattern", "Name", "Host"), sorted(rows))
 
 
 def _text(name: str) -> str:

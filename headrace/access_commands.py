@@ -1,4 +1,4 @@
-"""`headrace tenant`, `user` and `acl`: their arguments. `access_changes` does the work."""
+"""`headrace user` and `acl`: their arguments. `access_changes` does the work."""
 
 from functools import partial
 from pathlib import Path
@@ -6,70 +6,26 @@ from typing import Annotated
 
 import typer
 
-from headrace.cluster_commands import run_as_operator
+from headrace.command_types import Destroying
+from headrace.connections import run_as_operator
 from headrace.options import Assignments, CommandFailed, ConfigFile, Directory, Tenant
 from headrace_core.security.acls import ANY, CLUSTER_NAME, Acl, Operation, Pattern, Permission, Resource
 
-tenant_app = typer.Typer(help="Create, list, confine and delete tenants.", no_args_is_help=True)
-user_app = typer.Typer(help="Set and remove the passwords of users.", no_args_is_help=True)
-acl_app = typer.Typer(help="Say who may do what.", no_args_is_help=True)
+user_app = typer.Typer(help="Set and remove the passwords of users.")
+acl_app = typer.Typer(help="Say who may do what.")
 
-TenantName = Annotated[str, typer.Argument(metavar="NAME", help="The tenant.")]
 User = Annotated[str, typer.Argument(help="The user's name within its tenant.")]
 Names = list[str] | None
 
+_OF_ADD = """Allow or deny a user some operations on some resources.
 
-@tenant_app.command("create")
-def create_tenant(
-    name: TenantName,
-    admins: Annotated[
-        Names, typer.Option("--admin", metavar="USER", help="Allow it all in the tenant. Repeatable.")
-    ] = None,
-    directory: Directory = None,
-    config: ConfigFile = None,
-    assignments: Assignments = None,
-) -> None:
-    """Create a tenant, which has its own cluster id, topics, groups, transactions, users and ACLs."""
-    from headrace import access_changes
+$ headrace acl add alice read write --topic orders --group billing
+$ headrace acl add '*' write --topic audit- --prefix --deny
+"""
+_OF_REMOVE = """Remove the ACLs that `add` adds with the same arguments.
 
-    run_as_operator(
-        partial(access_changes.create_tenant, name=name, admins=admins or []), directory, config, assignments
-    )
-
-
-@tenant_app.command("list")
-def list_tenants(directory: Directory = None, config: ConfigFile = None, assignments: Assignments = None) -> None:
-    """Show each tenant's cluster id, and how much it has."""
-    from headrace import access_changes
-
-    run_as_operator(access_changes.print_tenants, directory, config, assignments)
-
-
-@tenant_app.command("confine")
-def confine_tenant(
-    name: TenantName,
-    brokers: Annotated[
-        list[int] | None, typer.Argument(metavar="BROKER...", min=0, max=2**31 - 1, help="With none, it may use all.")
-    ] = None,
-    directory: Directory = None,
-    config: ConfigFile = None,
-    assignments: Assignments = None,
-) -> None:
-    """Keep a tenant's replicas on some of the brokers."""
-    from headrace import access_changes
-
-    work = partial(access_changes.confine_tenant, name=name, broker_ids=brokers or [])
-    run_as_operator(work, directory, config, assignments)
-
-
-@tenant_app.command("delete")
-def delete_tenant(
-    name: TenantName, directory: Directory = None, config: ConfigFile = None, assignments: Assignments = None
-) -> None:
-    """Delete a tenant that has no topics, with its users and ACLs. Its name cannot be used again."""
-    from headrace import access_changes
-
-    run_as_operator(partial(access_changes.delete_tenant, name=name), directory, config, assignments)
+$ headrace acl remove alice write --topic orders
+"""
 
 
 @user_app.command("set")
@@ -81,11 +37,15 @@ def set_user(
     config: ConfigFile = None,
     assignments: Assignments = None,
 ) -> None:
-    """Give a user a password, for PLAIN and SCRAM. Sessions under an earlier one end."""
+    """Give a user a password, for PLAIN and SCRAM. Sessions under an earlier one end.
+
+    $ headrace user set alice
+    $ headrace user set loader --tenant shop --password-file loader.txt
+    """
     from headrace import access_changes, sources
 
     if password_file is None:
-        password = typer.prompt("Password", hide_input=True, confirmation_prompt=True)
+        password = typer.prompt("Password", hide_input=True, confirmation_prompt=True, err=True)
     else:
         password = sources.read_text(password_file).removesuffix("\n")
     if not password or not password.isprintable():
@@ -94,7 +54,7 @@ def set_user(
     run_as_operator(work, directory, config, assignments)
 
 
-@user_app.command("remove")
+@user_app.command("remove", cls=Destroying)
 def remove_user(
     user: User,
     tenant: Tenant = "default",
@@ -102,24 +62,31 @@ def remove_user(
     config: ConfigFile = None,
     assignments: Assignments = None,
 ) -> None:
-    """Remove a user's password, and end its sessions. Its ACLs stay."""
+    """Remove a user's password, and end its sessions. Its ACLs stay.
+
+    $ headrace user remove alice
+    """
     from headrace import access_changes
 
-    run_as_operator(partial(access_changes.remove_user, tenant=tenant, user=user), directory, config, assignments)
+    work = partial(access_changes.remove_user, tenant=tenant, user=user)
+    run_as_operator(work, directory, config, assignments, destroys=f"Remove the password of {user} in {tenant}")
 
 
 @user_app.command("list")
 def list_users(
     tenant: Tenant = "default", directory: Directory = None, config: ConfigFile = None, assignments: Assignments = None
 ) -> None:
-    """Show the users that have a password."""
+    """Show the users that have a password.
+
+    $ headrace user list --tenant shop
+    """
     from headrace import access_changes
 
     run_as_operator(partial(access_changes.print_users, tenant=tenant), directory, config, assignments)
 
 
-@acl_app.command("add", help="Allow or deny a user some operations on some resources.")
-@acl_app.command("remove", help="Remove the ACLs that `add` adds with the same arguments.")
+@acl_app.command("remove", cls=Destroying, help=_OF_REMOVE)
+@acl_app.command("add", help=_OF_ADD)
 def change_acls(
     context: typer.Context,
     user: Annotated[str, typer.Argument(help="The user's name within its tenant, or * for all.")],
@@ -146,15 +113,19 @@ def change_acls(
         raise CommandFailed("Give --topic, --group, --transactional-id or --cluster.")
     principal, address = access_changes.principal_of(user), access_changes.address_of(host)
     acls = [Acl(*subject, principal, address, each, permission) for subject in subjects for each in operations]
-    change = access_changes.add_acls if context.info_name == "add" else access_changes.remove_acls
-    run_as_operator(partial(change, tenant=tenant, acls=acls), directory, config, assignments)
+    deed = None if context.info_name == "add" else f"Remove {len(acls)} ACL(s) of {user} in {tenant}"
+    change = access_changes.remove_acls if deed else access_changes.add_acls
+    run_as_operator(partial(change, tenant=tenant, acls=acls), directory, config, assignments, destroys=deed)
 
 
 @acl_app.command("list")
 def list_acls(
     tenant: Tenant = "default", directory: Directory = None, config: ConfigFile = None, assignments: Assignments = None
 ) -> None:
-    """Show a tenant's ACLs."""
+    """Show a tenant's ACLs.
+
+    $ headrace acl list --tenant shop
+    """
     from headrace import access_changes
 
     run_as_operator(partial(access_changes.print_acls, tenant=tenant), directory, config, assignments)

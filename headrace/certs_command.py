@@ -1,4 +1,4 @@
-"""`headrace certs`: its arguments. `trial_certificates` does the work."""
+"""`headrace cert`: its arguments. `trial_certificates` does the work."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,9 +6,13 @@ from typing import Annotated
 import typer
 
 from headrace.options import CommandFailed
+from headrace.output import say
+
+app = typer.Typer(help="Make certificates for a trial.")
 
 
-def certs(
+@app.command()
+def create(
     directory: Annotated[Path, typer.Argument(help="Where the files go. An authority that is there is used again.")],
     hosts: Annotated[
         list[str] | None, typer.Option("--host", help="A name or address of the servers, besides loopback. Repeatable.")
@@ -17,10 +21,15 @@ def certs(
         list[str] | None, typer.Option("--client", metavar="NAME", help="Make one for this client too. Repeatable.")
     ] = None,
 ) -> None:
-    """Make an authority and certificates, to try TLS with."""
+    """Make an authority and certificates, to try TLS with.
+
+    $ headrace cert create keys
+    $ headrace certs keys --host kafka.example --client alice
+    """
     from headrace.trial_certificates import write_set
 
     try:
-        print("\n".join(f"Wrote {path}." for path in write_set(directory, hosts or [], clients or [])))
+        paths = list(write_set(directory, hosts or [], clients or []))
     except OSError as error:
         raise CommandFailed(f"Cannot use {error.filename}: {error.strerror}.") from None
+    say("\n".join(f"Wrote {path}." for path in paths), written=paths)

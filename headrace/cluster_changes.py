@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from headrace.cluster_client import ClusterClient
 from headrace.options import CommandFailed
+from headrace.output import say
+from headrace.terminal import progress
 from headrace_core.errors import ErrorCode
 from headrace_core.generated import controller_pb2 as calls
 from headrace_core.metadata.image import MetadataImage, Topic
@@ -32,19 +34,19 @@ async def drain(client: ClusterClient, broker_id: int, throttle: int, wait: bool
     if await _see_moves_through(client, count_left, wait):
         if any(broker_id in each.replicas for _, _, each in client.image.all_partitions()):
             raise CommandFailed(f"A move was cancelled, so broker {broker_id} still has replicas.")
-        print(f"Broker {broker_id} has no replicas. Stop it, and then run this command with --forget.")
+        say(f"Broker {broker_id} has no replicas. Stop it, and then run this command with --forget.", drained=broker_id)
 
 
 async def undo_drain(client: ClusterClient, broker_id: int) -> None:
     await _take_step(client, broker_id, calls.DrainStep.DRAIN_STEP_UNDO)
-    print(f"Broker {broker_id} takes new replicas.")
+    say(f"Broker {broker_id} takes new replicas.", undrained=broker_id)
 
 
 async def forget(client: ClusterClient, node_id: int) -> None:
     if node_id not in client.image.nodes:
         raise CommandFailed(f"There is no node {node_id}.")
     await _take_step(client, node_id, calls.DrainStep.DRAIN_STEP_FORGET)
-    print(f"Node {node_id} is forgotten.")
+    say(f"Node {node_id} is forgotten.", forgotten=node_id)
 
 
 async def reassign(client: ClusterClient, selection: Selection, move: calls.Move, throttle: int, wait: bool) -> None:
@@ -60,7 +62,7 @@ async def reassign(client: ClusterClient, selection: Selection, move: calls.Move
         return sum(each is not None and each.is_moving for each in partitions)
 
     if await _see_moves_through(client, count_left, wait):
-        print("No partition is left to move.")
+        say("No partition is left to move.")
 
 
 async def elect(client: ClusterClient, selection: Selection, unclean: bool) -> None:
@@ -68,7 +70,8 @@ async def elect(client: ClusterClient, selection: Selection, unclean: bool) -> N
     wanted = [calls.PartitionId(topic_id=topic.id, partition=index) for topic, index in chosen]
     request = calls.ElectLeadersRequest(caller=client.caller, partitions=wanted, unclean=unclean)
     outcomes = (await client.call(ELECT_LEADERS, request)).outcomes
-    print(f"Leaders elected: {sum(not outcome.error_code for outcome in outcomes)}.")
+    elected = sum(not outcome.error_code for outcome in outcomes)
+    say(f"Leaders elected: {elected}.", elected=elected)
     _report(chosen, outcomes, ErrorCode.ELECTION_NOT_NEEDED)
 
 
@@ -79,11 +82,16 @@ async def _take_step(client: ClusterClient, node_id: int, step: calls.DrainStep.
 
 async def _see_moves_through(client: ClusterClient, count_left: Callable[[MetadataImage], int], wait: bool) -> bool:
     """Returns whether they have ended. They go on whatever becomes of this command."""
-    while left := count_left(client.image):
-        print(f"Partitions moving: {left}.", flush=True)
-        if not wait:
-            return False
-        await client.view.until(lambda image: count_left(image) != left)
+    most = 0
+    with progress("Moving replicas") as advance:
+        while left := count_left(client.image):
+            say(f"Partitions moving: {left}.", moving=left)
+            if not wait:
+                return False
+            most = max(most, left)
+            advance("Moving replicas", 1 - left / most)
+            await client.view.until(lambda image: count_left(image) != left)
+    say(None, moving=0)
     return True
 
 

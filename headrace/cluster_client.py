@@ -104,6 +104,17 @@ def with_client(
     tenant: str = DEFAULT_TENANT,
 ) -> None:
     """Runs `work` with a current image. Raises `CommandFailed` or `CannotStart`."""
+    asyncio.run(connected(settings, work, during_restore=during_restore, tenant=tenant))
+
+
+async def connected(
+    settings: Settings,
+    work: Callable[[ClusterClient], Awaitable[None]],
+    *,
+    during_restore: bool = False,
+    tenant: str = DEFAULT_TENANT,
+) -> None:
+    """Likewise, within an event loop."""
     secret = ClusterSecret(read_secret(settings), certificates=read_certificates(settings))
     voters = [voter.strip().partition("@")[2] for voter in settings.controller_quorum_voters.split(",")]
 
@@ -118,7 +129,7 @@ def with_client(
         except Refusal as refusal:
             raise CommandFailed(refusal.message) from None
 
-    async def run() -> None:
+    try:
         async with asyncio.TaskGroup() as tasks:
             transport = GrpcTransport(secret, tasks)
             client = ClusterClient(ControllerClient(transport, voters))
@@ -126,8 +137,5 @@ def with_client(
                 await race(client.view.follow(transport, voters), begin(client))
             finally:
                 await transport.close()
-
-    try:
-        asyncio.run(run())
     except ExceptionGroup as failures:
         raise failures.exceptions[0] from None

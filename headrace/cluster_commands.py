@@ -1,24 +1,20 @@
 """`headrace cluster`: its arguments. `cluster_reports`, `cluster_changes` and `cluster_versions` do the work."""
 
-from collections.abc import Awaitable, Callable
 from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from headrace.options import DEFAULT_DIRECTORY, Assignments, CommandFailed, ConfigFile, Directory, find_quorum
+from headrace import operations_commands
+from headrace.command_types import Destroying, Local
+from headrace.connections import run_as_operator
+from headrace.doctor_command import doctor
+from headrace.node_commands import up
+from headrace.options import INT32_MAX, Assignments, CommandFailed, ConfigFile, Directory, Partitions
 
-if TYPE_CHECKING:
-    from headrace.cluster_client import ClusterClient
+app = typer.Typer(help="Start, watch, balance, resize and upgrade a cluster.")
+app.command(cls=Local)(up)
 
-_INT32_MAX = 2**31 - 1
-
-app = typer.Typer(help="Inspect a cluster, move its replicas and leaders, and upgrade it.", no_args_is_help=True)
-
-Partitions = Annotated[
-    list[int] | None, typer.Option("--partition", min=0, max=_INT32_MAX, help="Only this one. Repeatable.")
-]
 Throttle = Annotated[
     int | None, typer.Option(min=1, max=2**62, metavar="BYTES", help="The most that each leader copies in a second.")
 ]
@@ -27,7 +23,10 @@ Wait = Annotated[bool, typer.Option(help="Return only when the moves have ended.
 
 @app.command()
 def status(directory: Directory = None, config: ConfigFile = None, assignments: Assignments = None) -> None:
-    """Show the voters, the nodes, and every partition that is moving or not fully in sync."""
+    """Show the voters, the nodes, and every partition that is moving or not fully in sync.
+
+    $ headrace cluster status
+    """
     from headrace.cluster_reports import print_status
 
     run_as_operator(print_status, directory, config, assignments)
@@ -35,15 +34,23 @@ def status(directory: Directory = None, config: ConfigFile = None, assignments: 
 
 @app.command()
 def health(directory: Directory = None, config: ConfigFile = None, assignments: Assignments = None) -> None:
-    """Name whatever is wrong, and exit with status 1 if anything is."""
+    """Name whatever is wrong, and exit with status 1 if anything is.
+
+    $ headrace cluster health
+    """
     from headrace.cluster_reports import check_health
 
     run_as_operator(check_health, directory, config, assignments)
 
 
-@app.command()
+app.command()(doctor)
+for verb in operations_commands.VERBS:
+    app.command()(verb)
+
+
+@app.command(cls=Destroying)
 def drain(
-    broker: Annotated[int, typer.Argument(min=0, max=_INT32_MAX, help="The broker's id.")],
+    broker: Annotated[int, typer.Argument(min=0, max=INT32_MAX, help="The broker's id.")],
     undo: Annotated[bool, typer.Option("--undo", help="Let it take new replicas again.")] = False,
     forget: Annotated[bool, typer.Option("--forget", help="Remove a stopped node that has no replicas.")] = False,
     throttle: Throttle = None,
@@ -52,7 +59,11 @@ def drain(
     config: ConfigFile = None,
     assignments: Assignments = None,
 ) -> None:
-    """Move all replicas off a broker, and give it no new ones."""
+    """Move all replicas off a broker, and give it no new ones.
+
+    $ headrace cluster drain 4 --throttle 50000000
+    $ headrace cluster drain 4 --forget
+    """
     from headrace import cluster_changes
 
     if undo and forget:
@@ -62,7 +73,7 @@ def drain(
         work = partial(cluster_changes.undo_drain, broker_id=broker)
     if forget:
         work = partial(cluster_changes.forget, node_id=broker)
-    run_as_operator(work, directory, config, assignments)
+    run_as_operator(work, directory, config, assignments, destroys=f"Forget node {broker}" if forget else None)
 
 
 @app.command()
@@ -78,7 +89,11 @@ def reassign(
     config: ConfigFile = None,
     assignments: Assignments = None,
 ) -> None:
-    """Move a topic's replicas, or change how many it has."""
+    """Move a topic's replicas, or change how many it has.
+
+    $ headrace cluster reassign orders --partition 0 --replicas 2,3,4
+    $ headrace cluster reassign orders --replication-factor 3
+    """
     from headrace import cluster_changes
     from headrace_core.generated.controller_pb2 import Move, Replicas
 
@@ -95,7 +110,7 @@ def reassign(
     run_as_operator(work, directory, config, assignments)
 
 
-@app.command()
+@app.command(cls=Destroying)
 def elect(
     topic: Annotated[str | None, typer.Argument(help="The topic.", show_default="all")] = None,
     partitions: Partitions = None,
@@ -106,66 +121,46 @@ def elect(
     config: ConfigFile = None,
     assignments: Assignments = None,
 ) -> None:
-    """Return partitions to their preferred leaders."""
+    """Return partitions to their preferred leaders.
+
+    $ headrace cluster elect
+    $ headrace cluster elect orders --partition 0 --unclean
+    """
     from headrace import cluster_changes
 
     if topic is None and (partitions or unclean):
         raise CommandFailed("--partition and --unclean need a topic.")
     selection = cluster_changes.Selection(topic, partitions or [])
-    run_as_operator(
-        partial(cluster_changes.elect, selection=selection, unclean=unclean), directory, config, assignments
-    )
-
-
-@app.command()
-def scale(
-    brokers: Annotated[int | None, typer.Option(min=1, help="How many are to run.")] = None,
-    gateways: Annotated[int | None, typer.Option(min=1, help="Likewise, under `up --separate`.")] = None,
-    directory: Directory = None,
-) -> None:
-    """Have `headrace up` start more processes, or stop the last ones. This is its capacity hook."""
-    from headrace import scaling
-
-    async def work(client: "ClusterClient") -> None:
-        scaling.scale(directory or DEFAULT_DIRECTORY, client.image, brokers, gateways)
-
-    run_as_operator(work, directory or DEFAULT_DIRECTORY, None, None)
+    work = partial(cluster_changes.elect, selection=selection, unclean=unclean)
+    deed = f"Elect leaders of {topic} that may lack acknowledged records" if unclean else None
+    run_as_operator(work, directory, config, assignments, destroys=deed)
 
 
 @app.command()
 def version(directory: Directory = None, config: ConfigFile = None, assignments: Assignments = None) -> None:
-    """Show the cluster version, and the versions that each process supports."""
+    """Show the cluster version, and the versions that each process supports.
+
+    $ headrace cluster version
+    """
     from headrace.cluster_versions import print_versions
 
     run_as_operator(print_versions, directory, config, assignments)
 
 
-@app.command()
+@app.command(cls=Destroying)
 def finalize(
     version: Annotated[
-        int | None, typer.Argument(min=1, max=_INT32_MAX, help="The cluster version.", show_default="the newest")
+        int | None, typer.Argument(min=1, max=INT32_MAX, help="The cluster version.", show_default="the newest")
     ] = None,
     directory: Directory = None,
     config: ConfigFile = None,
     assignments: Assignments = None,
 ) -> None:
-    """Raise the cluster version once every process has been upgraded. There is no way back."""
+    """Raise the cluster version once every process has been upgraded. There is no way back.
+
+    $ headrace cluster finalize
+    """
     from headrace import cluster_versions
 
-    run_as_operator(partial(cluster_versions.finalize, version=version), directory, config, assignments)
-
-
-def run_as_operator(
-    work: "Callable[[ClusterClient], Awaitable[None]]",
-    directory: Path | None,
-    config: Path | None,
-    assignments: list[str] | None,
-    *,
-    during_restore: bool = False,
-    tenant: str = "default",
-) -> None:
-    from headrace import sources
-    from headrace.cluster_client import with_client
-
-    settings = sources.validate(find_quorum(directory, sources.gather(config, assignments or [])))
-    with_client(settings, work, during_restore=during_restore, tenant=tenant)
+    work, deed = partial(cluster_versions.finalize, version=version), "Raise the cluster version for good"
+    run_as_operator(work, directory, config, assignments, destroys=deed)

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator, Mapping
 
 from headrace.cluster_client import ClusterClient
 from headrace.options import CommandFailed
-from headrace.tables import print_table
+from headrace.output import say
+from headrace.tables import Column, in_megabytes, in_seconds, print_table
 from headrace_core.generated.controller_pb2 import DescribeQuorumRequest, DescribeQuorumResponse, Voter
 from headrace_core.generated.data_plane_pb2 import DescribeReplicasResponse
 from headrace_core.metadata.image import NO_LEADER, MetadataImage, Node, Partition
@@ -13,6 +14,14 @@ from headrace_core.rpc.methods import DESCRIBE_QUORUM
 
 _SILENT_AFTER_MS = 1000
 _NAMED_AT_MOST = 10
+_OF_CLEANERS = (
+    Column("Cleaner", "broker"),
+    "Passes",
+    Column("Cleaned", "cleaned_bytes", in_megabytes),
+    Column("Longest pass", "longest_pass_s", in_seconds),
+    Column("Longest delay", "longest_delay_s", in_seconds),
+    "Uncleanable",
+)
 
 # A partition is listed under the first that applies.
 _AILMENTS: dict[str, Callable[[Partition], bool]] = {
@@ -26,51 +35,51 @@ async def print_status(client: ClusterClient) -> None:
     quorum = await client.call(DESCRIBE_QUORUM, DescribeQuorumRequest())
     image = client.image
     partitions = list(image.all_partitions())
-    print(f"Cluster {image.cluster_id}; topics: {len(image.topics)}; partitions: {len(partitions)}\n")
+    facts = {"cluster_id": image.cluster_id, "topics": len(image.topics), "partitions": len(partitions)}
+    say("Cluster {cluster_id}; topics: {topics}; partitions: {partitions}\n".format_map(facts), **facts)
     voters = [(each.id, each.address, _voter_state(each, quorum), each.last_index) for each in quorum.voters]
-    print_table(("Voter", "Address", "State", "Raft index"), voters)
-    print()
+    print_table("voters", ("Voter", "Address", "State", "Raft index"), voters)
+    say()
     replicas = Counter(broker for _, _, partition in partitions for broker in partition.replicas)
     leaders = Counter(partition.leader for _, _, partition in partitions)
     nodes = [
         (node.id, node.roles, node.rack, node.address, _node_state(node), replicas[node.id], leaders[node.id])
         for _, node in sorted(image.nodes.items())
     ]
-    print_table(("Node", "Roles", "Zone", "Address", "State", "Replicas", "Leaders"), nodes)
+    print_table("nodes", ("Node", "Roles", "Zone", "Address", "State", "Replicas", "Leaders"), nodes)
     _print_cleaners(await client.describe_brokers())
-    if notable := [
+    notable = [
         (f"{topic.name}-{index}", _leader(each), each.replicas, each.isr, each.eligible + each.last_known, _move(each))
         for topic, index, each in partitions
         if each.is_moving or _ailment(each)
-    ]:
-        print()
-        print_table(("Partition", "Leader", "Replicas", "In sync", "Awaited", "Moving to"), notable)
+    ]
+    headings = "Partition", "Leader", "Replicas", "In sync", "Awaited", "Moving to"
+    print_table("unsettled", headings, notable, is_extra=True)
 
 
 async def check_health(client: ClusterClient) -> None:
     quorum = await client.call(DESCRIBE_QUORUM, DescribeQuorumRequest())
     described = await client.describe_brokers()
     problems = [*_process_problems(client.image, quorum, described), *_partition_problems(client.image, described)]
-    print("\n".join(problems) or "The cluster is healthy.")
+    say("\n".join(problems) or "The cluster is healthy.", healthy=not problems, problems=problems)
     if problems:
         raise CommandFailed
 
 
 def _print_cleaners(described: Mapping[int, DescribeReplicasResponse]) -> None:
-    if rows := [
+    rows = [
         (
             broker_id,
             broker.cleaner.passes,
-            f"{broker.cleaner.cleaned_bytes / 1e6:.1f} MB",
-            f"{broker.cleaner.max_clean_time_ms / 1000:.1f} s",
-            f"{broker.cleaner.max_compaction_delay_ms / 1000:.1f} s",
+            broker.cleaner.cleaned_bytes,
+            broker.cleaner.max_clean_time_ms / 1000,
+            broker.cleaner.max_compaction_delay_ms / 1000,
             sum(each.uncleanable for each in broker.replicas),
         )
         for broker_id, broker in sorted(described.items())
         if broker.cleaner.passes or any(each.uncleanable for each in broker.replicas)
-    ]:
-        print()
-        print_table(("Cleaner", "Passes", "Cleaned", "Longest pass", "Longest delay", "Uncleanable"), rows)
+    ]
+    print_table("cleaners", _OF_CLEANERS, rows, is_extra=True)
 
 
 def _process_problems(
@@ -86,6 +95,8 @@ def _process_problems(
             yield f"Broker {node.id} cannot write to its disk."
         elif node.is_broker and node.id not in described:
             yield f"Broker {node.id} at {node.address} does not answer."
+        if node.demoted and not node.fenced:
+            yield f"Broker {node.id} is demoted, because it is slower than its peers."
 
 
 def _partition_problems(image: MetadataImage, described: Mapping[int, DescribeReplicasResponse]) -> Iterator[str]:

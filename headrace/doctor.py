@@ -8,8 +8,10 @@ from dataclasses import dataclass
 from headrace.cluster_client import ClusterClient, with_client
 from headrace.doctor_probes import Listing, Stranger, Unreachable, try_controller, try_kafka, try_port
 from headrace.options import CommandFailed
+from headrace.output import say
 from headrace.sources import read_certificates, read_secret
 from headrace.tables import print_table
+from headrace.terminal import progress
 from headrace_core.listeners import PLAINTEXT
 from headrace_core.metadata.image import MetadataImage, Node
 from headrace_core.net.addresses import join_address, split_address
@@ -39,12 +41,15 @@ def examine_as_client(bootstrap: str) -> None:
             split_address(address)
     except ValueError as error:
         raise CommandFailed(f"--bootstrap takes addresses with commas, and {error}.") from None
-    _report(asyncio.run(_follow_bootstrap(addresses)))
+    with progress("Trying addresses"):
+        findings = asyncio.run(_follow_bootstrap(addresses))
+    _report(findings)
 
 
 def examine_as_operator(settings: Settings) -> None:
     """Tries the voters, and then all that the nodes have registered with them."""
-    findings = asyncio.run(_try_voters(settings))
+    with progress("Trying the voters"):
+        findings = asyncio.run(_try_voters(settings))
 
     async def try_nodes(client: ClusterClient) -> None:
         image = client.image
@@ -60,7 +65,8 @@ def examine_as_operator(settings: Settings) -> None:
 
     if 2 * sum(not each.fault for each in findings) > len(findings):
         try:
-            with_client(settings, try_nodes, during_restore=True)
+            with progress("Trying the nodes"):
+                with_client(settings, try_nodes, during_restore=True)
         except CommandFailed:
             advice = "The voters do not reach each other: run this beside each, with its 'controller.quorum.voters'."
             findings.append(Finding("The quorum", "", "it has no leader", advice))
@@ -183,18 +189,19 @@ def _brokers(image: MetadataImage) -> list[Node]:
 def _report(findings: Sequence[Finding]) -> None:
     """A listener may be meant for another network, so one that fails is no failure if another works."""
     rows = [(each.subject, each.address, each.fault or "ok") for each in findings]
-    print_table(("Tried", "Address", "Result"), rows)
-    print()
+    print_table("addresses", ("Tried", "Address", "Result"), rows)
+    say("", advice=[])
     faulty = [each for each in findings if each.fault]
     failing = {each.listener for each in faulty} - {""}
     working = {each.listener for each in findings} - {""} - failing
     if not faulty:
-        print("Every address can be reached from here.")
+        say("Every address can be reached from here.")
     if working and failing:
-        print(
+        remark = (
             f"Clients here can use the listener {', '.join(sorted(working))}. If they are meant to use "
             f"{', '.join(sorted(failing))} too, change it in 'advertised.listeners'."
         )
+        say(remark, remark=remark)
     if advice := dict.fromkeys(each.advice for each in faulty if not (working and each.listener)):
-        print("\n".join(advice))
+        say("\n".join(advice), advice=list(advice))
         raise CommandFailed

@@ -1,4 +1,4 @@
-"""`headrace group`: its arguments and what it prints. `group_client` and `group_history` do the work."""
+"""`headrace group`: its arguments and what it prints. `group_client` and others do the work."""
 
 from datetime import datetime
 from functools import partial
@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from headrace.cluster_commands import Partitions, run_as_operator
+from headrace.command_types import Destroying
+from headrace.connections import client_profile, find_client, run_as_operator
 from headrace.options import (
     Assignments,
     Bootstrap,
@@ -14,14 +15,17 @@ from headrace.options import (
     CommandFailed,
     ConfigFile,
     Directory,
+    Partitions,
     Tenant,
-    find_cluster,
 )
+from headrace.output import say
+from headrace.tables import LAG_S, print_table, printable
+from headrace.terminal import confirm
 
 if TYPE_CHECKING:
     from headrace.group_client import GroupClient
 
-app = typer.Typer(help="Inspect consumer groups, and move their offsets.", no_args_is_help=True)
+app = typer.Typer(help="Inspect consumer groups, and move their offsets.")
 
 Group = Annotated[str, typer.Argument(help="The group's id.")]
 
@@ -32,10 +36,11 @@ def list_groups(
     bootstrap: Bootstrap = None,
     client_config: ClientConfig = None,
 ) -> None:
-    """Show every group."""
-    from headrace.tables import print_table
+    """Show every group.
 
-    print_table(("Group", "Protocol", "State"), _connect(directory, bootstrap, client_config).groups())
+    $ headrace group list
+    """
+    print_table("groups", ("Group", "Protocol", "State"), _connect(directory, bootstrap, client_config).groups())
 
 
 @app.command()
@@ -45,21 +50,24 @@ def describe(
     bootstrap: Bootstrap = None,
     client_config: ClientConfig = None,
 ) -> None:
-    """Show who reads each partition, and how far behind the group is in records and in seconds."""
+    """Show who reads each partition, and how far behind the group is in records and in seconds.
+
+    $ headrace group describe billing
+    """
     from headrace.group_client import words
-    from headrace.tables import print_table
 
     client = _connect(directory, bootstrap, client_config)
     described = client.describe(group)
-    print(f"Protocol: {words(described.type)}; state: {words(described.state)}; members: {len(described.members)}\n")
+    facts = {"protocol": words(described.type), "state": words(described.state), "members": len(described.members)}
+    say("Protocol: {protocol}; state: {state}; members: {members}\n".format_map(facts), **facts)
     rows = [
-        (*each.place, each.committed, each.end, each.lag_records, each.lag_s and round(each.lag_s, 1), each.member)
+        (*each.place, each.committed, each.end, each.lag_records, each.lag_s, each.member)
         for each in client.positions(described)
     ]
-    print_table(("Topic", "Partition", "Committed", "End", "Lag", "Lag (s)", "Member"), rows)
+    print_table("partitions", ("Topic", "Partition", "Committed", "End", "Lag", LAG_S, "Member"), rows)
 
 
-@app.command()
+@app.command(cls=Destroying)
 def seek(
     group: Group,
     to: Annotated[str, typer.Option(metavar="WHERE", help="earliest, latest, an offset, or a time in ISO 8601.")],
@@ -72,26 +80,37 @@ def seek(
     bootstrap: Bootstrap = None,
     client_config: ClientConfig = None,
 ) -> None:
-    """Set the offsets of a group that has no members."""
-    from headrace.tables import print_table
+    """Set the offsets of a group that has no members.
 
+    $ headrace group seek billing --to earliest --dry-run
+    $ headrace group seek billing --to 2026-03-01T09:00 --topic orders
+    """
     target, client = _parse_target(to), _connect(directory, bootstrap, client_config)
     offsets = client.plan_seek(group, topic or [], partitions or [], target)
     if not dry_run:
+        deed = f"Replace the offsets of {printable(group)} in {len(offsets)} partition(s)"
+        confirm(deed, client_profile(directory, bootstrap))
         client.seek(group, offsets)
-    print_table(("Topic", "Partition", "Offset"), [(*place, offset) for place, offset in sorted(offsets.items())])
+    print_table(
+        "offsets", ("Topic", "Partition", "Offset"), [(*place, offset) for place, offset in sorted(offsets.items())]
+    )
 
 
-@app.command()
+@app.command(cls=Destroying)
 def delete(
     group: Group,
     directory: Directory = None,
     bootstrap: Bootstrap = None,
     client_config: ClientConfig = None,
 ) -> None:
-    """Delete a group that has no members, with its offsets and its history."""
-    _connect(directory, bootstrap, client_config).delete(group)
-    print(f"Deleted {group}.")
+    """Delete a group that has no members, with its offsets and its history.
+
+    $ headrace group delete billing
+    """
+    client = _connect(directory, bootstrap, client_config)
+    confirm(f"Delete the group {printable(group)} and its offsets", client_profile(directory, bootstrap))
+    client.delete(group)
+    say(f"Deleted {group}.", deleted=group)
 
 
 @app.command()
@@ -103,20 +122,50 @@ def history(
     config: ConfigFile = None,
     assignments: Assignments = None,
 ) -> None:
-    """Show a group's latest rebalances: when, how long, why, and because of whom."""
+    """Show a group's latest rebalances: when, how long, why, and because of whom.
+
+    $ headrace group history billing --moves
+    """
     from headrace.group_history import print_history
 
+    run_as_operator(
+        partial(print_history, group_id=_printable(group), with_moves=moves),
+        directory,
+        config,
+        assignments,
+        tenant=tenant,
+    )
+
+
+@app.command()
+def status(
+    group: Annotated[str | None, typer.Argument(help="Also show this group's partitions.")] = None,
+    tenant: Tenant = "default",
+    directory: Directory = None,
+    config: ConfigFile = None,
+    assignments: Assignments = None,
+) -> None:
+    """Show whether each group or router is ok, falling behind, stalled or stopped, as the monitor sees it.
+
+    $ headrace group status
+    $ headrace group status billing
+    """
+    from headrace.monitor_reports import print_groups
+
+    work = partial(print_groups, group_id=None if group is None else _printable(group))
+    run_as_operator(work, directory, config, assignments, tenant=tenant)
+
+
+def _printable(group: str) -> str:
     if not group.isprintable():
         raise CommandFailed("The group's id is not printable text.")
-    run_as_operator(
-        partial(print_history, group_id=group, with_moves=moves), directory, config, assignments, tenant=tenant
-    )
+    return group
 
 
 def _connect(directory: Directory, bootstrap: Bootstrap, client_config: ClientConfig) -> "GroupClient":
     from headrace.group_client import GroupClient
 
-    return GroupClient(find_cluster(directory, bootstrap), client_config)
+    return GroupClient(*find_client(directory, bootstrap, client_config))
 
 
 def _parse_target(text: str) -> int | str:

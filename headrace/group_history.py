@@ -4,23 +4,31 @@ from datetime import UTC, datetime
 
 from headrace.cluster_client import ClusterClient
 from headrace.options import CommandFailed
-from headrace.tables import print_table
+from headrace.output import say
+from headrace.tables import Column, print_table
 from headrace_core.coordinator.kinds import GROUPS
 from headrace_core.generated.groups_pb2 import GroupCall, GroupReply, Plain, Rebalance, Trigger
+
+_HEADINGS = (
+    "Rebalance",
+    Column("Started (UTC)", "started", "{:%Y-%m-%d %H:%M:%S}".format),
+    Column("Took", "took_s", "{:.2f} s".format, absent="under way"),
+    *("Trigger", "Member", "Members", "Moved"),
+    Column("Client's reason", "reason"),
+)
 
 
 async def print_history(client: ClusterClient, group_id: str, with_moves: bool) -> None:
     rebalances = await _fetch(client, group_id)
-    headings = "Rebalance", "Started (UTC)", "Took", "Trigger", "Member", "Members", "Moved", "Client's reason"
-    print_table(headings, map(_row, rebalances))
+    print_table("rebalances", _HEADINGS, map(_row, rebalances))
     if with_moves:
-        print()
+        say()
         moves = [
-            (each.number, f"{move.topic}-{move.partition}", move.from_member, move.to_member)
+            (each.number, f"{move.topic}-{move.partition}", move.from_member or None, move.to_member or None)
             for each in rebalances
             for move in each.moves
         ]
-        print_table(("Rebalance", "Partition", "From", "To"), moves)
+        print_table("moves", ("Rebalance", "Partition", "From", "To"), moves)
 
 
 async def _fetch(client: ClusterClient, group_id: str) -> list[Rebalance]:
@@ -34,9 +42,9 @@ async def _fetch(client: ClusterClient, group_id: str) -> list[Rebalance]:
 
 
 def _row(rebalance: Rebalance) -> tuple[object, ...]:
-    started = datetime.fromtimestamp(rebalance.started_ms / 1000, UTC).strftime("%Y-%m-%d %H:%M:%S")
+    started = datetime.fromtimestamp(rebalance.started_ms / 1000, UTC)
     trigger = Trigger.Name(rebalance.trigger).removeprefix("TRIGGER_").replace("_", " ").lower()
     if not rebalance.HasField("duration_ms"):
-        return rebalance.number, started, "under way", trigger, rebalance.member, None, None, rebalance.reason
-    took, counts = f"{rebalance.duration_ms / 1000:.2f} s", (rebalance.member_count, rebalance.move_count)
+        return rebalance.number, started, None, trigger, rebalance.member, None, None, rebalance.reason
+    took, counts = rebalance.duration_ms / 1000, (rebalance.member_count, rebalance.move_count)
     return rebalance.number, started, took, trigger, rebalance.member, *counts, rebalance.reason

@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from headrace.history_options import Since, Source, Until, find_history
 from headrace.options import Assignments, CommandFailed, ConfigFile, Directory
+from headrace.output import emit, say
+
+partition_app = typer.Typer(help="Explain the state of a partition.")
 
 
 def history(
@@ -21,7 +24,11 @@ def history(
     config: ConfigFile = None,
     assignments: Assignments = None,
 ) -> None:
-    """List what has changed in the cluster, when, why and at whose wish."""
+    """List what has changed in the cluster, when, why and at whose wish.
+
+    $ headrace metadata history --since 2h
+    $ headrace history --topic orders --json
+    """
     from headrace.history_events import replay
     from headrace_core.history.options import open_history
 
@@ -34,12 +41,13 @@ def history(
                 and (broker is None or broker in event.nodes)
             )
             if is_wanted and (since or event.decision.time) <= event.decision.time <= (until or event.decision.time):
-                print(event.line())
+                emit(event.line(), **_facts_of(event))
                 has_any = True
     if not has_any:
-        print("Nothing in the history matches.")
+        say("Nothing in the history matches.")
 
 
+@partition_app.command()
 def why(
     partition: Annotated[str, typer.Argument(metavar="TOPIC/PARTITION", help="Such as orders/0.")],
     source: Source = None,
@@ -47,7 +55,10 @@ def why(
     config: ConfigFile = None,
     assignments: Assignments = None,
 ) -> None:
-    """Explain how a partition came to be as it is."""
+    """Explain how a partition came to be as it is.
+
+    $ headrace partition why orders/0
+    """
     from headrace.history_why import explain
     from headrace_core.history.options import open_history
 
@@ -55,7 +66,20 @@ def why(
     if not topic or not index.isdecimal():
         raise CommandFailed(f"Name a partition as TOPIC/PARTITION, such as orders/0, and not {partition!r}.")
     with _explained():
-        print("\n".join(explain(open_history(find_history(source, directory, config, assignments)), topic, int(index))))
+        lines = explain(open_history(find_history(source, directory, config, assignments)), topic, int(index))
+    say("\n".join(lines), topic=topic, partition=int(index), state=lines[0], steps=[each.strip() for each in lines[1:]])
+
+
+def _facts_of(event: Any) -> dict[str, object]:
+    decision, caller = event.decision, event.decision.envelope.caller
+    return {
+        **{name: getattr(event, name) for name in ("offset", "kind", "text", "tenant", "topic", "partition")},
+        "nodes": sorted(event.nodes),
+        "time": decision.time,
+        "cause": decision.cause,
+        "reason": decision.envelope.reason,
+        "caller": {name: getattr(caller, name) for name in ("principal", "tenant", "client_id", "source_address")},
+    }
 
 
 @contextmanager

@@ -7,7 +7,8 @@ from typing import Annotated
 
 import typer
 
-from headrace.options import CommandFailed, find_quorum
+from headrace.connections import find_operator
+from headrace.options import CommandFailed
 
 _AGO = re.compile(r"([0-9]{1,5})([smhd])")
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
@@ -45,6 +46,6 @@ def find_history(
         raise CommandFailed("Give either --dir or --from, not both.")
     if source:
         return {"directory": str(source.absolute())}
-    settings = sources.validate(find_quorum(directory, sources.gather(config, assignments or [])))
+    settings = find_operator(directory, config, assignments)
     files = dict(zip(TLS_OPTIONS, settings.internal_certificate_files or (), strict=False))
     return {"voters": settings.controller_quorum_voters, "secret": sources.read_secret(settings)} | files

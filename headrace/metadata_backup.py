@@ -8,6 +8,7 @@ from pathlib import Path
 
 from headrace.cluster_client import ClusterClient
 from headrace.options import CommandFailed
+from headrace.output import say
 from headrace_core.directory import METADATA_DIRECTORY, locked
 from headrace_core.disk import LocalDisk
 from headrace_core.errors import Refusal, Unavailable
@@ -39,6 +40,10 @@ def save_from_directory(directory: Path, path: Path) -> None:
 def describe_backup(backup: Backup) -> str:
     image = backup.image
     return f"cluster {image.cluster_id} up to metadata offset {image.offset}, of {describe_time(backup.time_ms)}"
+
+
+def facts_of(backup: Backup) -> dict[str, object]:
+    return {"cluster_id": backup.image.cluster_id, "offset": backup.image.offset, "time_ms": backup.time_ms}
 
 
 async def _history(client: ClusterClient, count: int) -> AsyncIterator[SealedEntry]:
@@ -77,4 +82,4 @@ def _writing(path: Path) -> Iterator[BackupWriter]:
     finally:
         with suppress(OSError):
             draft.unlink()
-    print(f"Saved {describe_backup(backup)}.")
+    say(f"Saved {describe_backup(backup)}.", saved=path, **facts_of(backup))

@@ -6,15 +6,27 @@ from typing import Annotated
 
 import typer
 
-from headrace.cluster_commands import run_as_operator
-from headrace.options import DEFAULT_DIRECTORY, MAX_BROKERS, Assignments, CommandFailed, ConfigFile, Directory
+from headrace.command_types import Destroying, LocalDestroying
+from headrace.connections import run_as_operator
+from headrace.history_commands import history
+from headrace.options import (
+    DEFAULT_DIRECTORY,
+    INT32_MAX,
+    MAX_BROKERS,
+    Assignments,
+    CommandFailed,
+    ConfigFile,
+    Directory,
+)
+from headrace.spark_commands import audit
+from headrace.terminal import confirm, progress
 
-_INT32_MAX = 2**31 - 1
+app = typer.Typer(help="Read and audit the history, back it up, and rebuild the quorum.")
+app.command()(history)
+app.command()(audit)
 
-app = typer.Typer(help="Back up the metadata, and rebuild the quorum from a backup.", no_args_is_help=True)
 
-
-@app.command()
+@app.command(cls=Destroying)
 def backup(
     file: Annotated[Path, typer.Argument(help="The file to write.")],
     source: Annotated[
@@ -25,20 +37,26 @@ def backup(
     config: ConfigFile = None,
     assignments: Assignments = None,
 ) -> None:
-    """Save the whole history of the metadata."""
+    """Save the whole history of the metadata.
+
+    $ headrace metadata backup metadata.backup
+    """
     from headrace import metadata_backup
 
     if source and directory:
         raise CommandFailed("Give either --dir or --from, not both.")
     if file.exists() and not replace:
         raise CommandFailed(f"{file} exists; give --replace to write over it.")
-    if source:
-        metadata_backup.save_from_directory(source, file)
-    else:
-        run_as_operator(partial(metadata_backup.save_from_quorum, path=file), directory, config, assignments)
+    if file.exists():
+        confirm(f"Write over {file}")
+    with progress("Saving the metadata"):
+        if source:
+            metadata_backup.save_from_directory(source, file)
+        else:
+            run_as_operator(partial(metadata_backup.save_from_quorum, path=file), directory, config, assignments)
 
 
-@app.command()
+@app.command(cls=LocalDestroying)
 def restore(
     file: Annotated[Path, typer.Argument(help="The backup.")],
     brokers: Annotated[
@@ -52,7 +70,10 @@ def restore(
     config: ConfigFile = None,
     assignments: Assignments = None,
 ) -> None:
-    """Rebuild stopped controllers: all of a local cluster, or the one whose settings are given."""
+    """Rebuild stopped controllers: all of a local cluster, or the one whose settings are given.
+
+    $ headrace metadata restore metadata.backup --dir headrace-data
+    """
     from headrace import metadata_restore, sources
 
     given = sources.gather(config, assignments or [])
@@ -61,7 +82,9 @@ def restore(
         raise CommandFailed(
             "--brokers is for a cluster of `headrace up`; name the voters in 'controller.quorum.voters'."
         )
-    with metadata_restore.open_backup(file, finalize) as opened:
+    if replace:
+        confirm(f"Set aside the present metadata, and return to that of {file}")
+    with progress("Restoring the metadata"), metadata_restore.open_backup(file, finalize) as opened:
         if is_one_voter:
             metadata_restore.restore_voter(opened, sources.validate(given), replace)
         else:
@@ -70,22 +93,30 @@ def restore(
 
 @app.command()
 def status(directory: Directory = None, config: ConfigFile = None, assignments: Assignments = None) -> None:
-    """Show whom a restore waits for, or what the last one found and could not know."""
+    """Show whom a restore waits for, or what the last one found and could not know.
+
+    $ headrace metadata status
+    """
     from headrace.metadata_progress import print_restore
 
     run_as_operator(print_restore, directory, config, assignments, during_restore=True)
 
 
-@app.command()
+@app.command(cls=Destroying)
 def resume(
     without: Annotated[
-        list[int], typer.Option(min=0, max=_INT32_MAX, metavar="ID", help="A broker that is gone. Repeatable.")
+        list[int], typer.Option(min=0, max=INT32_MAX, metavar="ID", help="A broker that is gone. Repeatable.")
     ],
     directory: Directory = None,
     config: ConfigFile = None,
     assignments: Assignments = None,
 ) -> None:
-    """Let a restore finish without brokers that will not start."""
+    """Let a restore finish without brokers that will not start.
+
+    $ headrace metadata resume --without 3
+    """
     from headrace.metadata_progress import resume_restore
 
-    run_as_operator(partial(resume_restore, absent_ids=without), directory, config, assignments, during_restore=True)
+    work = partial(resume_restore, absent_ids=without)
+    deed = f"Give up whatever only broker {', '.join(map(str, without))} has"
+    run_as_operator(work, directory, config, assignments, during_restore=True, destroys=deed)

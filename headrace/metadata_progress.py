@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from headrace.cluster_client import ClusterClient
+from headrace.output import say
 from headrace_core.generated.controller_pb2 import ResumeRestoreRequest
 from headrace_core.rpc.methods import RESUME_RESTORE
 
@@ -11,7 +12,8 @@ _ASK_AGAIN_AFTER_MS = 1000
 
 async def print_restore(client: ClusterClient) -> None:
     if client.image.pending_restore is None:
-        print("\n".join(client.image.restore_findings) or "The quorum has never been restored.")
+        findings = list(client.image.restore_findings)
+        say("\n".join(findings) or "The quorum has never been restored.", awaited=[], findings=findings)
     else:
         await resume_restore(client, [])
 
@@ -24,5 +26,9 @@ async def resume_restore(client: ClusterClient, absent_ids: Sequence[int]) -> No
             await print_restore(client)
             return
         await client.view.reach(client.image.offset + 1, _ASK_AGAIN_AFTER_MS)
-    print(f"The restore waits for these brokers to start: {', '.join(map(str, awaited))}.")
-    print("If one is gone for good, run `headrace metadata resume --without ID`.")
+    say(
+        f"The restore waits for these brokers to start: {', '.join(map(str, awaited))}.",
+        awaited=list(awaited),
+        findings=[],
+    )
+    say("If one is gone for good, run `headrace metadata resume --without ID`.")

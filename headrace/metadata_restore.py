@@ -5,8 +5,9 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from headrace.layout import LAYOUT_FILE, read_layout
-from headrace.metadata_backup import describe_backup
+from headrace.metadata_backup import describe_backup, facts_of
 from headrace.options import CommandFailed
+from headrace.output import say
 from headrace_core.directory import locked
 from headrace_core.disk import LocalDisk
 from headrace_core.roles import Role
@@ -46,7 +47,8 @@ def restore_voter(backup: Backup, settings: Settings, replace: bool) -> None:
         raise CommandFailed(f"The directory {settings.directory} holds a whole cluster: name it with --dir.")
     _seed(backup, {settings.node_id: settings.directory}, list(settings.voters), replace)
     others = "Restore every other voter from the same file, and then start" if len(settings.voters) > 1 else "Start"
-    print(f"{others} every process anew. {_OUTLOOK}")
+    advice = f"{others} every process anew. {_OUTLOOK}"
+    say(advice, advice=advice)
 
 
 def restore_local_cluster(backup: Backup, directory: Path, brokers: int | None, replace: bool) -> None:
@@ -64,10 +66,12 @@ def restore_local_cluster(backup: Backup, directory: Path, brokers: int | None, 
         _seed(backup, voters, list(voters), replace)
         layout.save(directory)
     flags = f"--dir {directory} --brokers {layout.brokers}{' --separate' if layout.separate else ''}"
-    print(f"Start the cluster with `headrace up {flags}`. {_OUTLOOK}")
+    advice = f"Start the cluster with `headrace up {flags}`. {_OUTLOOK}"
+    say(advice, advice=advice)
 
 
 def _seed(backup: Backup, directories: Mapping[int, Path], voter_ids: Sequence[int], replace: bool) -> None:
+    set_aside = []
     with ExitStack() as locks:
         try:
             seedings = {}
@@ -76,7 +80,9 @@ def _seed(backup: Backup, directories: Mapping[int, Path], voter_ids: Sequence[i
                 seedings[voter_id] = Seeding(LocalDisk(), path, voter_id, backup, replace=replace)
             for voter_id, seeding in seedings.items():
                 if (former := seeding.perform(voter_ids)) is not None:
-                    print(f"The former journal of voter {voter_id} is now in {former}.")
+                    set_aside.append(former)
+                    say(f"The former journal of voter {voter_id} is now in {former}.", set_aside=set_aside)
         except OSError as error:
             raise CommandFailed(f"The restore has failed, and can be repeated: {error}.") from None
-    print(f"Restored {describe_backup(backup)}, in {', '.join(map(str, directories.values()))}.")
+    words = f"Restored {describe_backup(backup)}, in {', '.join(map(str, directories.values()))}."
+    say(words, restored=list(directories.values()), set_aside=set_aside, **facts_of(backup))

@@ -1,6 +1,7 @@
-"""How a command finds the cluster that it is to work on."""
+"""The options that find a cluster, and the files that they lead to."""
 
 import json
+import os
 from collections.abc import Mapping
 from itertools import pairwise
 from pathlib import Path
@@ -11,6 +12,10 @@ import typer
 DEFAULT_DIRECTORY = Path("headrace-data")
 CLUSTER_FILE = "cluster.json"
 MAX_BROKERS = 32
+PROFILE_VARIABLE = "HEADRACE_PROFILE"
+PROFILES_FILE_VARIABLE = "HEADRACE_PROFILES_FILE"
+NAME_OF_A_PROFILE = r"\A\w[\w.-]{0,63}\Z"
+INT32_MAX = 2**31 - 1
 _DEFAULT_BOOTSTRAP = "127.0.0.1:9092"
 
 Directory = Annotated[
@@ -20,6 +25,9 @@ ConfigFile = Annotated[Path | None, typer.Option("--config", metavar="FILE", hel
 Assignments = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting. Repeatable.")]
 Bootstrap = Annotated[str | None, typer.Option(metavar="HOST:PORT", help="The address of any cluster.")]
 Tenant = Annotated[str, typer.Option(metavar="NAME", help="Within this tenant.")]
+Partitions = Annotated[
+    list[int] | None, typer.Option("--partition", min=0, max=INT32_MAX, help="Only this one. Repeatable.")
+]
 ClientConfig = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Lines of KEY=VALUE for librdkafka, such as those for TLS and SASL.")
 ]
@@ -27,6 +35,13 @@ ClientConfig = Annotated[
 
 class CommandFailed(Exception):
     """The message is one sentence for the user."""
+
+
+def profiles_path() -> Path:
+    if given := os.environ.get(PROFILES_FILE_VARIABLE):
+        return Path(given)
+    folder = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")  # noqa: PTH111 - A user may have no home.
+    return Path(folder, "headrace", "profiles.json")
 
 
 def find_cluster(directory: Path | None, bootstrap: str | None) -> str:

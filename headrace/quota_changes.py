@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from headrace.access_changes import alter
 from headrace.cluster_client import ClusterClient
 from headrace.options import CommandFailed
-from headrace.tables import print_table
+from headrace.output import say
+from headrace.tables import Column, print_table
 from headrace_core.metadata import tenants
 from headrace_core.security.quotas import Entity, describe
 
@@ -24,7 +25,7 @@ async def remove_quotas(client: ClusterClient, tenant: str, names: Mapping[str, 
     if absent := [key for key in keys if (entity, key) not in quotas]:
         raise CommandFailed(f"There is no quota {absent[0]!r} for {describe(names)}, so none was removed.")
     await alter(client, [tenants.quota_removed(tenant, entity, key) for key in keys])
-    print(f"Removed {len(set(keys))} quota(s).")
+    say(f"Removed {len(set(keys))} quota(s).", removed=sorted(set(keys)))
 
 
 async def print_quotas(client: ClusterClient, tenant: str) -> None:
@@ -32,6 +33,5 @@ async def print_quotas(client: ClusterClient, tenant: str) -> None:
 
 
 def _print_quotas(quotas: Iterable[tuple[Entity, str, float]]) -> None:
-    print_table(
-        ("For", "Quota", "Value"), [(describe(each.names), key, f"{value:.15g}") for each, key, value in quotas]
-    )
+    headings = Column("For", "entity", describe), "Quota", Column("Value", "value", "{:.15g}".format)
+    print_table("quotas", headings, [(dict(each.names), key, value) for each, key, value in quotas])

@@ -5,11 +5,12 @@ from typing import Annotated
 
 import typer
 
-from headrace.cluster_commands import run_as_operator
+from headrace.command_types import Destroying
+from headrace.connections import run_as_operator
 from headrace.options import Assignments, CommandFailed, ConfigFile, Directory, Tenant
 from headrace_core.security.quotas import DEFAULT, KINDS
 
-app = typer.Typer(help="Limit a tenant, a user, a client id or an address.", no_args_is_help=True)
+app = typer.Typer(help="Limit a tenant, a user, a client id or an address.")
 
 User = Annotated[str | None, typer.Option(metavar="NAME", help="For this user. * is each without a quota of its own.")]
 ClientId = Annotated[str | None, typer.Option(metavar="ID", help="For this client id, or *.")]
@@ -27,7 +28,11 @@ def set_quotas(
     config: ConfigFile = None,
     assignments: Assignments = None,
 ) -> None:
-    """Set quotas. Without --user, --client-id or --ip, they limit the tenant as a whole."""
+    """Set quotas. Without --user, --client-id or --ip, they limit the tenant as a whole.
+
+    $ headrace quota set producer_byte_rate=1048576 --tenant shop
+    $ headrace quota set consumer_byte_rate=500000 --user '*'
+    """
     from headrace import quota_changes
 
     values = dict(map(_parse, quotas))
@@ -35,7 +40,7 @@ def set_quotas(
     run_as_operator(work, directory, config, assignments)
 
 
-@app.command("remove")
+@app.command("remove", cls=Destroying)
 def remove_quotas(
     keys: Annotated[list[str], typer.Argument(metavar="KEY...", help="Such as producer_byte_rate.")],
     user: User = None,
@@ -46,18 +51,24 @@ def remove_quotas(
     config: ConfigFile = None,
     assignments: Assignments = None,
 ) -> None:
-    """Remove the quotas that `set` sets with the same options."""
+    """Remove the quotas that `set` sets with the same options.
+
+    $ headrace quota remove producer_byte_rate --tenant shop
+    """
     from headrace import quota_changes
 
     work = partial(quota_changes.remove_quotas, tenant=tenant, names=_names(user, client_id, ip), keys=keys)
-    run_as_operator(work, directory, config, assignments)
+    run_as_operator(work, directory, config, assignments, destroys=f"Remove the quota {', '.join(keys)} in {tenant}")
 
 
 @app.command("list")
 def list_quotas(
     tenant: Tenant = "default", directory: Directory = None, config: ConfigFile = None, assignments: Assignments = None
 ) -> None:
-    """Show a tenant's limits, and the quotas of its clients."""
+    """Show a tenant's limits, and the quotas of its clients.
+
+    $ headrace quota list --tenant shop
+    """
     from headrace import quota_changes
 
     run_as_operator(partial(quota_changes.print_quotas, tenant=tenant), directory, config, assignments)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from headrace.options import PROFILE_VARIABLE, PROFILES_FILE_VARIABLE
 from headrace_core.dotted import dotted, explain
 from headrace_core.errors import CannotStart
 from headrace_core.native import INTERPRETED_VARIABLE
@@ -16,14 +17,17 @@ from headrace_core.security.certificates import Certificates
 from headrace_core.settings import Settings
 
 _PREFIX = "HEADRACE_"
+_NO_SETTINGS = INTERPRETED_VARIABLE, PROFILE_VARIABLE, PROFILES_FILE_VARIABLE
 _ZONE_TIMEOUT_S = 10
 
 
-def gather(config_file: Path | None, assignments: Sequence[str]) -> dict[str, str]:
+def gather(
+    config_file: Path | None, assignments: Sequence[str], variables: Mapping[str, str] = os.environ
+) -> dict[str, str]:
     """The settings that were given, by their dotted names and as text."""
     given = _read_file(config_file) if config_file else {}
-    for variable, value in os.environ.items():
-        if variable.startswith(_PREFIX) and variable != INTERPRETED_VARIABLE:
+    for variable, value in variables.items():
+        if variable.startswith(_PREFIX) and variable not in _NO_SETTINGS:
             given[dotted(variable.removeprefix(_PREFIX).lower())] = value
     for assignment in assignments:
         key, equals, value = assignment.partition("=")

@@ -9,8 +9,9 @@ from typing import Annotated
 
 import typer
 
+from headrace.connections import find_client
 from headrace.history_options import Since, Source, Until, find_history, time_option
-from headrace.options import Assignments, Bootstrap, CommandFailed, ConfigFile, Directory, find_cluster
+from headrace.options import Assignments, Bootstrap, CommandFailed, ConfigFile, Directory
 from spark_jobs.severity import Severity
 
 Master = Annotated[str | None, typer.Option(metavar="URL", help="A Spark master.", show_default="local mode")]
@@ -32,7 +33,11 @@ def audit(
     config: ConfigFile = None,
     assignments: Assignments = None,
 ) -> None:
-    """Audit the cluster's whole history with Spark."""
+    """Audit the cluster's whole history with Spark.
+
+    $ headrace metadata audit --since 7d --fail-on critical
+    $ headrace audit --follow --out /srv/audit
+    """
     if as_of and (since or until or follow or fail_on):
         raise CommandFailed("--as-of goes with none of --since, --until, --follow and --fail-on.")
     if follow and (until or source):
@@ -61,8 +66,11 @@ def export(
     directory: Directory = None,
     bootstrap: Bootstrap = None,
 ) -> None:
-    """Load a topic into Parquet with Spark. A rerun adds only what is new."""
-    addresses, spark = find_cluster(directory, bootstrap), parse_spark_settings(spark_settings)
+    """Load a topic into Parquet with Spark. A rerun adds only what is new.
+
+    $ headrace topic export orders --out orders-parquet
+    """
+    (addresses, _), spark = find_client(directory, bootstrap, None), parse_spark_settings(spark_settings)
     require_spark()
     from headrace import spark_runs
 

@@ -1,7 +1,6 @@
 """Runs the Spark jobs for the command line, and prints what they found."""
 
 import signal
-import sys
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -14,7 +13,9 @@ from pyspark.sql import DataFrame
 
 from headrace.kafka_client import KafkaClient
 from headrace.options import CommandFailed
-from headrace.tables import print_table
+from headrace.output import emit, end_document, say
+from headrace.tables import Column, print_table
+from headrace.terminal import progress, remark
 from headrace_core.directory import locked
 from headrace_core.history.options import open_history
 from headrace_core.history.reader import HistoryUnreadable
@@ -31,6 +32,12 @@ from spark_jobs.severity import Severity
 
 _STATUS_OF_FINDINGS = 3
 _PRINTED_ROWS = 40
+_OF_FINDINGS = (
+    "SEVERITY",
+    Column("TIME (UTC)", "time_ms", report.format_time),
+    *("FINDING", "CAUSE", "BY"),
+    Column("OFFSETS", "offsets", lambda offsets: offsets[:4]),
+)
 
 
 @contextmanager
@@ -45,7 +52,7 @@ def auditing(
     began_s = time.monotonic()
 
     def tell(step: str) -> None:
-        print(f"[{time.monotonic() - began_s:4.0f} s] {step}", file=sys.stderr, flush=True)
+        remark(f"[{time.monotonic() - began_s:4.0f} s] {step}")
 
     with _explained():
         open_history(history).end_offset()  # Spark takes seconds to start, and would bury the reason.
@@ -59,44 +66,44 @@ def print_summaries(summaries: Iterable[Summary], output: Output, fail_on: Sever
     for summary in summaries:
         counts = ", ".join(f"{count:,} {severity}" for severity, count in summary.counts.items() if count)
         counts = counts or "no findings"
-        print(f"Audited {summary.record_count:,} records, up to offset {summary.last_offset:,}: {counts}.")
-        if summary.findings:
-            print_table(
-                ["SEVERITY", "TIME (UTC)", "FINDING", "CAUSE", "BY", "OFFSETS"],
-                (
-                    [
-                        each.severity,
-                        report.format_time(each.time),
-                        each.message,
-                        each.cause,
-                        report.actor_of(each),
-                        each.offsets[:4],
-                    ]
-                    for each in summary.findings[:_PRINTED_ROWS]
-                ),
-            )
-        print(f"The report is {output.directory / report.FILE_NAME}", flush=True)
+        say(
+            f"Audited {summary.record_count:,} records, up to offset {summary.last_offset:,}: {counts}.",
+            records=summary.record_count,
+            last_offset=summary.last_offset,
+            counts=summary.counts,
+            findings=[],
+        )
+        if rows := [
+            (each.severity, each.time, each.message, each.cause, report.actor_of(each), each.offsets)
+            for each in summary.findings[:_PRINTED_ROWS]
+        ]:
+            print_table("findings", _OF_FINDINGS, rows)
+        say(f"The report is {output.directory / report.FILE_NAME}", report=output.directory / report.FILE_NAME)
+        end_document()
         if fail_on and any(count and severity.is_at_least(fail_on) for severity, count in summary.counts.items()):
             raise typer.Exit(_STATUS_OF_FINDINGS)
 
 
 def print_state(state: State, output: Output) -> None:
-    def show(table: DataFrame, *columns: str) -> None:
+    def show(key: str, table: DataFrame, *columns: str) -> None:
         rows = table.select(*columns).orderBy(*columns[:3]).take(_PRINTED_ROWS)
-        print_table([each.upper().replace("_", " ") for each in columns], rows)
-        print()
+        print_table(key, [each.upper().replace("_", " ") for each in columns], rows)
+        say()
 
-    show(state.nodes, "node_id", "roles", "rack", "address", "epoch", "fenced")
-    show(state.partitions.where("tenant != '_internal'"), "topic", "partition", "leader", "replicas", "isr")
-    show(state.configs, "topic", "node_id", "name", "value")
-    print(f"Each table shows up to {_PRINTED_ROWS} rows. The whole state is in {output.directory / 'state'}")
+    show("nodes", state.nodes, "node_id", "roles", "rack", "address", "epoch", "fenced")
+    show(
+        "partitions", state.partitions.where("tenant != '_internal'"), "topic", "partition", "leader", "replicas", "isr"
+    )
+    show("configs", state.configs, "topic", "node_id", "name", "value")
+    whole = output.directory / "state"
+    say(f"Each table shows up to {_PRINTED_ROWS} rows. The whole state is in {whole}", state=whole)
 
 
 def export_topic(
     bootstrap: str, topic: str, out: Path, allow_gaps: bool, master: str | None, settings: Mapping[str, str]
 ) -> None:
     topic_id = KafkaClient(bootstrap).topic_id(topic)
-    with _explained(), Output(out, "export").claimed() as output:
+    with _explained(), progress("Loading records with Spark"), Output(out, "export").claimed() as output:
         export.claim_for_topic(output, topic, topic_id)
         with spark_session("headrace export", master, {**export.CONNECTOR, **settings}) as spark:
             try:
@@ -107,11 +114,12 @@ def export_topic(
                 raise CommandFailed(
                     "Records were deleted before they were loaded; --allow-gaps goes on without them."
                 ) from None
-    print(f"Added {added:,} records. {output.directory / 'records'} now holds {count:,}.")
+    folder = output.directory / "records"
+    say(f"Added {added:,} records. {folder} now holds {count:,}.", added=added, directory=folder, records=count)
 
 
 def route(declaration: Declaration, allow_gaps: bool, master: str | None, settings: Mapping[str, str]) -> None:
-    router = routing.Router(declaration, allow_gaps, lambda line: print(line, flush=True))
+    router = routing.Router(declaration, allow_gaps, lambda line: emit(line, message=line))
     config = {**export.CONNECTOR, **routing.SPARK_SETTINGS, **settings}
     with ExitStack() as stack:
         stack.enter_context(_explained())

@@ -5,7 +5,16 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 
-from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, KafkaError, KafkaException, Producer, TopicPartition
+from confluent_kafka import (
+    OFFSET_BEGINNING,
+    OFFSET_END,
+    Consumer,
+    KafkaError,
+    KafkaException,
+    Message,
+    Producer,
+    TopicPartition,
+)
 from confluent_kafka.admin import (  # type: ignore[attr-defined]
     AlterConfigOpType,
     ConfigEntry,
@@ -129,6 +138,9 @@ class TopicClient(KafkaClient):
         return deliveries.stored
 
     def consume(self, name: str, follow: bool) -> Iterator[Record]:
+        return ((each.key(), each.value()) for each in self.messages(name, follow))
+
+    def messages(self, name: str, follow: bool) -> Iterator[Message]:
         """From the beginning of every partition, and unless it is to `follow` them, up to their ends."""
         unfinished = set(self._topic(name).partitions)
         config = {"group.id": "headrace", "enable.auto.commit": False, "enable.partition.eof": not follow}
@@ -142,7 +154,7 @@ class TopicClient(KafkaClient):
                         raise CommandFailed(f"Cannot read all of {name}: no leader answers for partition {silent}.")
                     continue
                 if (error := message.error()) is None:
-                    yield message.key(), message.value()
+                    yield message
                 elif error.code() == KafkaError._PARTITION_EOF:
                     unfinished.discard(message.partition())
                 elif error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:  # It never uses the group.

@@ -1,33 +1,35 @@
 """`headrace topic`: its arguments and what it prints. `topic_client` does the work."""
 
-import io
 import sys
-from collections.abc import Iterator
-from contextlib import suppress
-from itertools import islice
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from headrace.options import Bootstrap, ClientConfig, CommandFailed, Directory, find_cluster
+from headrace.command_types import Destroying
+from headrace.completion import topic_names
+from headrace.connections import client_profile, find_client
+from headrace.options import INT32_MAX, Bootstrap, ClientConfig, CommandFailed, Directory
+from headrace.output import say
+from headrace.spark_commands import export
+from headrace.tables import print_table
+from headrace.terminal import confirm
 from headrace_core.pipeline.tiers import Tier
 
 if TYPE_CHECKING:
     from headrace.topic_client import TopicClient
 
-_INT32_MAX = 2**31 - 1
 
-app = typer.Typer(help="Create, inspect, change, write and read topics.", no_args_is_help=True)
+app = typer.Typer(help="Create, inspect, change, write and read topics.")
 
-Name = Annotated[str, typer.Argument(help="The topic.")]
+Name = Annotated[str, typer.Argument(help="The topic.", autocompletion=topic_names)]
 Config = Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="A topic setting. Repeatable.")]
 KeySeparator = Annotated[str | None, typer.Option(metavar="TEXT", help="A line is a key, this text, and a value.")]
 
 
 @app.command()
 def create(
-    name: Name,
-    partitions: Annotated[int | None, typer.Option(min=1, max=_INT32_MAX, show_default="num.partitions")] = None,
+    name: Annotated[str, typer.Argument(help="The topic.")],
+    partitions: Annotated[int | None, typer.Option(min=1, max=INT32_MAX, show_default="num.partitions")] = None,
     replication_factor: Annotated[
         int | None, typer.Option(min=1, max=32767, show_default="default.replication.factor")
     ] = None,
@@ -37,7 +39,11 @@ def create(
     client_config: ClientConfig = None,
     tier: Annotated[Tier | None, typer.Option(help="A preset, which the other options override.")] = None,
 ) -> None:
-    """Create a topic."""
+    """Create a topic.
+
+    $ headrace topic create orders --partitions 6
+    $ headrace topic create prices --config cleanup.policy=compact
+    """
     configs = _parse_configs(config)
     if tier is not None:
         configs, replication_factor = (
@@ -45,7 +51,7 @@ def create(
             replication_factor or tier.preset.replication_factor,
         )
     _connect(directory, bootstrap, client_config).create(name, partitions or -1, replication_factor or -1, configs)
-    print(f"Created {name}.")
+    say(f"Created {name}.", created=name)
 
 
 @app.command()
@@ -55,12 +61,15 @@ def alter(
     unset: Annotated[
         list[str] | None, typer.Option(metavar="KEY", help="Return a setting to its default. Repeatable.")
     ] = None,
-    partitions: Annotated[int | None, typer.Option(min=1, max=_INT32_MAX, help="Add up to this many.")] = None,
+    partitions: Annotated[int | None, typer.Option(min=1, max=INT32_MAX, help="Add up to this many.")] = None,
     directory: Directory = None,
     bootstrap: Bootstrap = None,
     client_config: ClientConfig = None,
 ) -> None:
-    """Change a topic's settings, or add partitions to it."""
+    """Change a topic's settings, or add partitions to it.
+
+    $ headrace topic alter orders --config retention.ms=86400000 --partitions 12
+    """
     configs, unwanted = _parse_configs(config), unset or []
     if not (configs or unwanted or partitions):
         raise CommandFailed("Give --config, --unset or --partitions.")
@@ -75,10 +84,10 @@ def alter(
         client.configure(name, {**configs, **dict.fromkeys(unwanted)})
     if partitions:
         client.grow(name, partitions)
-    print(f"Altered {name}.")
+    say(f"Altered {name}.", altered=name)
 
 
-@app.command()
+@app.command(cls=Destroying)
 def trim(
     name: Name,
     before: Annotated[
@@ -90,13 +99,23 @@ def trim(
     bootstrap: Bootstrap = None,
     client_config: ClientConfig = None,
 ) -> None:
-    """Delete a topic's oldest records, for good."""
+    """Delete a topic's oldest records, for good.
+
+    $ headrace topic trim orders --before 1000 --partition 0
+    $ headrace topic trim orders --all --yes
+    """
     if everything == (before is not None):
         raise CommandFailed("Give either --before or --all.")
-    for index, start_offset in sorted(
-        _connect(directory, bootstrap, client_config).trim(name, partition or [], before).items()
-    ):
-        print(f"{name}-{index} starts at offset {start_offset}.")
+    client = _connect(directory, bootstrap, client_config)
+    which = "every record" if everything else f"the records before offset {before}"
+    where = ", ".join(f"{name}-{index}" for index in partition or []) or name
+    confirm(f"Delete {which} of {where}", client_profile(directory, bootstrap))
+    starts = sorted(client.trim(name, partition or [], before).items())
+    say(
+        "\n".join(f"{name}-{index} starts at offset {start}." for index, start in starts),
+        trimmed=name,
+        partitions=[{"partition": index, "start": start} for index, start in starts],
+    )
 
 
 @app.command("list")
@@ -105,9 +124,12 @@ def list_topics(
     bootstrap: Bootstrap = None,
     client_config: ClientConfig = None,
 ) -> None:
-    """Print the name of every topic."""
-    for name in _connect(directory, bootstrap, client_config).names():
-        print(name)
+    """Print the name of every topic.
+
+    $ headrace topic list
+    """
+    names = _connect(directory, bootstrap, client_config).names()
+    say("\n".join(names) or None, topics=names)
 
 
 @app.command()
@@ -117,30 +139,35 @@ def describe(
     bootstrap: Bootstrap = None,
     client_config: ClientConfig = None,
 ) -> None:
-    """Show where each partition of a topic lives, the offsets that it holds, and the topic's own settings."""
-    from headrace.tables import print_table
+    """Show where each partition of a topic lives, the offsets that it holds, and the topic's own settings.
 
+    $ headrace topic describe orders
+    """
     client = _connect(directory, bootstrap, client_config)
     rows = [
         (each.index, each.leader, each.replicas, each.isr, each.start_offset, each.end_offset)
         for each in client.describe(name)
     ]
-    print_table(("Partition", "Leader", "Replicas", "In sync", "Start", "End"), rows)
-    if given := [(key, value) for key, (value, is_given) in client.settings(name).items() if is_given]:
-        print()
-        print_table(("Setting", "Value"), given)
+    print_table("partitions", ("Partition", "Leader", "Replicas", "In sync", "Start", "End"), rows)
+    given = [(key, value) for key, (value, is_given) in client.settings(name).items() if is_given]
+    print_table("settings", ("Setting", "Value"), given, is_extra=True)
 
 
-@app.command()
+@app.command(cls=Destroying)
 def delete(
     name: Name,
     directory: Directory = None,
     bootstrap: Bootstrap = None,
     client_config: ClientConfig = None,
 ) -> None:
-    """Delete a topic and its records."""
-    _connect(directory, bootstrap, client_config).delete(name)
-    print(f"Deleted {name}.")
+    """Delete a topic and its records.
+
+    $ headrace topic delete orders
+    """
+    client = _connect(directory, bootstrap, client_config)
+    confirm(f"Delete the topic {name} and all its records", client_profile(directory, bootstrap))
+    client.delete(name)
+    say(f"Deleted {name}.", deleted=name)
 
 
 @app.command()
@@ -151,9 +178,13 @@ def produce(
     bootstrap: Bootstrap = None,
     client_config: ClientConfig = None,
 ) -> None:
-    """Write each line of standard input as a record."""
-    count = _connect(directory, bootstrap, client_config).produce(name, _read_records(key_separator))
-    print(f"Wrote {count} record{'' if count == 1 else 's'} to {name}.", file=sys.stderr)
+    """Write each line of standard input as a record.
+
+    $ echo ada:paid | headrace topic produce orders --key-separator :
+    """
+    from headrace.topic_records import write_input
+
+    write_input(_connect(directory, bootstrap, client_config), name, key_separator)
 
 
 @app.command()
@@ -166,38 +197,26 @@ def consume(
     bootstrap: Bootstrap = None,
     client_config: ClientConfig = None,
 ) -> None:
-    """Print a topic's records from the beginning, one a line."""
-    records = _connect(directory, bootstrap, client_config).consume(name, follow or max_messages is not None)
-    with suppress(KeyboardInterrupt):
-        for key, value in islice(records, max_messages):
-            prefix = b"" if key_separator is None else (key or b"") + key_separator.encode()
-            sys.stdout.buffer.write(prefix + (value or b"") + b"\n")
-            sys.stdout.buffer.flush()
+    """Print a topic's records from the beginning, one a line.
+
+    $ headrace topic consume orders --max-messages 10
+    $ headrace topic consume orders --follow --json
+    """
+    from headrace.topic_records import print_records
+
+    print_records(_connect(directory, bootstrap, client_config), name, follow, max_messages, key_separator)
+
+
+app.command()(export)
 
 
 def _connect(directory: Directory, bootstrap: Bootstrap, client_config: ClientConfig) -> "TopicClient":
     from headrace.topic_client import TopicClient
 
-    return TopicClient(find_cluster(directory, bootstrap), client_config)
+    return TopicClient(*find_client(directory, bootstrap, client_config))
 
 
 def _parse_configs(assignments: list[str] | None) -> dict[str, str]:
     if malformed := [each for each in assignments or [] if "=" not in each]:
         raise CommandFailed(f"--config takes KEY=VALUE, and {malformed[0]!r} has no '='.")
     return dict(each.split("=", 1) for each in assignments or [])
-
-
-def _read_records(key_separator: str | None) -> Iterator[tuple[bytes | None, bytes]]:
-    try:
-        lines = io.TextIOWrapper(sys.stdin.buffer, encoding="utf-8-sig", newline="\n")  # A lone CR is data.
-        for number, line in enumerate(lines, start=1):
-            text = line.removesuffix("\r\n").removesuffix("\n")
-            if not key_separator:
-                yield None, text.encode()
-                continue
-            key, found, value = text.partition(key_separator)
-            if not found:
-                raise CommandFailed(f"Line {number} has no {key_separator!r} after its key.")
-            yield key.encode(), value.encode()
-    except UnicodeDecodeError:
-        raise CommandFailed("The input is not UTF-8 text.") from None

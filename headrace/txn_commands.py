@@ -5,10 +5,11 @@ from typing import Annotated
 
 import typer
 
-from headrace.cluster_commands import run_as_operator
+from headrace.command_types import Destroying
+from headrace.connections import run_as_operator
 from headrace.options import Assignments, CommandFailed, ConfigFile, Directory, Tenant
 
-app = typer.Typer(help="Inspect transactions, and abort one that holds consumers up.", no_args_is_help=True)
+app = typer.Typer(help="Inspect transactions, and abort one that holds consumers up.")
 
 _ID_HELP = "The transactional id."
 
@@ -21,7 +22,10 @@ def list_transactions(
     config: ConfigFile = None,
     assignments: Assignments = None,
 ) -> None:
-    """Show every transactional id."""
+    """Show every transactional id.
+
+    $ headrace txn list --open
+    """
     from headrace.txn_reports import print_transactions
 
     run_as_operator(partial(print_transactions, only_open=only_open), directory, config, assignments, tenant=tenant)
@@ -36,7 +40,11 @@ def describe(
     config: ConfigFile = None,
     assignments: Assignments = None,
 ) -> None:
-    """Show a transaction's partitions or a topic's, and what is holding the last stable offset of each."""
+    """Show a transaction's partitions or a topic's, and what is holding the last stable offset of each.
+
+    $ headrace txn describe billing-1
+    $ headrace txn describe --topic orders
+    """
     from headrace.txn_reports import print_topic, print_transaction
 
     if name is None and topic is not None:
@@ -48,7 +56,7 @@ def describe(
     run_as_operator(work, directory, config, assignments, tenant=tenant)
 
 
-@app.command()
+@app.command(cls=Destroying)
 def abort(
     name: Annotated[str, typer.Argument(metavar="ID", help=_ID_HELP)],
     tenant: Tenant = "default",
@@ -56,10 +64,14 @@ def abort(
     config: ConfigFile = None,
     assignments: Assignments = None,
 ) -> None:
-    """Abort an open transaction in all its partitions, and fence its producer."""
+    """Abort an open transaction in all its partitions, and fence its producer.
+
+    $ headrace txn abort billing-1
+    """
     from headrace.txn_reports import abort_transaction
 
-    run_as_operator(partial(abort_transaction, name=_printable(name)), directory, config, assignments, tenant=tenant)
+    work, deed = partial(abort_transaction, name=_printable(name)), f"Abort the open transaction of {name}"
+    run_as_operator(work, directory, config, assignments, tenant=tenant, destroys=deed)
 
 
 def _printable(name: str) -> str:

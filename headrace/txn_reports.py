@@ -8,7 +8,8 @@ from contextlib import closing, suppress
 
 from headrace.cluster_client import ClusterClient
 from headrace.options import CommandFailed
-from headrace.tables import print_table
+from headrace.output import say
+from headrace.tables import Column, in_seconds, print_table
 from headrace_core.coordinator import transactions
 from headrace_core.coordinator.client import ShardClient
 from headrace_core.coordinator.kinds import SEQUENCERS, TRANSACTIONS
@@ -21,6 +22,8 @@ from headrace_core.metadata.image import SEQUENCER, PartitionKey
 from headrace_core.rpc.methods import DESCRIBE_PRODUCERS
 
 _BROKER_TIMEOUT_MS = 5000
+_NO_ANSWER = None, None, "no answer", None, None
+_OPEN_FOR = Column("Open for", "open_for_s", in_seconds)
 
 
 async def print_transactions(client: ClusterClient, only_open: bool) -> None:
@@ -29,19 +32,20 @@ async def print_transactions(client: ClusterClient, only_open: bool) -> None:
         for name, state in sorted((await _list(client)).items())
         if transactions.is_unfinished(state) or not only_open
     ]
-    print_table(("Transactional id", "State", "Producer id", "Epoch", "Open for"), rows)
+    print_table("transactions", ("Transactional id", "State", "Producer id", "Epoch", _OPEN_FOR), rows)
 
 
 async def print_transaction(client: ClusterClient, name: str) -> None:
     state = (await _ask(client, TransactionCall(transactional_id=name, describe=Plain()))).transactions[name]
-    producer = f"producer id: {state.producer.id}; epoch: {state.producer.epoch}"
-    print(f"State: {transactions.state_name(state)}; {producer}; timeout: {state.timeout_ms / 1000:g} s")
+    facts = {"state": transactions.state_name(state), "producer_id": state.producer.id, "epoch": state.producer.epoch}
+    words = "State: {state}; producer id: {producer_id}; epoch: {epoch}".format_map(facts)
+    say(f"{words}; timeout: {state.timeout_ms / 1000:g} s", **facts, timeout_ms=state.timeout_ms)
+    say(None, partitions=[], groups=[])
     if transactions.is_unfinished(state):
-        print()
+        say()
         await _print_partitions(client, transactions.partitions_of(state.participants))
-        if state.participants.group_ids:
-            print()
-            print_table(["Group with pending offsets"], [[each] for each in state.participants.group_ids])
+        groups = [[each] for each in state.participants.group_ids]
+        print_table("groups", [Column("Group with pending offsets", "group")], groups, is_extra=True)
 
 
 async def print_topic(client: ClusterClient, name: str) -> None:
@@ -51,7 +55,7 @@ async def print_topic(client: ClusterClient, name: str) -> None:
 
 async def abort_transaction(client: ClusterClient, name: str) -> None:
     await _ask(client, TransactionCall(transactional_id=name, terminate=Plain()))
-    print(f"Aborted the transaction of {name}, and fenced its producer.")
+    say(f"Aborted the transaction of {name}, and fenced its producer.", aborted=name)
 
 
 async def _print_partitions(client: ClusterClient, keys: Iterable[PartitionKey]) -> None:
@@ -61,10 +65,10 @@ async def _print_partitions(client: ClusterClient, keys: Iterable[PartitionKey])
     open_ids = {each.id for found in described.values() for each in found.producers if each.open_offset >= 0}
     owners = await _list(client, sorted(open_ids)) if open_ids else {}
     rows = [
-        (names[key], key[1], *(_stability(described[key], owners) if key in described else (None, None, "no answer")))
+        (names[key], key[1], *(_stability(described[key], owners) if key in described else _NO_ANSWER))
         for key in sorted(names, key=lambda key: (names[key], key[1]))
     ]
-    print_table(("Topic", "Partition", "Last stable", "End", "Held by", "Producer id", "Open for"), rows)
+    print_table("partitions", ("Topic", "Partition", "Last stable", "End", "Held by", "Producer id", _OPEN_FOR), rows)
 
 
 def _stability(found: ProducersResult, owners: Mapping[str, TransactionState]) -> tuple[object, ...]:
@@ -79,9 +83,9 @@ def _stability(found: ProducersResult, owners: Mapping[str, TransactionState]) -
     return *offsets, "no known id", holder.id, None
 
 
-def _open_for(state: TransactionState) -> str | None:
+def _open_for(state: TransactionState) -> float | None:
     is_open = transactions.is_unfinished(state) and state.started_ms >= 0
-    return f"{max(0, time.time() - state.started_ms / 1000):.1f} s" if is_open else None
+    return max(0, time.time() - state.started_ms / 1000) if is_open else None
 
 
 async def _describe_producers(

@@ -11,6 +11,10 @@ from benchmarks.testbed import ApacheKafka, Headrace
 # Its canary would be in every count, and it may move leaders on a busy machine. The tests that want it switch it on.
 os.environ["HEADRACE_MONITOR_ENABLE"] = "false"
 
+# No test may see the profiles of whoever runs it. Those that need some name a file of their own.
+os.environ["HEADRACE_PROFILES_FILE"] = f"{os.devnull}/profiles.json"
+os.environ.pop("HEADRACE_PROFILE", None)
+
 # Tests write records with old timestamps, so only a topic that asks for it loses any.
 SETTINGS = {
     "log.retention.ms": -1,

@@ -1,0 +1,71 @@
+"""The nouns and their verbs. A call builds only the noun that it names, so that none waits for the others."""
+
+from importlib import import_module
+from typing import Any
+
+import typer
+from typer.core import TyperCommand
+from typer.main import get_group
+
+from headrace.command_types import Command, Noun
+
+_NOUNS = {
+    "cluster": "cluster_commands:app",
+    "node": "node_commands:app",
+    "topic": "topic_commands:app",
+    "partition": "history_commands:partition_app",
+    "group": "group_commands:app",
+    "txn": "txn_commands:app",
+    "tenant": "tenant_commands:app",
+    "user": "access_commands:user_app",
+    "acl": "access_commands:acl_app",
+    "quota": "quota_commands:app",
+    "cert": "certs_command:app",
+    "metadata": "metadata_commands:app",
+    "pipeline": "pipeline_commands:app",
+    "profile": "profile_commands:app",
+    "completion": "completion_commands:app",
+}
+SHORT_FORMS = {
+    "up": ("cluster", "up"),
+    "run": ("node", "run"),
+    "doctor": ("cluster", "doctor"),
+    "history": ("metadata", "history"),
+    "why": ("partition", "why"),
+    "audit": ("metadata", "audit"),
+    "export": ("topic", "export"),
+    "certs": ("cert", "create"),
+    "failover": ("pipeline", "failover"),
+}
+_HELP = """A streaming platform that speaks Kafka's protocol.
+
+$ headrace up
+$ headrace topic create orders --partitions 6
+$ headrace cluster status --json
+"""
+
+
+class _Root(Noun):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, self.commands[name].help or "") for name in _NOUNS])
+        with formatter.section("Short forms"):
+            formatter.write_dl([(short, " ".join(words)) for short, words in SHORT_FORMS.items()])
+
+
+def build(first_word: str = "") -> Noun:
+    """The whole tree, unless the word is a noun or a short form."""
+    wanted = SHORT_FORMS[first_word][0] if first_word in SHORT_FORMS else first_word
+    nouns = {name: _build_noun(name) for name in ([wanted] if wanted in _NOUNS else _NOUNS)}
+    verbs = {short: nouns[noun].commands[verb] for short, (noun, verb) in SHORT_FORMS.items() if noun in nouns}
+    return _Root(name="headrace", commands={**nouns, **verbs}, help=_HELP, rich_markup_mode=None)
+
+
+def _build_noun(name: str) -> Any:
+    module, _, attribute = _NOUNS[name].partition(":")
+    app: typer.Typer = getattr(import_module(f"headrace.{module}"), attribute)
+    app.info.cls, app.rich_markup_mode = Noun, None
+    for verb in app.registered_commands:
+        if verb.cls is TyperCommand:
+            verb.cls = Command
+    return get_group(app)

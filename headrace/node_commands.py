@@ -1,0 +1,82 @@
+"""`headrace node run` and `headrace cluster up`: their arguments. `process` and `launcher` do the work."""
+
+import io
+import json
+import sys
+from contextlib import nullcontext, redirect_stdout
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from headrace import invocation
+from headrace.options import CLUSTER_FILE, DEFAULT_DIRECTORY, MAX_BROKERS, Assignments, ConfigFile
+from headrace.output import emit
+from headrace_core.errors import CannotStart
+from headrace_core.roles import ROLES_WITH_A_DIRECTORY, Role
+
+app = typer.Typer(help="Run one process of a cluster.")
+
+
+@app.command()
+def run(
+    roles: Annotated[str, typer.Argument(metavar="ROLE[,ROLE...]", help=f"Any of {', '.join(Role)}.")],
+    config: ConfigFile = None,
+    assignments: Assignments = None,
+) -> None:
+    """Run one process of a cluster.
+
+    $ headrace node run controller --config controller.toml
+    $ headrace run data-plane,gateway --config cluster.toml --set node.id=1
+    """
+    from headrace import process, sources
+    from headrace.layout import LAYOUT_FILE
+    from headrace_core.telemetry.logs import ready_line
+
+    names = [name.strip() for name in roles.split(",")]
+    if unknown := [name for name in names if name not in list(Role)]:
+        raise CannotStart(f"There is no role {unknown[0]!r}; the roles are {', '.join(Role)}.")
+    settings = sources.validate(sources.gather(config, assignments or []))
+    if not ROLES_WITH_A_DIRECTORY.isdisjoint(names) and (settings.directory / LAYOUT_FILE).exists():
+        raise CannotStart(f"The directory {settings.directory} holds a whole cluster: start that with `headrace up`.")
+    process.run_process(
+        set(map(Role, names)), settings, lambda: emit(ready_line(settings), node_id=settings.node_id, roles=names)
+    )
+
+
+def up(
+    brokers: Annotated[int, typer.Option(min=1, max=MAX_BROKERS, help="How many brokers.")] = 1,
+    separate: Annotated[bool, typer.Option("--separate", help="Give each role processes of its own.")] = False,
+    directory: Annotated[Path, typer.Option("--dir", help="Where the cluster keeps its data.")] = DEFAULT_DIRECTORY,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="The first Kafka port; 0 picks free ones.")] = 9092,
+    http_port: Annotated[int, typer.Option(min=0, max=65500, help="The first HTTP port; 0 picks free ones.")] = 0,
+    console_port: Annotated[int, typer.Option(min=0, max=65500, help="Likewise, of the console.")] = 0,
+    max_brokers: Annotated[int, typer.Option(min=0, max=MAX_BROKERS, help="Leave room to grow to so many.")] = 0,
+    autoscale: Annotated[bool, typer.Option("--autoscale", help="Grow, balance and shrink with the load.")] = False,
+    config: ConfigFile = None,
+    assignments: Assignments = None,
+) -> None:
+    """Start a cluster on this machine.
+
+    $ headrace cluster up
+    $ headrace up --brokers 3 --separate --dir /var/lib/headrace
+    $ headrace up --brokers 3 --max-brokers 6 --autoscale
+    """
+    from headrace import launcher, sources
+
+    given = sources.gather(config, assignments or [])
+    with redirect_stdout(_AnnouncedAsJson(directory)) if invocation.current.as_json else nullcontext():
+        launcher.up(directory, brokers, separate, port, given, http_port, console_port, max_brokers, autoscale)
+
+
+class _AnnouncedAsJson(io.StringIO):
+    """The launcher prints only its announcement, which is of what it has just written to `cluster.json`."""
+
+    def __init__(self, directory: Path) -> None:
+        super().__init__()
+        self._path, self._stdout = directory / CLUSTER_FILE, sys.stdout
+
+    def flush(self) -> None:
+        if self.getvalue():
+            self.truncate(self.seek(0))
+            print(json.dumps(json.loads(self._path.read_bytes())), file=self._stdout, flush=True)
