@@ -21,7 +21,7 @@ async def balance(client: ClusterClient, is_dry_run: bool, wait: bool) -> None:
         before, epoch = await _state(client), _acting_epoch(client)
         plan = await ask(client, BALANCE, BalanceRequest(caller=client.caller, is_dry_run=is_dry_run))
     _print_plan(client, plan)
-    if is_dry_run or not plan.proposals:
+    if is_dry_run or not (plan.proposals or any(each.is_moving for _, _, each in client.image.all_partitions())):
         return
     if not wait:
         say("\nThe balancer has started.")

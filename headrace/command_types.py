@@ -26,6 +26,7 @@ class Command(TyperCommand):
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self.help, self.examples = _split_examples(self.help)
+        self.short_help = self.help.partition("\n\n")[0]  # Or a list of verbs would cut it short.
         self.params += [_common_options()[name] for name in self._common_names()]
 
     def _common_names(self) -> list[str]:

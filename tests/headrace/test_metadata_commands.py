@@ -7,7 +7,7 @@ from benchmarks.testbed import Headrace, Topics, wait_until
 from headrace.layout import load_layout
 from headrace_core.directory import DataDirectory
 from headrace_core.disk import LocalDisk
-from tests.commands import output_of, refusal_of
+from tests.commands import json_of, output_of, refusal_of
 from tests.quorum import sealed_history
 
 
@@ -71,7 +71,8 @@ def test_one_controller_becomes_three(tmp_path):
     assert refusal_of("metadata", "restore", cut, *grow, "--replace") == f"The file {cut} is damaged or cut short."
     assert refusal_of("metadata", "restore", file, *grow).endswith("give --replace to set that aside.")
     assert {path: path.read_bytes() for path in directory.rglob("*") if path.is_file()} == contents
-    output_of("metadata", "restore", file, *grow, "--replace")
+    restored = json_of("metadata", "restore", file, *grow, "--replace")
+    assert (len(restored["restored"]), len(restored["set_aside"])) == (3, 1)
 
     with Headrace(directory, brokers=3) as cluster:
         cluster.kill("node-2")

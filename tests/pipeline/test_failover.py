@@ -5,7 +5,7 @@ import sys
 
 from benchmarks.testbed import Headrace, Topics, wait_until
 from headrace.events import EventProducer
-from tests.commands import headrace, output_of, refusal_of
+from tests.commands import headrace, json_lines_of, json_of, output_of, refusal_of
 from tests.pipeline.files import applied, events_in
 from tests.wire import BROKER, Wire
 
@@ -28,6 +28,8 @@ def test_a_failover_is_planned_interrupted_resumed_without_the_primary_and_undon
         assert refusal_of(*command, "--back") == "front has not failed over."
         assert refusal_of("failover", "spare", "-f", file) == "The pipeline has no topic on a cluster 'spare'."
         assert output_of(*command, "--dry-run").count("To do:") == 6
+        *steps, outcome = json_lines_of("pipeline", *command, "--dry-run")
+        assert ([each["done"] for each in steps], outcome) == ([False] * 6, {"written_to": ["front"]})
         assert (state.read_bytes(), (tmp_path / "hook-calls").exists()) == (before, False)
 
         with EventProducer(tmp_path / "state") as events:
@@ -45,6 +47,9 @@ def test_a_failover_is_planned_interrupted_resumed_without_the_primary_and_undon
             assert output_of(*command) == "The producers of front write to spare.\n"
             output_of("pipeline", "apply", "-f", file)  # It leaves them there.
             assert "front has a failover to spare" in output_of("pipeline", "status", "-f", file)
+            assert json_of("pipeline", "apply", "-f", file)["topics"] == ["a"]
+            state_now = json_of("pipeline", "status", "-f", file)
+            assert (state_now["topics"][0]["written_to"], state_now["failovers"][0]["standby"]) == ("spare", "spare")
 
             front.start()
             Topics(front.bootstrap).delete("a")  # As if it had been rebuilt.

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from confluent_kafka import Producer
 
@@ -43,7 +45,7 @@ def test_a_rerun_adds_only_what_is_new_and_committed_and_never_hides_a_gap(tmp_p
         with PartitionWire(cluster.bootstrap, "orders") as partition:
             partition.trim(-1)
         assert "--allow-gaps" in run(command_of(*export), status=1).stderr.splitlines()[-1]
-        run(command_of(*export, "--allow-gaps"))
+        assert json.loads(run(command_of("topic", *export, "--allow-gaps", "--json")).stdout)["added"] == 20
         assert stored() == [*range(100), *range(150, 200), *(each for each in range(200, 230) if each % 3)]
 
         topics.delete("orders")
