@@ -16,6 +16,9 @@ _SERVERS = ["up"], ["run"], ["cluster", "up"], ["node", "run"]
 def main() -> None:
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)  # Before most imports, which make many objects and little garbage.
     _heed_sigterm(sys.argv[1:])
+    for name, mode in ("stdin", "r"), ("stdout", "w"), ("stderr", "w"):
+        if getattr(sys, name) is None:  # It was closed before the start.
+            setattr(sys, name, open(os.devnull, mode))  # noqa: PTH123, SIM115
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
         sys.stdout.reconfigure(errors="backslashreplace")  # A name need not fit the terminal's encoding.
     sys.exit(execute(sys.argv[1:]))
@@ -40,6 +43,7 @@ def _attempt(words: Sequence[str]) -> tuple[int, str]:
     from headrace_core.errors import CannotStart
 
     completion.prepare()
+    words = command_tree.with_options_after_the_verb(words)
     try:
         return command_tree.build(*words[:1]).main(words, prog_name="headrace", standalone_mode=False) or 0, ""
     except (CannotStart, CommandFailed) as failure:

@@ -1,5 +1,6 @@
 """The nouns and their verbs. A call builds only the noun that it names, so that none waits for the others."""
 
+from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
 
@@ -51,6 +52,17 @@ class _Root(Noun):
             formatter.write_dl([(name, self.commands[name].help or "") for name in _NOUNS])
         with formatter.section("Short forms"):
             formatter.write_dl([(short, " ".join(words)) for short, words in SHORT_FORMS.items()])
+
+
+def with_options_after_the_verb(words: Sequence[str]) -> list[str]:
+    """`--json` and `--profile` may come first, as in an alias."""
+    first = 0
+    while first < len(words) and words[first].partition("=")[0] in ("--json", "--profile"):
+        first += 2 if words[first] == "--profile" else 1
+    if first >= len(words):
+        return list(words)
+    end = first + (1 if words[first] in SHORT_FORMS else 2)
+    return [*words[first:end], *words[:first], *words[end:]]
 
 
 def build(first_word: str = "") -> Noun:

@@ -8,7 +8,8 @@ from typing import Any
 from confluent_kafka import KafkaError, KafkaException, TopicCollection, TopicPartition
 from confluent_kafka.admin import AdminClient, OffsetSpec, TopicMetadata  # type: ignore[attr-defined]
 
-from headrace.options import CommandFailed
+from headrace.options import CommandFailed, require_text
+from headrace.tables import printable
 
 TIMEOUT_S = 30
 _CONNECT_TIMEOUT_S = 5
@@ -17,11 +18,12 @@ _REFUSALS = KafkaError._AUTHENTICATION, KafkaError._SSL
 
 class KafkaClient:
     def __init__(self, bootstrap: str, config_file: Path | None = None) -> None:
+        require_text(bootstrap, "The bootstrap address")
         self._config: dict[str, Any] = {"bootstrap.servers": bootstrap, "client.id": "headrace", "log_level": 0}
         self._config |= {} if config_file is None else _read_properties(config_file)
         errors: list[KafkaError] = []
         own: dict[str, Any] = {"allow.auto.create.topics": False, "error_cb": errors.append}
-        with explained(f"Cannot use {config_file}"):
+        with explained(f"Cannot use {printable(str(config_file))}"):
             self._admin = AdminClient(self._config | own)
         try:
             self._listing = self._admin.list_topics(timeout=_CONNECT_TIMEOUT_S)
@@ -68,6 +70,8 @@ def _read_properties(path: Path) -> dict[str, str]:
 
 @contextmanager
 def explained(what_failed: str) -> Iterator[None]:
+    """`what_failed` has the name that is worked on. The client crashes on some that are not text."""
+    require_text(what_failed, f"{what_failed}: the name")
     try:
         yield
     except KafkaException as error:

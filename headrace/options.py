@@ -37,6 +37,14 @@ class CommandFailed(Exception):
     """The message is one sentence for the user."""
 
 
+def require_text(argument: str, what: str) -> None:
+    """An argument may be any bytes."""
+    try:
+        argument.encode()
+    except UnicodeEncodeError:
+        raise CommandFailed(f"{what} is not UTF-8 text.") from None
+
+
 def profiles_path() -> Path:
     if given := os.environ.get(PROFILES_FILE_VARIABLE):
         return Path(given)

@@ -20,7 +20,7 @@ _shown: list["Progress"] = []
 @contextmanager
 def progress(activity: str) -> Iterator[Advance]:
     """One line that leaves nothing behind, and only at a terminal."""
-    if not (sys.stderr and sys.stderr.isatty()):
+    if not sys.stderr.isatty():
         yield lambda activity, share: None
         return
     from rich.console import Console
@@ -60,7 +60,7 @@ def remark(sentence: str) -> None:
 
 def confirm(deed: str, profile: str | None = None) -> None:
     """Raises `CommandFailed` if the user declines. A script, whose input is no terminal, is not asked."""
-    if invocation.current.is_confirmed or not (sys.stdin and sys.stdin.isatty()):
+    if invocation.current.is_confirmed or not sys.stdin.isatty():
         return
     print(f"{deed}{f', under the profile {profile}' if profile else ''}? [y/N] ", end="", file=sys.stderr, flush=True)
     if sys.stdin.buffer.readline().strip().lower() not in (b"y", b"yes"):

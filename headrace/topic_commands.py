@@ -8,7 +8,7 @@ import typer
 from headrace.command_types import Destroying
 from headrace.completion import topic_names
 from headrace.connections import client_profile, find_client
-from headrace.options import INT32_MAX, Bootstrap, ClientConfig, CommandFailed, Directory
+from headrace.options import INT32_MAX, Bootstrap, ClientConfig, CommandFailed, Directory, require_text
 from headrace.output import say
 from headrace.spark_commands import export
 from headrace.tables import print_table
@@ -217,6 +217,7 @@ def _connect(directory: Directory, bootstrap: Bootstrap, client_config: ClientCo
 
 
 def _parse_configs(assignments: list[str] | None) -> dict[str, str]:
+    require_text("".join(assignments or []), "A --config")
     if malformed := [each for each in assignments or [] if "=" not in each]:
         raise CommandFailed(f"--config takes KEY=VALUE, and {malformed[0]!r} has no '='.")
     return dict(each.split("=", 1) for each in assignments or [])

@@ -7,8 +7,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 
-from confluent_kafka import Message
-
 from headrace.options import CommandFailed
 from headrace.output import emit, say
 from headrace.terminal import Advance, progress, remark
@@ -41,16 +39,8 @@ def print_records(client: TopicClient, name: str, follow: bool, most: int | None
                 timestamp_ms=message.timestamp()[1],
                 key=key,
                 value=value,
-                headers=_headers_of(message),
+                headers=message.headers() or [],  # Pairs, since a name may repeat.
             )
-
-
-def _headers_of(message: Message) -> object:
-    """Pairs, since a name may repeat. None if the client cannot give them, because a name is not UTF-8."""
-    try:
-        return message.headers() or []
-    except (UnicodeDecodeError, SystemError):
-        return None
 
 
 def _counted(records: Iterable[Record], advance: Advance) -> Iterator[Record]:

@@ -120,3 +120,14 @@ def test_a_failure_leaves_the_standard_output_empty(ask):
 
 def test_a_monitor_that_is_off_is_named(ask):
     assert ask("cluster", "monitor", run=failure_of) == "The monitor is off: 'monitor.enable' is false."
+
+
+def test_arguments_that_are_not_text_are_refused(ask, name):
+    stray = "\udcff"
+    for words in (
+        ("topic", "delete", stray),
+        *(("group", verb, stray) for verb in ("describe", "delete")),
+        ("topic", "create", name, "--config", f"retention.ms={stray}"),
+    ):
+        assert ask(*words, run=failure_of).endswith("is not UTF-8 text.")
+    assert failure_of("topic", "list", "--bootstrap", stray) == "The bootstrap address is not UTF-8 text."

@@ -25,6 +25,8 @@ def test_a_profile_serves_clients_and_operators_from_any_directory(cluster, name
 
     assert json_of("history", "--topic", name, "--profile", "remote")["caller"]["client_id"] == name
     assert name in json_of("topic", "list", "--profile", "local")["topics"]
+    assert name in in_process("--profile", "local", "topic", "list")[1].split()
+    assert json.loads(in_process("--json", "--profile=local", "why", f"{name}/0")[1])["topic"] == name
     assert output_of("cluster", "health", variables={"HEADRACE_PROFILE": "local"}) == "The cluster is healthy.\n"
     assert "describes no cluster" in failure_of("cluster", "health")
     assert json_of("profile", "use", "remote") == {"current": "remote"}

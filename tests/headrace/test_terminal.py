@@ -104,3 +104,11 @@ def test_bash_completes_verbs_options_profiles_and_topics(cluster, name, profile
     offered = subprocess.check_output(["bash", "--norc", "-c", script], env=variables, text=True)
 
     assert offered.splitlines() == ["balance", "--json", "live", name, name]
+
+
+def test_a_closed_input_is_an_empty_one(cluster, name):
+    command = ["sh", "-c", '"$@" <&-', "sh", sys.executable, "-m", "headrace", "topic", "produce", name]
+
+    done = subprocess.run([*command, "--dir", cluster.directory], stderr=subprocess.PIPE, text=True)
+
+    assert (done.returncode, done.stderr) == (0, f"Wrote 0 records to {name}.\n")
