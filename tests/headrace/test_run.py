@@ -1,5 +1,6 @@
 """`headrace run`, one process at a time, as containers do it."""
 
+import json
 import subprocess
 import sys
 from contextlib import ExitStack, contextmanager
@@ -56,6 +57,15 @@ def test_a_broker_joins_and_leaves_a_running_cluster(host, joining):
             assert "Node 7 is running already" in refusal_of(*joining("gateway", broker_session_timeout_ms=1000))
 
         wait_until(lambda: wire.addresses().keys() == {1}, "the broker to be fenced")
+
+
+def test_a_process_says_in_json_that_it_is_ready(joining):
+    command = [sys.executable, "-m", "headrace", "node", *joining("txn-coordinator", node_id=8), "--json"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        line = process.stdout.readline()
+        process.terminate()
+
+    assert json.loads(line) == {"node_id": 8, "roles": ["txn-coordinator"]}
 
 
 def test_a_wrong_secret_stops_the_start(joining):
