@@ -95,6 +95,9 @@ def _streaming_handler(method: Streaming[Any, Any], handle: Callable[[Link[Any, 
         async def converse() -> None:
             await handle(link)
 
+        # gRPC would send the headers with the first message, and if that write were cancelled, fail to send them again.
+        with suppress(aio.BaseError):
+            await context.send_initial_metadata(())
         link = GrpcLink(read, lambda: None, method.carries_records)
         await _with_status(race(converse(), write_all()), context)
 

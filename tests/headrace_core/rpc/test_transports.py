@@ -88,6 +88,26 @@ async def test_a_handler_ends_when_its_caller_leaves(kind):
             await link.receive()
 
 
+async def test_a_handler_that_ends_while_its_first_answer_is_being_written_ends_the_stream_cleanly(caplog):
+    async def handle(link):
+        await link.receive()
+        link.send(ReadResponse())
+        raise Refusal(ErrorCode.INVALID_REQUEST, "Enough.")
+
+    async def read_all(link):
+        while True:
+            await link.receive()
+
+    async with connected("grpc", handle) as (transport, address):
+        with closing(await transport.open(address, methods.READ)) as link:
+            link.send(ReadRequest())
+
+            with pytest.raises(Refusal, match="Enough"):
+                await asyncio.wait_for(read_all(link), 30)
+
+    assert "Traceback" not in caplog.text
+
+
 @pytest.mark.parametrize("kind", ["direct", "grpc"])
 async def test_a_call_has_a_deadline(kind):
     async with connected(kind, unary=lambda request: asyncio.Event().wait()) as (transport, address):
