@@ -1,5 +1,6 @@
 """Audits of a real cluster that has lived through a known history."""
 
+import json
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import reduce
@@ -151,8 +152,11 @@ def test_a_standalone_cluster_gives_the_same_results(past, audited, tmp_path):
     place = "--dir", past.cluster.directory, "--out", tmp_path / "out", "--until", past.ended.isoformat()
     with standalone_cluster(tmp_path) as master:
         quick = "--conf", "spark.executor.extraJavaOptions=-XX:TieredStopAtLevel=1"
-        run(command_of("audit", *place, "--master", master, *quick))
+        done = run(command_of("metadata", "audit", *place, "--master", master, *quick, "--json"))
 
+    summary = json.loads(done.stdout)
+    assert sum(summary["counts"].values()) == len(rows(tmp_path / "out/findings"))
+    assert summary["findings"][0]["severity"] == "critical"
     assert all(any((tmp_path / f"worker-{number}").iterdir()) for number in range(2))
     for table in "findings", "availability":
         assert sorted(map(repr, rows(tmp_path / "out" / table))) == sorted(map(repr, rows(audited[0] / table)))
