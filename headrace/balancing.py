@@ -18,7 +18,7 @@ _REMARK_AFTER_S = 10
 
 async def balance(client: ClusterClient, is_dry_run: bool, wait: bool) -> None:
     with progress("Planning"):
-        before, epoch = await _state(client), _acting_epoch(client)
+        before, term = await _state(client), _monitor_term(client)
         plan = await ask(client, BALANCE, BalanceRequest(caller=client.caller, is_dry_run=is_dry_run))
     _print_plan(client, plan)
     if is_dry_run or not (plan.proposals or any(each.is_moving for _, _, each in client.image.all_partitions())):
@@ -26,7 +26,7 @@ async def balance(client: ClusterClient, is_dry_run: bool, wait: bool) -> None:
     if not wait:
         say("\nThe balancer has started.")
         return
-    made = await _follow(client, epoch, before.moves_made, len(plan.proposals))
+    made = await _follow(client, term, before.moves_made, len(plan.proposals))
     say(f"\nMoves made: {made}. None is left.", moves_made=made)
 
 
@@ -45,17 +45,18 @@ def _print_plan(client: ClusterClient, plan: BalanceResponse) -> None:
     say("\nMore moves follow these." if plan.is_cut_short else None, cut_short=plan.is_cut_short, moves_made=0)
 
 
-async def _follow(client: ClusterClient, epoch: int | None, made_before: int, planned: int) -> int:
+async def _follow(client: ClusterClient, term: object, made_before: int, planned: int) -> int:
     """Returns the number of moves."""
-    last, remark_at_s = BalancerState(), float("inf")
+    last, was_idle, remark_at_s = BalancerState(), False, float("inf")
     with progress("Balancing") as advance:
         while True:
             state = await _state(client)
-            if _acting_epoch(client) != epoch:
+            if _monitor_term(client) != term:
                 raise CommandFailed("Another monitor has taken over, which ends the run, so start it again.")
             made = state.moves_made - made_before
-            if not state.is_running or (state == last and await _is_idle(client, state)):
+            if not state.is_running or (was_idle and state == last):
                 return made
+            was_idle = state == last and await _is_idle(client, state)
             waiting = f", waiting for {state.waits_for}" if state.waits_for else ""
             advance(f"Moves begun: {made}{waiting}", made / max(planned, made + 1))
             if state != last:
@@ -67,16 +68,16 @@ async def _follow(client: ClusterClient, epoch: int | None, made_before: int, pl
 
 
 async def _is_idle(client: ClusterClient, state: BalancerState) -> bool:
-    """With `balancer.enable` it is always running. A plan is also empty while its last moves are under way."""
+    """With `balancer.enable` it is always running. A plan is also empty as its last moves begin, so look again."""
     if state.waits_for:
         return False
     plan = await ask(client, BALANCE, BalanceRequest(caller=client.caller, is_dry_run=True))
-    return not plan.proposals and await _state(client) == state
+    return not plan.proposals
 
 
 async def _state(client: ClusterClient) -> BalancerState:
     return (await ask(client, REPORT, ReportRequest())).balancer
 
 
-def _acting_epoch(client: ClusterClient) -> int | None:
-    return None if (acting := client.image.acting_operator()) is None else acting.epoch
+def _monitor_term(client: ClusterClient) -> tuple[int, int] | None:
+    return None if (acting := client.image.acting_operator()) is None else (acting.epoch, acting.live_from)
