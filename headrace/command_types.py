@@ -26,7 +26,6 @@ class Command(TyperCommand):
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self.help, self.examples = _split_examples(self.help)
-        self.short_help = self.help.partition("\n\n")[0]  # Or a list of verbs would cut it short.
         self.params += [_common_options()[name] for name in self._common_names()]
 
     def _common_names(self) -> list[str]:
@@ -76,6 +75,11 @@ class Noun(TyperGroup):
             output.say(ctx.get_help())
             raise typer.Exit(_STATUS_OF_MISUSE)
         return super().parse_args(ctx, args)
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        """Typer would cut each description short."""
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, (each.help or "").partition("\n\n")[0]) for name, each in self.commands.items()])
 
     def format_epilog(self, ctx: Any, formatter: Any) -> None:
         super().format_epilog(ctx, formatter)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import headrace as package
 from headrace.command_tree import SHORT_FORMS, build
-from tests.commands import failure_of, in_process, json_of
+from tests.commands import failure_of, in_process, json_of, output_of
 
 ROOT = build()
 NOUNS = {name: each for name, each in ROOT.commands.items() if name not in SHORT_FORMS}
@@ -115,3 +115,11 @@ def test_output_that_cannot_be_written_ends_a_command_without_a_traceback():
 
     assert ending(writer) == (141, "")
     assert ending(os.open(os.devnull, os.O_RDONLY)) == (1, "Cannot write the output: Bad file descriptor.\n")
+
+
+def test_fish_is_offered_one_line_for_each_verb():
+    asked = {"_HEADRACE_COMPLETE": "complete_fish", "_TYPER_COMPLETE_FISH_ACTION": "get-args"}
+
+    offered = output_of(variables=asked | {"_TYPER_COMPLETE_ARGS": "headrace topic de"})
+
+    assert [line.partition("\t")[0] for line in offered.splitlines()] == ["describe", "delete"]
