@@ -16,6 +16,7 @@ from pathlib import Path
 from headrace import scaling, sources
 from headrace.layout import Layout, Member, load_layout
 from headrace.options import CLUSTER_FILE
+from headrace.output import emit
 from headrace.ports import HOST
 from headrace_core.directory import IDENTITY_FILE, locked
 from headrace_core.disk import LocalDisk, replace_file
@@ -92,7 +93,8 @@ class _Plan:
         return dict(content)
 
     def announce(self, pids: Mapping[str, int]) -> None:
-        print(_READY.format_map(self.describe(pids)), flush=True)
+        content = self.describe(pids)
+        emit(_READY.format_map(content), **content)
 
 
 def up(
