@@ -6,7 +6,7 @@ unexport PYTHONDONTWRITEBYTECODE
 SPARK_PINS := docker/spark/requirements.txt
 GENERATED := headrace_core/generated gateway/protocol/generated docs/settings.md docs/compatibility.md
 
-.PHONY: up test test-faults test-interop test-console test-kerberos test-package test-containers test-jaeger test-audit-image test-spark pipeline demo simulate faults bench bench-recovery bench-scale bench-cleaner bench-groups bench-telemetry bench-quotas bench-diskless bench-pipeline bench-console bench-audit lint format generate check-generated native pins
+.PHONY: up test test-faults test-interop test-console test-kerberos test-package test-containers test-jaeger test-audit-image test-spark pipeline demo simulate faults bench bench-recovery bench-scale bench-cleaner bench-groups bench-telemetry bench-quotas bench-diskless bench-pipeline bench-operations bench-console bench-audit lint format generate check-generated native pins
 
 up: native
 	$(BIN)/headrace up $(ARGS)
@@ -96,6 +96,9 @@ bench-diskless: native
 
 bench-pipeline: native
 	$(BIN)/python -m benchmarks.pipeline $(ARGS)
+
+bench-operations: native
+	$(BIN)/python -m benchmarks.operations
 
 bench-console: native
 	$(BIN)/python -m benchmarks.console $(ARGS)

@@ -9,7 +9,7 @@ from itertools import islice
 from gateway.apis.fetch import READ_COMMITTED, fetch
 from gateway.console.course import Course
 from gateway.console.offsets import find_held
-from gateway.http.callers import ask, wait_for_quota
+from gateway.http.callers import ask, keeping_access, wait_for_quota
 from gateway.http.reads import require_reader
 from gateway.http.topics import find_topic
 from gateway.protocol.generated import fetch as wire
@@ -33,14 +33,14 @@ async def browse(session: Session, request: BrowseRequest) -> BrowseResponse:
     """Raises a `Problem`."""
     topic = await find_topic(session, request.topic, Operation.READ)
     require_reader(session)
-    await wait_for_quota(session, FETCH)
-    held = await _cut(session, topic, request)
-    if request.wait_ms and held and not any(held.values()):
-        await _fetch(session, topic, {index: (each.stop, 1) for index, each in held.items()}, request.wait_ms)
+    with keeping_access(session, Operation.READ, topic.name):
+        await wait_for_quota(session, FETCH)
         held = await _cut(session, topic, request)
-    session.reconsider()  # Its ACLs may have changed while it waited.
-    courses = {index: Course(request, index, each) for index, each in held.items()}
-    page = await _read_page(session, topic, request, courses)
+        if request.wait_ms and held and not any(held.values()):
+            await _fetch(session, topic, {index: (each.stop, 1) for index, each in held.items()}, request.wait_ms)
+            held = await _cut(session, topic, request)
+        courses = {index: Course(request, index, each) for index, each in held.items()}
+        page = await _read_page(session, topic, request, courses)
     taken = Counter(each.partition for each in page)
     rest = {index: each.rest_after(taken[index]) for index, each in courses.items()}
     return BrowseResponse(

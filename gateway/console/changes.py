@@ -8,7 +8,7 @@ from gateway.console.offsets import find_held
 from gateway.exchange import InnerExchange
 from gateway.http import writes
 from gateway.http.bodies import Body, Record
-from gateway.http.callers import wait_for_quota
+from gateway.http.callers import keeping_access, wait_for_quota
 from gateway.http.topics import find_topic
 from gateway.protocol.generated.api_keys import ApiKey
 from gateway.protocol.header import RequestHeader
@@ -39,7 +39,8 @@ async def write_record(session: Session, request: calls.WriteRecordRequest) -> c
     writes.check(session, topic, body)
     if request.validate_only:
         return calls.WriteRecordResponse()
-    await wait_for_quota(session, PRODUCE)
+    with keeping_access(session, Operation.WRITE, topic.name):
+        await wait_for_quota(session, PRODUCE)
     what = "a tombstone" if record.value is None else f"a record with a value of {len(record.value)} byte(s)"
     async with _noted(session, topic, f"{what} sent from the console"):
         (outcome,) = await writes.write(session, topic, body, acks=-1)

@@ -17,6 +17,7 @@ from headrace_core.generated import console_pb2 as calls
 
 _CLIENT_ID = "headrace-console"
 _CODES = {
+    problems.UNAUTHENTICATED: ErrorCode.SASL_AUTHENTICATION_FAILED,
     problems.FORBIDDEN: ErrorCode.TOPIC_AUTHORIZATION_FAILED,
     problems.NO_TOPIC: ErrorCode.UNKNOWN_TOPIC_OR_PARTITION,
     problems.THROTTLED: ErrorCode.THROTTLING_QUOTA_EXCEEDED,

@@ -23,7 +23,14 @@ class WebConnection(web.RequestHandler):
 
     def __init__(self, server: web.Server, log: logging.Logger) -> None:
         loop = asyncio.get_running_loop()
-        super().__init__(server, loop=loop, keepalive_timeout=_IDLE_TIMEOUT_S, access_log=None, logger=log)  # type: ignore[arg-type]
+        super().__init__(
+            server,
+            loop=loop,
+            keepalive_timeout=_IDLE_TIMEOUT_S,
+            access_log=None,  # type: ignore[arg-type]
+            logger=log,
+            auto_decompress=False,
+        )
         self.has_asked = False
         self.has_ended = asyncio.Event()
 

@@ -206,7 +206,12 @@ def test_the_monitors_reasons_are_in_an_operators_history(company, acme):
             await client.call(
                 STEER,
                 SteerRequest(
-                    caller=client.caller, node_epoch=epoch, cause=Cause.CAUSE_OUTLIER, reason=reason, demotion=demotion
+                    caller=client.caller,
+                    node_epoch=epoch,
+                    live_from=client.image.nodes[1].live_from,
+                    cause=Cause.CAUSE_OUTLIER,
+                    reason=reason,
+                    demotion=demotion,
                 ),
             )
 

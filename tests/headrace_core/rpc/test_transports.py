@@ -1,24 +1,15 @@
 """The three transports keep one contract."""
 
 import asyncio
+import pkgutil
 from contextlib import AsyncExitStack, asynccontextmanager, closing
+from importlib import import_module
 
 import pytest
 
 from headrace.ports import pick_ports
+from headrace_core import generated
 from headrace_core.errors import ErrorCode, Refusal, Unavailable
-from headrace_core.generated import (
-    console_pb2,
-    controller_pb2,
-    coordinator_pb2,
-    data_plane_pb2,
-    diskless_pb2,
-    gateway_pb2,
-    history_pb2,
-    node_pb2,
-    operations_pb2,
-    raft_pb2,
-)
 from headrace_core.generated.controller_pb2 import LatestOffsetRequest, LatestOffsetResponse
 from headrace_core.generated.data_plane_pb2 import ReadRequest, ReadResponse
 from headrace_core.net.inbox import Buffers
@@ -97,6 +88,26 @@ async def test_a_handler_ends_when_its_caller_leaves(kind):
             await link.receive()
 
 
+async def test_a_handler_that_ends_while_its_first_answer_is_being_written_ends_the_stream_cleanly(caplog):
+    async def handle(link):
+        await link.receive()
+        link.send(ReadResponse())
+        raise Refusal(ErrorCode.INVALID_REQUEST, "Enough.")
+
+    async def read_all(link):
+        while True:
+            await link.receive()
+
+    async with connected("grpc", handle) as (transport, address):
+        with closing(await transport.open(address, methods.READ)) as link:
+            link.send(ReadRequest())
+
+            with pytest.raises(Refusal, match="Enough"):
+                await asyncio.wait_for(read_all(link), 30)
+
+    assert "Traceback" not in caplog.text
+
+
 @pytest.mark.parametrize("kind", ["direct", "grpc"])
 async def test_a_call_has_a_deadline(kind):
     async with connected(kind, unary=lambda request: asyncio.Event().wait()) as (transport, address):
@@ -127,12 +138,10 @@ async def test_only_a_closed_port_refuses_connections():
 
 
 def test_the_methods_are_exactly_those_of_the_proto_files():
+    modules = [import_module(each.name) for each in pkgutil.iter_modules(generated.__path__, f"{generated.__name__}.")]
     declared = {
         (f"/{service.full_name}/{method.name}", method.input_type, method.output_type, method.client_streaming)
-        for module in (
-            *(console_pb2, controller_pb2, coordinator_pb2, data_plane_pb2, diskless_pb2),
-            *(gateway_pb2, history_pb2, node_pb2, operations_pb2, raft_pb2),
-        )
+        for module in modules
         for service in module.DESCRIPTOR.services_by_name.values()
         for method in service.methods
     }
