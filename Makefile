@@ -6,7 +6,7 @@ unexport PYTHONDONTWRITEBYTECODE
 SPARK_PINS := docker/spark/requirements.txt
 GENERATED := headrace_core/generated gateway/protocol/generated docs/settings.md docs/compatibility.md
 
-.PHONY: up test test-faults test-interop test-kerberos test-package test-containers test-jaeger test-audit-image test-spark pipeline demo simulate faults bench bench-recovery bench-scale bench-cleaner bench-groups bench-telemetry bench-quotas bench-diskless bench-pipeline bench-operations bench-audit lint format generate check-generated native pins
+.PHONY: up test test-faults test-interop test-kerberos test-package test-containers test-jaeger test-audit-image test-spark pipeline demo simulate faults fuzz bench bench-recovery bench-scale bench-cleaner bench-groups bench-telemetry bench-quotas bench-diskless bench-pipeline bench-operations bench-audit lint format generate check-generated native pins
 
 up: native
 	$(BIN)/headrace up $(ARGS)
@@ -63,6 +63,11 @@ simulate: native
 # ARGS="--minutes 30 --separate".
 faults: native
 	$(BIN)/python -m tests.faults $(ARGS)
+
+# ARGS="--targets batches --minutes 5". atheris has wheels for few platforms, so it is not among the pins.
+fuzz: native
+	$(BIN)/uv pip install -q -p $(BIN)/python atheris==3.0.0
+	$(BIN)/python -m tests.fuzz $(ARGS)
 
 bench: native
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -101,6 +101,11 @@ class ErrorCode(IntEnum):
     TRANSACTION_ABORTABLE = 120
     INVALID_REGULAR_EXPRESSION = 128
 
+    @classmethod
+    def _missing_(cls, value: object) -> "ErrorCode":
+        """A peer of a later release may answer with one that this does not know."""
+        return cls.UNKNOWN_SERVER_ERROR
+
 
 class Refusal(Exception):
     """A request was understood and declined. Nothing changed, unless the code is REQUEST_TIMED_OUT."""

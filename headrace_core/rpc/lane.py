@@ -150,7 +150,7 @@ class Lane:
         try:
             async with asyncio.timeout(_HANDSHAKE_TIMEOUT_S):
                 hello, _ = await link.receive()
-        except (TimeoutError, Refusal, ValueError):
+        except (TimeoutError, Refusal):
             raise Unavailable("it did not say hello") from None
         if not self._secret.admits(hello.token):
             raise Unavailable("it does not know the cluster secret")
