@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
 from headrace_core.broker.interface import Broker
-from headrace_core.errors import Unavailable
+from headrace_core.errors import Refusal, Unavailable
 from headrace_core.generated.data_plane_pb2 import Landmark, OffsetQuery
 from headrace_core.metadata.image import MetadataImage, PartitionKey
 
@@ -28,7 +28,7 @@ async def find_ends(
     async def ask(leader: int, queries: list[OffsetQuery]) -> None:
         if (broker := brokers.get(leader)) is None:
             return
-        with suppress(Unavailable, TimeoutError):
+        with suppress(Unavailable, Refusal, TimeoutError):
             async with asyncio.timeout(_BROKER_TIMEOUT_S):
                 results = await broker.list_offsets(queries)
             for query, result in zip(queries, results, strict=True):

@@ -12,11 +12,14 @@ from headrace_core.generated.node_pb2 import MeasureLoadRequest
 from headrace_core.metadata.image import PartitionKey
 from headrace_core.roles import Role
 from headrace_core.rpc.methods import COUNT_TRAFFIC, DESCRIBE_REPLICAS, MEASURE_LOAD
+from headrace_core.tasks import in_turns
 from operations.helm import Helm
+from operations.monitor.markers import Markers
 from operations.monitor.traffic import Survey
-from operations.monitor.trends import Trends, partitions_of
+from operations.monitor.trends import Place, Trends, partitions_of
 
 _SURVEY = GroupCall(survey=Plain()).SerializeToString()
+_STEPS_PER_TURN = 200
 
 
 async def survey_nodes(helm: Helm) -> Survey:
@@ -35,6 +38,7 @@ class GroupWatch:
     def __init__(self, helm: Helm) -> None:
         self.trends = Trends()
         self._helm = helm
+        self._markers = Markers()
         self._groups: dict[PartitionKey, list[GroupProgress]] = {}  # By shard.
         self._ends: dict[PartitionKey, int] = {}
 
@@ -42,10 +46,16 @@ class GroupWatch:
         helm = self._helm
         await asyncio.gather(*map(self._ask, helm.services.groups.all_shards()))
         groups = [group for own in self._groups.values() for group in own]
-        keys = {key for group in groups for key in partitions_of(group) if helm.image.partition(*key) is not None}
+        places: set[Place] = set()
+        async for group in in_turns(groups, 1):
+            places.update(partitions_of(group).items())
+        keys = {key for key, _ in places if helm.image.partition(*key) is not None}
         found = await find_ends(keys, helm.image, helm.services.brokers)
         self._ends = {key: end for key, end in self._ends.items() if key in keys} | found
-        self.trends.note(groups, self._ends, helm.clock(), helm.settings.monitor_window_ms / 1000)
+        now_s, window_s = helm.clock(), helm.settings.monitor_window_ms / 1000
+        caught_up = await self._markers.find_caught_up(places, self._ends, helm.image, helm.services.brokers)
+        async for _ in in_turns(self.trends.note(groups, self._ends, caught_up, now_s, window_s), _STEPS_PER_TURN):
+            pass
 
     async def _ask(self, shard: PartitionKey) -> None:
         with suppress(Refusal):

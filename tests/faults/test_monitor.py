@@ -4,7 +4,7 @@ import contextlib
 import shutil
 
 import pytest
-from confluent_kafka import Consumer
+from confluent_kafka import Consumer, Producer
 
 from benchmarks.testbed import Headrace, Topics, wait_until
 from benchmarks.testbed.metrics import total, total_of_one
@@ -20,6 +20,7 @@ NODES = [(role, number) for role in ("data-plane", "gateway") for number in (1, 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
     settings = QUICK | {"broker.session.timeout.ms": 60_000}  # A slowed broker is to be demoted, and not fenced.
+    settings["transaction.state.log.num.partitions"] = 1
     with Headrace(tmp_path_factory.mktemp("watched") / "data", 3, settings=settings) as cluster:
         yield cluster
     assert "Traceback" not in cluster.log_text()
@@ -70,6 +71,25 @@ def test_groups_get_a_status_and_what_nobody_reads_is_flagged(cluster):
     assert image_of(cluster).topics[report.unconsumed[0].topic_id].name == "unread"
     assert all(each.flows[0].in_rate > 0 for each in [*report.topics, *report.brokers])
     assert report.tenants[0].rates["producer_byte_rate"] > 0
+
+
+def test_a_commit_that_only_a_marker_follows_has_no_lag(cluster, name):
+    Topics(cluster.bootstrap).create(name, 1, 3)
+    producer = Producer({"bootstrap.servers": cluster.bootstrap, "transactional.id": name})
+    producer.init_transactions(60)
+    producer.begin_transaction()
+    producer.produce(name, b"paid")
+    producer.commit_transaction(60)
+    for group, offset in ("before the record", 0), ("before the marker", 1):
+        with GroupWire(cluster.bootstrap, group) as member:
+            member.commit(name, offset)
+
+    def has_judged_both(report):
+        found = {each.group_id: (each.trend, each.lag_records) for each in report.groups}
+        expected = {"before the record": (Trend.TREND_STOPPED, 2), "before the marker": (Trend.TREND_OK, 0)}
+        return found.items() >= expected.items()
+
+    await_report(cluster, has_judged_both, "the status of both groups")
 
 
 @pytest.mark.parametrize("victim", ["the monitor's own", "another"])
