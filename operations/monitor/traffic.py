@@ -111,14 +111,20 @@ class Traffic:
         return list(self._past) if is_charted or not self._past else [self._past[-1]]
 
     def _note_replicas(self, survey: Survey) -> None:
-        sizes, appended, read = Counter[PartitionKey](), dict[int, dict[PartitionKey, float]](), {}
+        sizes: dict[PartitionKey, int] = {}
+        appended, read = dict[int, dict[PartitionKey, float]](), dict[int, dict[tuple[int, PartitionKey], float]]()
         for node, described in survey.replicas.items():
-            filled = {(each.topic_id, each.partition): each for each in described.replicas if each.size_bytes}
-            appended[node.epoch] = {key: each.appended_bytes for key, each in filled.items()}
-            read[node.epoch] = {(node.id, key): each.read_bytes for key, each in filled.items()}
-            sizes |= Counter({key: each.size_bytes for key, each in filled.items()})
-            self.nodes[node.id].log_bytes = sum(each.size_bytes for each in filled.values())
-            self.nodes[node.id].free_bytes = described.free_bytes
+            use, appended[node.epoch], read[node.epoch] = self.nodes[node.id], {}, {}
+            use.free_bytes = described.free_bytes
+            for each in described.replicas:  # The counts of a log that retention has emptied go on from where they are.
+                key = each.topic_id, each.partition
+                use.log_bytes += each.size_bytes
+                if each.size_bytes > sizes.get(key, 0):
+                    sizes[key] = each.size_bytes
+                if each.appended_bytes:
+                    appended[node.epoch][key] = each.appended_bytes
+                if each.read_bytes:
+                    read[node.epoch][node.id, key] = each.read_bytes
         self.write_rates, read_rates = self._appended.since_last(appended, survey.clock_s), Counter[PartitionKey]()
         for (node_id, key), rate in self._read.since_last(read, survey.clock_s).items():
             self.nodes[node_id].read_rate += rate
