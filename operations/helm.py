@@ -30,7 +30,7 @@ class Helm:
         self.clock = asyncio.get_running_loop().time
         self.caller = Caller(principal=f"Node:{settings.node_id}", tenant=INTERNAL_TENANT)
         self._configs = Configs(settings)
-        self._own = own
+        self.own = own
         self._last_complaint = ""
 
     @property
@@ -61,7 +61,7 @@ class Helm:
         return {node: answer for node, answer in zip(asked, answers, strict=True) if answer is not None}
 
     async def steer(self, request: SteerRequest) -> bool:
-        request.node_epoch, request.live_from = self._own.epoch, self._own.live_from
+        request.node_epoch, request.live_from = self.own.epoch, self.own.live_from
         if not request.HasField("caller"):
             request.caller.CopyFrom(self.caller)
         return await self.decide(STEER, request) is not None

@@ -9,7 +9,7 @@ from headrace_core.generated.node_pb2 import MeasureLoadRequest
 from headrace_core.metadata.image import Node
 from headrace_core.rpc.methods import MEASURE_LOAD
 from operations.helm import NODE_TIMEOUT_MS, Helm
-from operations.monitor.outliers import Outliers, Verdict
+from operations.monitor.outliers import Check, Outliers, Verdict
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +22,9 @@ class Demotions:
 
     async def check(self) -> None:
         brokers = {node.id: node for node in self._helm.image.live_brokers() if node.is_active}
-        delays_s = dict(zip(brokers, await asyncio.gather(*map(self._delay_s, brokers.values())), strict=True))
+        checks = dict(zip(brokers, await asyncio.gather(*map(self._check, brokers.values())), strict=True))
+        own_stall_s = (await self._check(self._helm.own)).stall_s
+        delays_s = {broker_id: each.delay_s(own_stall_s) for broker_id, each in checks.items()}
         settings, demoted = self._helm.settings, {node.id for node in brokers.values() if node.demoted}
         verdicts = list(self.outliers.judge(delays_s, demoted, settings.monitor_outlier_min_delay_ms / 1000))
         if not settings.monitor_demotion_enable:
@@ -34,11 +36,10 @@ class Demotions:
                     self.outliers.note_demoted(verdict.broker_id)
         await self._relieve_again()
 
-    async def _delay_s(self, broker: Node) -> float:
-        """The call's own time shows a slow network. The broker's word holds even if this process is the slow one."""
+    async def _check(self, node: Node) -> Check:
         began_s = self._helm.clock()
-        load = await self._helm.ask(broker, MEASURE_LOAD, MeasureLoadRequest(is_quick=True))
-        return NODE_TIMEOUT_MS / 1000 if load is None else max(self._helm.clock() - began_s, load.stall_s)
+        load = await self._helm.ask(node, MEASURE_LOAD, MeasureLoadRequest(is_quick=True))
+        return Check(self._helm.clock() - began_s, NODE_TIMEOUT_MS / 1000 if load is None else load.stall_s)
 
     async def _relieve_again(self) -> None:
         """A new partition or another's failure can give a demoted broker leaderships."""

@@ -10,6 +10,18 @@ _RATIO = 3
 _CHECKS_TO_RECOVER = 30
 _MAX_DOUBLINGS = 5
 _CHECKS_TO_FORGIVE = 3600
+_TURNS_PER_CALL = 4  # Of the caller's loop.
+
+
+@dataclass(frozen=True)
+class Check:
+    call_s: float
+    stall_s: float
+    """How late the node says that its timers run."""
+
+    def delay_s(self, own_stall_s: float) -> float:
+        """The call's time shows a slow network, but only beyond what the monitor's own process has added to it."""
+        return max(self.call_s - _TURNS_PER_CALL * own_stall_s, self.stall_s)
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-from operations.monitor.outliers import Outliers
+from operations.monitor.outliers import Check, Outliers
 
 WELL = {1: 0.002, 2: 0.003, 3: 0.002}
 
@@ -48,3 +48,10 @@ def test_only_a_minority_is_demoted_and_never_a_lone_broker():
     assert watched.checks_until_a_verdict({1: 0.01, 2: 0.01, 3: 1, 4: 2}) is None
     assert watched.demoted == {4}
     assert Watched().checks_until_a_verdict({1: 2}) is None
+
+
+def test_a_busy_monitor_does_not_blame_its_one_peer_for_the_time_of_its_own_calls():
+    own, peer, distant = Check(call_s=0, stall_s=0.06), Check(call_s=0.24, stall_s=0.002), Check(0.6, 0.002)
+
+    assert Watched().checks_until_a_verdict({1: own.delay_s(0.06), 2: peer.delay_s(0.06)}, 50) is None
+    assert Watched().checks_until_a_verdict({1: own.delay_s(0.06), 2: distant.delay_s(0.06)}) == 10
