@@ -1,1 +1,1 @@
-"""Works out the nodes that the load `needs`, with no I/O, and has the `scaler` add and remove them through a hook."""
+"""Works out the nodes that the load `needs` and the `steps` there, with no I/O. The `scaler` takes them, by a hook."""

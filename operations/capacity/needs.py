@@ -87,9 +87,8 @@ def _of_broker(use: NodeUse, settings: Settings) -> dict[str, float]:
     if use.is_full:
         scarcest = max(shares, key=shares.__getitem__)
         shares[scarcest] = max(shares[scarcest], _WHEN_FULL)
-    return shares | {
-        "disk": use.log_bytes / (use.log_bytes + use.free_bytes) if use.free_bytes >= 0 < use.log_bytes else 0
-    }
+    knows_disk = use.free_bytes >= 0 and use.log_bytes > 0
+    return shares | {"disk": use.log_bytes / (use.log_bytes + use.free_bytes) if knows_disk else 0}
 
 
 def _of_time(use: NodeUse, settings: Settings) -> float:
