@@ -12,7 +12,7 @@ from headrace_core.metadata.snapshots import node_condition
 from metadata_quorum.rules.decision import Decision, attempt_each, checked_size
 from metadata_quorum.rules.draft import Draft
 from metadata_quorum.rules.elections import can_return_to_preferred
-from metadata_quorum.rules.partitions import among, moved_to
+from metadata_quorum.rules.partitions import among, moved_to, without
 from metadata_quorum.rules.placement import Placement
 from metadata_quorum.rules.reassignments import decide_drain
 
@@ -40,7 +40,10 @@ def _rearrange(image: MetadataImage, configs: Configs, wish: Rearrangement) -> l
         partition = draft.require(move.topic_id, move.partition)
         if partition.is_moving or partition.replicas != tuple(move.old_replicas):
             return
-        placement.of(image.topics[move.topic_id].tenant).check(move.new_replicas)
+        if not len(partition.replicas) == len(move.new_replicas) == len(set(move.new_replicas)):
+            return
+        if added := without(move.new_replicas, partition.replicas):  # One that stays may be draining.
+            placement.of(image.topics[move.topic_id].tenant).check(added)
         partition = moved_to(partition, tuple(move.new_replicas), wish.throttle_bytes_per_s)
         if can_return_to_preferred(partition, able):
             partition = replace(partition, leader=partition.replicas[0])

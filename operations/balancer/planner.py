@@ -39,6 +39,8 @@ class _Item:
     as_replica: tuple[int, float, int, int]
     as_leader: tuple[float, int, int]
     is_fixed: bool
+    is_astray: bool
+    """Another than its first replica leads, and no move of it is planned."""
 
 
 class Planner:
@@ -58,6 +60,7 @@ class Planner:
             yield from self._repair(scales)
             yield from self._even_replicas(scales)
             yield from self._even_leaders()
+            yield from self._return_leaders()
 
     def _items_of(self, image: MetadataImage, use: PartitionUse) -> Iterator[_Item]:
         for topic in image.sorted_topics():
@@ -71,7 +74,8 @@ class Planner:
                 size, writes, reads = use.sizes.get(key, 0), use.write_rates.get(key, 0), use.read_rates.get(key, 0)
                 is_fixed = partition.is_moving or bool({*partition.replicas} - {*partition.isr} - self._draining)
                 as_leader = writes * len(partition.target) + reads, *counts
-                yield _Item(key, partition.target, allowed, (size, writes, *counts), as_leader, is_fixed)
+                is_astray = partition.leader != partition.replicas[0]
+                yield _Item(key, partition.target, allowed, (size, writes, *counts), as_leader, is_fixed, is_astray)
 
     def _repair(self, scales: Scales) -> Iterator[Proposal]:
         """Off a broker that is draining, and out of a rack that has two replicas while another has none."""
@@ -154,6 +158,13 @@ class Planner:
 
         return _until_even(scales, step)
 
+    def _return_leaders(self) -> Iterator[Proposal]:
+        """The scales count a leadership for the first replica, which after a restart does not have it."""
+        astray = [each for each in self._items if each.is_astray and not each.is_fixed]
+        for item in sorted(astray, key=lambda each: each.replicas[0]):
+            if (first := item.replicas[0]) in self._brokers:
+                yield Proposal(move=_rearranged(item, item.replicas), reason=f"broker {first} was the preferred leader")
+
     def _may_move(self, item: _Item, source: int, target: int) -> bool:
         return (
             source in item.replicas
@@ -206,5 +217,5 @@ def _move_leader(scales: Scales, item: _Item, giver: int, taker: int, reason: st
 
 def _rearranged(item: _Item, replicas: Sequence[int]) -> PlannedMove:
     move = PlannedMove(topic_id=item.key[0], partition=item.key[1], old_replicas=item.replicas, new_replicas=replicas)
-    item.replicas = tuple(replicas)
+    item.replicas, item.is_astray = tuple(replicas), False
     return move

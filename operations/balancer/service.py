@@ -12,6 +12,7 @@ from headrace_core.metadata.image import PartitionKey
 from headrace_core.tasks import finish_in_thread
 from operations.balancer.planner import Planner
 from operations.helm import Helm
+from operations.monitor import canary_topic
 from operations.monitor.traffic import Traffic
 
 _MAX_PROPOSALS = 1000
@@ -65,7 +66,9 @@ class Balancer:
         for node in sorted(image.nodes.values(), key=lambda each: each.id):
             if node.is_broker and not node.draining and (node.demoted or not node.is_active):
                 return f"broker {node.id} to be well, or drained"
-        if moving := sum(each.is_moving for topic in image.topics.values() for each in topic.partitions):
+        canary = canary_topic.find(image)  # It is not weighed, and clients can neither see nor cancel its moves.
+        weighed = (topic for topic in image.topics.values() if topic is not canary)
+        if moving := sum(each.is_moving for topic in weighed for each in topic.partitions):
             return f"{moving} moves to end"
         return "" if self._traffic.survey_count >= _SURVEYS_BEFORE_A_MOVE else "the first measurements"
 

@@ -101,9 +101,11 @@ class Canary:
             await helm.steer(request)
 
     async def _create_topic(self, host_count: int) -> None:
-        helm, factor = self._helm, min(canary_topic.MAX_REPLICAS, self._helm.settings.cluster_brokers)
+        helm, factor = self._helm, canary_topic.replication_factor(self._helm.settings)
         if host_count >= factor:
-            wish = calls.NewTopic(name=canary_topic.NAME, configs=canary_topic.CONFIGS, replication_factor=factor)
+            wish = calls.NewTopic(
+                name=canary_topic.NAME, replication_factor=factor, configs=canary_topic.configs(factor)
+            )
             wish.topic_id, wish.partition_count = helm.environment.random.randbytes(16), host_count
             await helm.decide(
                 CREATE_TOPICS, calls.CreateTopicsRequest(caller=helm.caller, topics=[wish], automatic=True)

@@ -4,16 +4,27 @@ from collections.abc import Iterator
 
 from headrace_core.generated.controller_pb2 import PlannedMove
 from headrace_core.metadata.image import INTERNAL_TENANT, MetadataImage, Topic
+from headrace_core.settings import Settings
 
 NAME = "__canary"
-CONFIGS = {
-    "cleanup.policy": "delete",
-    "retention.ms": "3600000",
-    "segment.ms": "3600000",
-    "preallocate": "false",
-    "unclean.leader.election.enable": "false",
-}
-MAX_REPLICAS = 3
+_MAX_REPLICAS = 3
+
+
+def replication_factor(settings: Settings) -> int:
+    """No more than other topics get unasked, or this one alone would keep a cluster from shrinking."""
+    usual = max(settings.default_replication_factor, settings.offsets_topic_replication_factor)
+    return min(_MAX_REPLICAS, settings.cluster_brokers, usual)
+
+
+def configs(factor: int) -> dict[str, str]:
+    """Nobody can delete the topic, so a sole replica on a broker that is gone for good must not hold up its drain."""
+    return {
+        "cleanup.policy": "delete",
+        "retention.ms": "3600000",
+        "segment.ms": "3600000",
+        "preallocate": "false",
+        "unclean.leader.election.enable": "true" if factor == 1 else "false",
+    }
 
 
 def find(image: MetadataImage) -> Topic | None:

@@ -2,7 +2,9 @@
 
 import contextlib
 import json
+import os
 import shlex
+import signal
 import sys
 from statistics import fmean
 
@@ -60,6 +62,33 @@ def test_a_fourth_broker_gets_an_even_share_under_load_and_then_nothing_moves(tm
         assert "had 16 replicas, and broker 4 had 0)" in output_of("history", "--topic", "orders", *place)
         assert refusal_of("cluster", "scale", "--brokers", 3, *place).startswith("Broker 4 has replicas")
         assert refusal_of("cluster", "scale", "--brokers", 5, *place).startswith("It can have 3 to 4 brokers")
+    assert "Traceback" not in cluster.log_text()
+
+
+def test_the_balancer_keeps_a_tenant_confined_and_ends_a_drain_and_the_canary_lets_a_dead_broker_go(tmp_path):
+    with with_room(tmp_path, 1, 3, {"balancer.enable": True}) as cluster:
+        place = "--dir", cluster.directory
+        output_of("cluster", "scale", "--brokers", 3, *place)
+        output_of("tenant", "confine", "default", 1, 2, *place)
+        output_of("cluster", "drain", 2, *place)
+        Topics(cluster.bootstrap).create("orders", 6)
+        output_of("cluster", "drain", 2, "--undo", *place)
+        await_image(cluster, lambda image: shares_of(image, "orders")[0] == {1: 3, 2: 3}, "an even share of two")
+
+        with Writer(cluster, "orders", 6, 600_000):
+            await_report(cluster, lambda report: any(each.log_bytes > 500_000 for each in report.brokers), "records")
+            output_of("cluster", "drain", 2, "--throttle", 1, "--no-wait", *place)
+            output_of("cluster", "reassign", "orders", "--cancel", *place)
+            await_image(cluster, lambda image: shares_of(image, "orders")[0] == {1: 6}, "the balancer to empty it")
+        assert "broker 2 was draining" in output_of("history", "--topic", "orders", *place)
+
+        canary = INTERNAL_TENANT, "__canary"
+        await_image(cluster, lambda image: (3,) in [p.replicas for p in image.topics_by_name[canary].partitions], "it")
+        listed = json.loads((cluster.directory / "cluster.json").read_text())["processes"]
+        os.kill(listed[2]["pid"], signal.SIGKILL)
+        await_image(cluster, lambda image: image.nodes[3].fenced, "broker 3 to be fenced")
+        output_of("cluster", "drain", 3, *place)
+        assert output_of("cluster", "drain", 3, "--forget", *place) == "Node 3 is forgotten.\n"
     assert "Traceback" not in cluster.log_text()
 
 

@@ -9,6 +9,8 @@ from headrace_core.generated.controller_pb2 import Demotion, PartitionId, Planne
 from headrace_core.metadata.changes import apply_records
 from metadata_quorum.rules.elections import decide_elect_preferred
 from metadata_quorum.rules.steering import decide_steer
+from operations.balancer.planner import Planner
+from operations.monitor.traffic import PartitionUse
 from tests.operations.images import broker, image_with, in_turns
 
 CONFIGS = Configs(validate({}))
@@ -53,3 +55,30 @@ def test_a_move_that_was_planned_for_other_replicas_is_passed_over():
     ]
 
     assert leaders(steered(IMAGE, rearrangement=Rearrangement(moves=moves)))[:2] == [3, 2]
+
+
+def test_a_draining_replica_that_stays_holds_up_no_move_but_none_is_added():
+    brokers = [NODES[0], broker(2, draining=True), broker(3, draining=True), broker(4)]
+    image = image_with(brokers, orders=[[2, 3], [2, 1], [1, 4], [1, 4]])
+    moves = [
+        PlannedMove(topic_id=b"orders", partition=index, old_replicas=old.replicas, new_replicas=new)
+        for index, (old, new) in enumerate(
+            zip(image.topics[b"orders"].partitions, [[4, 3], [1, 2], [1, 2], [4, 4]], strict=True)
+        )
+    ]
+
+    after = steered(image, rearrangement=Rearrangement(moves=moves))
+
+    assert [each.target for each in after.topics[b"orders"].partitions] == [(4, 3), (1, 2), (1, 4), (1, 4)]
+
+
+def test_after_a_restart_the_balancer_gives_a_broker_its_leaderships_back():
+    away = steered(IMAGE, demotion=Demotion(broker_id=1, broker_epoch=1, demoted=True))
+    image = replace(away, nodes=IMAGE.nodes)
+
+    def plan(image):
+        return [each.move for each in Planner(image, PartitionUse(), 1, set()).plan()]
+
+    after = steered(image, rearrangement=Rearrangement(moves=plan(image)))
+
+    assert (leaders(after), plan(after)) == (leaders(IMAGE), [])
