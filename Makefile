@@ -6,7 +6,7 @@ unexport PYTHONDONTWRITEBYTECODE
 SPARK_PINS := docker/spark/requirements.txt
 GENERATED := headrace_core/generated gateway/protocol/generated docs/settings.md docs/compatibility.md
 
-.PHONY: up test test-faults test-interop test-kerberos test-package test-containers test-jaeger test-audit-image test-spark pipeline demo simulate faults fuzz bench bench-recovery bench-scale bench-cleaner bench-groups bench-telemetry bench-quotas bench-diskless bench-pipeline bench-operations bench-audit lint format generate check-generated native pins
+.PHONY: up test test-faults test-interop test-kerberos test-package test-containers test-jaeger test-audit-image test-spark pipeline demo simulate faults fuzz bench bench-recovery bench-scale bench-cleaner bench-groups bench-telemetry bench-quotas bench-diskless bench-pipeline bench-operations bench-steadiness bench-audit lint format generate check-generated native pins
 
 up: native
 	$(BIN)/headrace up $(ARGS)
@@ -99,6 +99,9 @@ bench-pipeline: native
 
 bench-operations: native
 	$(BIN)/python -m benchmarks.operations
+
+bench-steadiness: native
+	$(BIN)/python -m benchmarks.steadiness $(ARGS)
 
 bench-audit: native .venv/spark
 	$(BIN)/python -m benchmarks.audit $(ARGS)

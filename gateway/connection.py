@@ -67,6 +67,17 @@ class ClientConnection:
         was_active, self._was_active = self._was_active, is_waiting
         return not was_active
 
+    def bytes_left_to_the_client(self) -> int:
+        """Memory that only the client can free, by finishing its request or by reading its responses."""
+        inbox, outbox = self._connection.inbox, self._connection.outbox
+        unfinished = 0 if inbox.waiting_bytes > 0 else inbox.unfinished_bytes()
+        return unfinished + (outbox.bytes_in_memory() if outbox.waiting_bytes > 0 else 0)
+
+    def progress(self) -> tuple[int, int]:
+        """The frames that have arrived, and a count that moves with each byte in either direction."""
+        inbox = self._connection.inbox
+        return inbox.frames_received, inbox.unfinished_bytes() - self._connection.outbox.waiting_bytes
+
     def has_writes_in_flight(self) -> bool:
         return any(each.header.api_key == ApiKey.PRODUCE for each in self._unanswered)
 

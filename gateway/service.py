@@ -22,6 +22,7 @@ from gateway.quotas.tuner import Tuner
 from gateway.security.authenticator import Authenticator
 from gateway.security.login import Login
 from gateway.session import TOO_MANY_CONNECTIONS, Session, host_of
+from gateway.stalls import close_stalled
 from headrace_core.diskless.store import ObjectStore
 from headrace_core.environment import Environment
 from headrace_core.generated.gateway_pb2 import CountTrafficRequest, CountTrafficResponse
@@ -109,6 +110,7 @@ class Gateway:
             tasks.create_task(self._tuner.run())
             tasks.create_task(self._cluster.diskless.run())
             tasks.create_task(self._report_clients())
+            tasks.create_task(close_stalled(self._connections, self._settings.connections_max_stalled_bytes))
             accepting = [
                 tasks.create_task(self._serve_http(port) if port.is_http else self._accept(tasks, port))
                 for port in ports

@@ -43,6 +43,10 @@ class Inbox:
     def within_frame(self) -> bool:
         return self._partial is not None or len(self._torn_prefix) > 0
 
+    def unfinished_bytes(self) -> int:
+        """What has arrived of the frame that has begun."""
+        return 0 if self._partial is None else self._filled
+
     def take(self) -> Slice | None:
         if self.waiting_bytes == 0:
             return None

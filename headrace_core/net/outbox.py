@@ -31,6 +31,9 @@ class Outbox:
                 self._chunks.append(chunk)
                 self.waiting_bytes += size
 
+    def bytes_in_memory(self) -> int:
+        return sum([len(chunk) for chunk in self._chunks if not isinstance(chunk, FileRange)])
+
     def clear(self) -> None:
         self._chunks.clear()
         self._copy = _NO_COPY

@@ -94,7 +94,7 @@ def _lane_streams():
 
 
 def recover_log(data):
-    """The input says how to damage a log's files. What recovery keeps can be read or is refused, and it takes writes."""
+    """The input says how to damage a log's files. What recovery keeps is right or refused, and it takes writes."""
 
     async def recover(disk):
         try:

@@ -1,0 +1,1 @@
+"""What abuse and backlogs cost a well-behaved producer: `python -m benchmarks.steadiness`."""
