@@ -6,7 +6,7 @@ unexport PYTHONDONTWRITEBYTECODE
 SPARK_PINS := docker/spark/requirements.txt
 GENERATED := headrace_core/generated gateway/protocol/generated docs/settings.md docs/compatibility.md
 
-.PHONY: up test test-faults test-interop test-console test-kerberos test-package test-containers test-jaeger test-audit-image test-spark pipeline demo simulate faults bench bench-recovery bench-scale bench-cleaner bench-groups bench-telemetry bench-quotas bench-diskless bench-pipeline bench-operations bench-console bench-audit lint format generate check-generated native pins
+.PHONY: up test test-faults test-interop test-console test-kerberos test-package test-containers test-jaeger test-audit-image test-spark pipeline demo simulate faults fuzz bench bench-recovery bench-scale bench-cleaner bench-groups bench-telemetry bench-quotas bench-diskless bench-pipeline bench-operations bench-steadiness bench-console bench-audit lint format generate check-generated native pins
 
 up: native
 	$(BIN)/headrace up $(ARGS)
@@ -69,6 +69,11 @@ simulate: native
 faults: native
 	$(BIN)/python -m tests.faults $(ARGS)
 
+# ARGS="--targets batches --minutes 5". atheris has wheels for few platforms, so it is not among the pins.
+fuzz: native
+	$(BIN)/uv pip install -q -p $(BIN)/python atheris==3.0.0
+	$(BIN)/python -m tests.fuzz $(ARGS)
+
 bench: native
 	$(BIN)/python -m benchmarks $(ARGS)
 
@@ -99,6 +104,9 @@ bench-pipeline: native
 
 bench-operations: native
 	$(BIN)/python -m benchmarks.operations
+
+bench-steadiness: native
+	$(BIN)/python -m benchmarks.steadiness $(ARGS)
 
 bench-console: native
 	$(BIN)/python -m benchmarks.console $(ARGS)
