@@ -147,8 +147,9 @@ async def _enter(visit: Visit, page: Page, is_api: bool) -> web.Response:
 
 
 async def _read_form(visit: Visit) -> None:
-    if visit.request.content_type != _FORM_TYPE:
-        raise Problem(415, f"A form is of the type {_FORM_TYPE}.")
+    # Any of Python's codecs could be named, and punycode takes quadratic time.
+    if visit.request.content_type != _FORM_TYPE or (visit.request.charset or "utf-8").lower() != "utf-8":
+        raise Problem(415, f"A form is of the type {_FORM_TYPE}, in UTF-8.")
     try:
         async with asyncio.timeout(_FORM_TIMEOUT_S):
             visit.fields = await visit.request.post()

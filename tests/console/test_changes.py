@@ -138,3 +138,10 @@ def test_a_console_in_a_process_of_its_own_serves_every_page_without_a_monitor(s
         assert (page.status, "The monitor is off" in page.text) == (200, True), path
     falling = visitor.get(f"/topics/{name}", sort="-number", page=2).rows()
     assert [row[:2] for row in falling] == [[str(n), "in sync"] for n in range(9, -1, -1)]
+
+
+@pytest.mark.parametrize(("charset", "status"), [("punycode", 415), ("utf-16", 415), ("UTF-8", 403)])
+def test_a_form_is_read_only_in_utf_8(visitor, charset, status):
+    headers = {"Content-Type": f"application/x-www-form-urlencoded; charset={charset}"}
+
+    assert visitor.send("POST", "/login", "form_token=a-", headers).status == status
