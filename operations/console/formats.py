@@ -16,6 +16,9 @@ _AGO = re.compile(r"([0-9]{1,6}) ?([smhd])")
 _UNITS_S = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]")
 _MAX_INDENTED_CHARACTERS = 50_000
+_MAX_INDENTED_DEPTH = 20
+_ALL_BUT_BRACKETS = re.compile(r'(?:"(?:[^"\\]++|\\.)*+"?|[^"\[\]{}]++)++', re.DOTALL)
+_AS_SQUARE = str.maketrans("{}", "[]")
 _UNKNOWN = "\N{EM DASH}"
 
 
@@ -78,7 +81,7 @@ class Content(NamedTuple):
     is_cut: bool
 
 
-def content(excerpt: Excerpt) -> Content:
+def content(excerpt: Excerpt, indents: bool = True) -> Content:
     is_cut = len(excerpt.start) < excerpt.total_bytes
     try:
         text = codecs.getincrementaldecoder("utf-8")().decode(excerpt.start, final=not is_cut)
@@ -86,11 +89,19 @@ def content(excerpt: Excerpt) -> Content:
         text = "\0"
     if _CONTROL.search(text):
         return Content("binary", excerpt.start[:100].hex(" "), excerpt.start.hex(" "), is_cut)
-    if text.lstrip().startswith(("{", "[")):
-        with suppress(msgspec.MsgspecError, RecursionError):
+    if indents and text.lstrip().startswith(("{", "[")) and _is_shallow(text):
+        with suppress(msgspec.MsgspecError):
             if len(indented := msgspec.json.format(text)) <= _MAX_INDENTED_CHARACTERS:
                 return Content("JSON", text[:300], indented, is_cut)
     return Content("text", text[:300], text, is_cut)
+
+
+def _is_shallow(text: str) -> bool:
+    """Indenting takes as long as the length times the depth, and a page has a hundred fields."""
+    brackets = _ALL_BUT_BRACKETS.sub("", text).translate(_AS_SQUARE)
+    for _ in range(_MAX_INDENTED_DEPTH):
+        brackets = brackets.replace("[]", "")
+    return not brackets
 
 
 FILTERS = {each.__name__: each for each in (figure, size, rate, share, duration, moment, content)}

@@ -2,6 +2,7 @@
 
 import pytest
 
+from headrace_core.generated.console_pb2 import Excerpt
 from headrace_core.operations_settings import parse_consoles
 from operations.console import formats
 from operations.console.charts import lay_out
@@ -40,3 +41,20 @@ def test_other_clusters_are_only_named_origins(text):
     assert parse_consoles("a=http://h:1/, b=https://[::1]") == {"a": "http://h:1", "b": "https://[::1]"}
     with pytest.raises(ValueError, match="NAME=http://HOST:PORT"):
         parse_consoles(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "kind"),
+    [
+        ('{"a": [1, {"b": "]]\\"[{"}], "c": []}', "JSON"),
+        ("[" * 20 + "]" * 20, "JSON"),
+        ("[" * 21 + "]" * 21, "text"),
+        ('["]",' * 21 + "1" + ',"["]' * 21, "text"),
+        ('["' + '\\"' * 4000, "text"),
+    ],
+    ids=["usual", "at the limit", "past it", "past it among strings", "unended"],
+)
+def test_only_json_of_a_modest_depth_is_indented(text, kind):
+    shown = formats.content(Excerpt(start=text.encode(), total_bytes=len(text)))
+
+    assert (shown.kind, "\n" in shown.body) == (kind, kind == "JSON")
