@@ -11,6 +11,8 @@ from operations.console.census import PER_TURN
 from operations.console.problems import Problem
 from operations.console.visit import Visit
 
+_MAX_NEEDLES = 20
+
 _Row = TypeVar("_Row")
 
 
@@ -52,10 +54,10 @@ async def tabulate(
 ) -> Table[_Row]:
     """A row is kept if its words have every word of the search. An `order` is a field, perhaps after a minus."""
     search, order = visit.text(f"{name}q"), visit.text(f"{name}sort") or order
-    field, needles = order.removeprefix("-"), search.lower().split()
+    field, needles = order.removeprefix("-"), needles_of(search)
     if field not in {"", *(each.field for each in columns)}:
         raise Problem(400, f"The table cannot be sorted by {field[:50]!r}.")
-    kept = [row async for row in in_turns(rows, PER_TURN) if not needles or _has_all(words_of(row).lower(), needles)]
+    kept = [row async for row in in_turns(rows, PER_TURN) if not needles or has_all(words_of(row).lower(), needles)]
     if field:
         kept.sort(key=attrgetter(field), reverse=order.startswith("-"))
     page_count = max(1, math.ceil(len(kept) / page_size))
@@ -75,5 +77,12 @@ async def tabulate(
     return Table(name, list(map(heading, columns)), shown, search, first + 1, len(kept), previous, following)
 
 
-def _has_all(words: str, needles: Sequence[str]) -> bool:
+def needles_of(search: str) -> list[str]:
+    """Raises a `Problem`. Each is looked for in every row."""
+    if len(needles := search.lower().split()) > _MAX_NEEDLES:
+        raise Problem(400, f"A search has at most {_MAX_NEEDLES} words.")
+    return needles
+
+
+def has_all(words: str, needles: Sequence[str]) -> bool:
     return all(needle in words for needle in needles)

@@ -171,3 +171,11 @@ def test_bad_input_gets_a_sentence(visitor, topics, name):
     ):
         assert visitor.get(path).status == 404, path
     assert visitor.get(f"/topics/{name}/messages?find=%ff%00&from=time&at=0001-01-01T00:00%2B23:00").status == 200
+
+
+@pytest.mark.parametrize("path", ["/topics", "/history", "/clusters", "/api/summary"])
+def test_a_search_has_a_bounded_number_of_words(visitor, path):
+    longest, refused = (visitor.get(path, q="a " * count) for count in (20, 21))
+
+    assert (longest.status, refused.status) == (200, 400)
+    assert "A search has at most 20 words." in refused.text

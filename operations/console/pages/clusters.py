@@ -6,10 +6,12 @@ from typing import NamedTuple
 import msgspec
 from aiohttp import web
 
+from headrace_core.tasks import in_turns
+from operations.console.census import PER_TURN
 from operations.console.pages.topics import list_topics
 from operations.console.peers import MAX_TOPICS, Summary, TopicSummary
 from operations.console.problems import Problem
-from operations.console.tables import Column, tabulate
+from operations.console.tables import Column, has_all, needles_of, tabulate
 from operations.console.visit import Visit
 
 _COLUMNS = [
@@ -60,8 +62,8 @@ async def _ask(visit: Visit, name: str, url: str) -> Cluster:
 
 async def _summarize(visit: Visit) -> Summary:
     report, census = await visit.sources.report(), await visit.console.census()
-    rows, needles = await list_topics(visit, census, report), visit.text("q").lower().split()
-    matching = [row for row in rows if all(needle in row.name.lower() for needle in needles)] if needles else rows
+    rows, needles = await list_topics(visit, census, report), needles_of(visit.text("q"))
+    matching = [row async for row in in_turns(rows, PER_TURN) if has_all(row.name.lower(), needles)]
     return Summary(
         user=visit.viewer.name,
         region=visit.console.settings.cluster_region,

@@ -50,7 +50,10 @@ async def show(visit: Visit) -> web.Response:
     progress = {each.group_id: each for reply in surveys for each in reply.progress if each.tenant == viewer.tenant}
     listed = [each for reply in listings for each in reply.groups]
     described = {each.group_id for each in listed if viewer.may(Operation.DESCRIBE, Resource.GROUP, each.group_id)}
-    committed = {name: await visible_offsets(visit, progress.get(name, GroupProgress())) for name in described}
+    committed = {
+        name: await visible_offsets(visit, progress.get(name, GroupProgress()))
+        async for name in in_turns(described, PER_TURN // 10)
+    }
     # The monitor's figures are of all a group's topics, so they are only for a viewer who sees all of those.
     judged = {name: statuses[name] for name, (_, own) in committed.items() if name in statuses and all(own.values())}
     is_large = sum(len(offsets) for offsets, _ in committed.values()) > MAX_MEASURED
