@@ -245,6 +245,19 @@ def test_a_wide_groups_lag_is_the_monitors_and_still_follows_acls(company, user)
     admin.delete_topics(["wide"])["wide"].result()
 
 
+def test_the_overview_counts_no_group_by_a_topic_that_is_hidden(company, acme, user):
+    acls = [acl(user, "describe", "group", "*"), acl(user, "describe", "topic", "acme-orders")]
+    company.operate(lambda client: add_acls(client, acme, acls))
+
+    def counted(visitor):
+        return re.search(r"Groups ok \d+ of (\d+)", visitor.get("/").text)[1]
+
+    owner = company.visitor("admin", acme)
+    wait_until(lambda: counted(owner) == "2", "the monitor to have judged both groups")
+
+    assert counted(company.visitor(user, acme)) == "1"
+
+
 def test_a_tenants_quotas_hold(company):
     tenant = company.new_tenant()
     company.create(tenant, "limited")

@@ -15,7 +15,15 @@ from headrace_core.generated.operations_pb2 import GroupStatus, Trend
 from headrace_core.security.acls import Operation, Resource
 from headrace_core.tasks import in_turns
 from operations.console.census import PER_TURN
-from operations.console.pages.lags import LAG_COLUMNS, MAX_MEASURED, TRENDS, lag_of, total_lag, visible_offsets
+from operations.console.pages.lags import (
+    LAG_COLUMNS,
+    MAX_MEASURED,
+    TRENDS,
+    lag_of,
+    survey_groups,
+    total_lag,
+    visible_offsets,
+)
 from operations.console.tables import Column, tabulate
 from operations.console.visit import Visit
 
@@ -40,14 +48,11 @@ class GroupRow(NamedTuple):
 
 async def show(visit: Visit) -> web.Response:
     viewer, shards = visit.viewer, visit.console.services.groups
-    calls = GroupCall(tenant=viewer.tenant, list=Plain()), GroupCall(survey=Plain())
-    report, listings, surveys = await asyncio.gather(
-        visit.sources.report(),
-        visit.sources.ask_shards(shards, calls[0].SerializeToString(), GroupReply.FromString),
-        visit.sources.ask_shards(shards, calls[1].SerializeToString(), GroupReply.FromString),
+    call = GroupCall(tenant=viewer.tenant, list=Plain()).SerializeToString()
+    report, listings, progress = await asyncio.gather(
+        visit.sources.report(), visit.sources.ask_shards(shards, call, GroupReply.FromString), survey_groups(visit)
     )
-    statuses = {each.group_id: each for each in report.groups if each.tenant == viewer.tenant}
-    progress = {each.group_id: each for reply in surveys for each in reply.progress if each.tenant == viewer.tenant}
+    statuses = {e.group_id: e for e in report.groups if e.tenant == viewer.tenant and e.group_id in progress}
     listed = [each for reply in listings for each in reply.groups]
     described = {each.group_id for each in listed if viewer.may(Operation.DESCRIBE, Resource.GROUP, each.group_id)}
     committed = {

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from headrace_core.generated.groups_pb2 import GroupProgress
-from headrace_core.generated.operations_pb2 import Trend
+from headrace_core.generated.groups_pb2 import GroupCall, GroupProgress, GroupReply, Plain
+from headrace_core.generated.operations_pb2 import GroupStatus, Trend
 from headrace_core.metadata.image import PartitionKey, Topic
 from headrace_core.tasks import in_turns
 from operations.console.census import PER_TURN
@@ -36,6 +36,23 @@ async def visible_offsets(
         topic = visit.image.topics.get(topic_id)
         topics[topic_id] = topic if topic is not None and visit.viewer.sees(topic) else None
     return {key: offset for key, offset in offsets.items() if topics[key[0]]}, topics
+
+
+async def survey_groups(visit: Visit) -> dict[str, GroupProgress]:
+    """Those of the viewer's tenant, by id."""
+    shards, call = visit.console.services.groups, GroupCall(survey=Plain()).SerializeToString()
+    replies = await visit.sources.ask_shards(shards, call, GroupReply.FromString)
+    return {each.group_id: each for reply in replies for each in reply.progress if each.tenant == visit.viewer.tenant}
+
+
+async def seen_whole(visit: Visit, statuses: Iterable[GroupStatus]) -> list[GroupStatus]:
+    """The monitor's figures are of all a group's topics, so they are only for a viewer who sees all of those."""
+    progress = await survey_groups(visit)
+    return [
+        each
+        async for each in in_turns(statuses, PER_TURN // 10)
+        if each.group_id in progress and all((await visible_offsets(visit, progress[each.group_id]))[1].values())
+    ]
 
 
 def lag_of(committed: int, end: int) -> int:

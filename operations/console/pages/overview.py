@@ -12,6 +12,7 @@ from headrace_core.metadata.image import MetadataImage
 from headrace_core.security.acls import Operation, Resource
 from headrace_core.tasks import in_turns
 from operations.console.census import PER_TURN, Condition
+from operations.console.pages.lags import seen_whole
 from operations.console.pages.partitions import catch_up_on_history, rows_of, tabulate_partitions
 from operations.console.pages.traffic import chart_topics, present_rates, visible_topics
 from operations.console.tables import Column, tabulate
@@ -51,6 +52,8 @@ async def show(visit: Visit) -> web.Response:
         for each in report.groups
         if each.tenant == viewer.tenant and viewer.may(Operation.DESCRIBE, Resource.GROUP, each.group_id)
     ]
+    if groups and len(topics) < sum(each.tenant == viewer.tenant for each in census.topics):
+        groups = await seen_whole(visit, groups)
     paths = report.canary if viewer.is_operator else []
     return visit.render(
         "overview",
