@@ -1,6 +1,7 @@
 """The latest part of the metadata history, in words, and who may read which line."""
 
 import asyncio
+import re
 from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from headrace_core.tasks import in_turns
 from operations.console.viewer import Viewer
 
 MAX_LINES = 50_000
+_MAX_CHARACTERS = 1000
 _EVENTS_PER_TURN = 100
 _CALL_TIMEOUT_MS = 2000
 _PAUSE_S = 0.2
@@ -25,6 +27,8 @@ _NEAR_ENTRIES = 100
 _WAIT_IF_NEAR_S = 2.0
 _WAIT_IF_FAR_S = 0.2
 _NEED_DESCRIBE_CONFIGS = ("topic_configured", "broker_configured", "quota_set", "quota_removed")
+# As a gateway words it, with the id's `repr`. A failure's message may precede that, and can quote the id as well.
+_RESET = re.compile(r"""offsets of the group ('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*") reset to [^'"]*\Z""")
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +37,10 @@ class Line:
     decision: Decision
     kind: str
     text: str
+    settings: str
+    """Of a topic that it creates. They are apart from the text, which tables are sorted and searched by."""
+    group: str | None
+    """Whose offsets it resets."""
     tenant: str | None
     topic: str
     """Without its tenant. Empty if it is about none."""
@@ -99,19 +107,28 @@ class Chronicle:
         if (decision := event.decision) is not self._decision:
             node = "" if decision.node_id is None else f", node {decision.node_id}"
             self._decision, self._cause = decision, decision.cause.replace("_", " ") + node
-        topic, text = (event.topic or "").rpartition("/")[2], event.text
+        topic, text, settings = (event.topic or "").rpartition("/")[2], event.text, ""
+        reset = _RESET.search(text) if event.kind == "action_noted" else None
+        if len(text) > _MAX_CHARACTERS:
+            text = text[:_MAX_CHARACTERS] + "\N{HORIZONTAL ELLIPSIS}"
+        if event.kind == "topic_created":
+            text, _, settings = text.partition("; ")
         subject = topic if event.partition is None else f"{topic}/{event.partition}"
-        public = text.partition("; ")[0] if event.kind == "topic_created" else text
         line = Line(
-            *(event.offset, decision, event.kind, text, event.tenant, topic, event.partition, event.is_imposed),
+            *(event.offset, decision, event.kind, text, settings, _unescaped(reset[1][1:-1]) if reset else None),
+            *(event.tenant, topic, event.partition, event.is_imposed),
             cause=self._cause,
-            words=f"{subject} {public} {self._cause}".lower(),
+            words=f"{subject} {text} {self._cause}".lower(),
         )
         self.lines.append(line)
         if event.partition is not None:
             self._changes.setdefault((event.tenant, topic), {})[event.partition] = line
         elif event.kind == "topic_deleted":
             self._changes.pop((event.tenant, topic), None)
+
+
+def _unescaped(text: str) -> str:
+    return text.encode("ascii", "backslashreplace").decode("unicode_escape", "replace")
 
 
 def may_read(viewer: Viewer, line: Line) -> bool:
@@ -121,14 +138,14 @@ def may_read(viewer: Viewer, line: Line) -> bool:
         return viewer.is_operator and viewer.may(needs, Resource.CLUSTER)
     if line.tenant != viewer.tenant:
         return False
+    if line.group is not None and not viewer.may(Operation.DESCRIBE, Resource.GROUP, line.group):
+        return False
     return viewer.may(needs, Resource.TOPIC, line.topic) if line.topic else viewer.may(needs, Resource.CLUSTER)
 
 
 def text_for(viewer: Viewer, line: Line) -> str:
-    hides_settings = line.kind == "topic_created" and not viewer.may(
-        Operation.DESCRIBE_CONFIGS, Resource.TOPIC, line.topic
-    )
-    return line.text.partition("; ")[0] if hides_settings else line.text
+    shows_settings = line.settings and viewer.may(Operation.DESCRIBE_CONFIGS, Resource.TOPIC, line.topic)
+    return f"{line.text}; {line.settings}" if shows_settings else line.text
 
 
 def actor_for(viewer: Viewer, decision: Decision) -> str:

@@ -258,6 +258,24 @@ def test_the_overview_counts_no_group_by_a_topic_that_is_hidden(company, acme, u
     assert counted(company.visitor(user, acme)) == "1"
 
 
+def test_the_history_tells_nothing_of_a_hidden_group_or_of_hidden_settings(company, user):
+    tenant, group = company.new_tenant(), 'it\'s \\ "é" \t✓'
+    admin = AdminClient(company.config(tenant))
+    for name, retention_ms in ("first", "2000000"), ("second", "1000000"), ("third", "3000000"):
+        admin.create_topics([NewTopic(name, 1, config={"retention.ms": retention_ms})])[name].result()
+    commit(company.config(tenant), group, "first", [0])
+    acls = [acl(user, "describe", "cluster", "kafka-cluster"), acl(user, "describe", "topic", "*")]
+    company.operate(lambda client: add_acls(client, tenant, acls))
+    owner, guest = company.visitor("admin", tenant), company.visitor(user, tenant)
+    assert owner.confirm(owner.post("/group/reset", id=group, topic="first", to="latest")).status == 303
+
+    assert [len(each.history(q="offsets reset")) for each in (owner, guest)] == [1, 0]
+    assert [row[1] for row in guest.history(q="created", sort="text")] == ["third", "second", "first"]
+    assert owner.history(q="created")[0][2].endswith("; retention.ms unset → 3000000")
+    company.operate(lambda client: add_acls(client, tenant, [acl(user, "describe", "group", group)]))
+    assert len(guest.history(q="offsets reset")) == 1
+
+
 def test_a_tenants_quotas_hold(company):
     tenant = company.new_tenant()
     company.create(tenant, "limited")

@@ -27,7 +27,7 @@ async def show(visit: Visit) -> web.Response:
     await catch_up_on_history(visit)
     lines, verdicts, shown = list(visit.console.chronicle.lines), dict[tuple[object, ...], bool](), []
     async for line in in_turns(reversed(lines), 4 * PER_TURN):
-        if (verdict := verdicts.get(key := (line.kind, line.tenant, line.topic, line.is_imposed))) is None:
+        if (verdict := verdicts.get(key := (line.kind, line.tenant, line.topic, line.group, line.is_imposed))) is None:
             verdict = verdicts[key] = may_read(viewer, line) and topic in ("", line.topic)
         if verdict:
             shown.append(line)
