@@ -1,6 +1,7 @@
 """What the console keeps for its users between two requests. It is in memory alone, and bounded."""
 
 import secrets
+from collections import Counter
 from collections.abc import Callable
 from typing import Generic, NamedTuple, TypeVar
 
@@ -14,7 +15,10 @@ class _Kept(NamedTuple, Generic[_Item]):
 
 
 class Shelf(Generic[_Item]):
-    """Items lie under keys that cannot be guessed. An owner who puts too many pushes out only their own oldest."""
+    """Items lie under keys that cannot be guessed. An owner is `TENANT/USER`.
+
+    One who puts too many pushes out their own oldest. On a full shelf, the tenant that has the most gives way.
+    """
 
     def __init__(self, clock: Callable[[], float], lifetime_s: float, max_per_owner: int, max_in_all: int) -> None:
         self._clock = clock
@@ -29,7 +33,9 @@ class Shelf(Generic[_Item]):
         if len(own := [key for key, each in self._kept.items() if each.owner == owner]) >= self._max_per_owner:
             del self._kept[own[0]]
         elif len(self._kept) >= self._max_in_all:
-            del self._kept[next(iter(self._kept))]
+            tenants = {key: each.owner.partition("/")[0] for key, each in self._kept.items()}
+            ((largest, _),) = Counter(tenants.values()).most_common(1)
+            del self._kept[next(key for key, tenant in tenants.items() if tenant == largest)]
         key = new_key()
         self._kept[key] = _Kept(owner, now_s + self._lifetime_s, item)
         return key

@@ -16,9 +16,17 @@ def test_an_owner_pushes_out_only_its_own_items_and_all_expire():
 
     assert list(map(shelf.get, keys)) == [0, None, 2, 3]
     keys.append(shelf.put("c", 4))
-    assert list(map(shelf.get, keys)) == [None, None, 2, 3, 4]
+    assert list(map(shelf.get, keys)) == [0, None, None, 3, 4]
     now_s[0] = 10
     assert list(map(shelf.get, keys)) == [None] * 5
+
+
+def test_a_tenant_with_many_users_pushes_out_no_other_tenants_items():
+    shelf = Shelf(lambda: 0.0, lifetime_s=10, max_per_owner=2, max_in_all=4)
+    operators = shelf.put("default/admin", "kept")
+    keys = [shelf.put(f"acme/user-{number}", number) for number in range(5)]
+
+    assert list(map(shelf.get, [operators, *keys])) == ["kept", None, None, 2, 3, 4]
 
 
 def test_a_chart_spans_its_times_and_has_round_levels_above_its_peak():
