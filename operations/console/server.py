@@ -1,10 +1,8 @@
 """The console's listener, and the way of every request: past the guards, to a gateway, and then to its page."""
 
 import asyncio
-import logging
 import socket
 import ssl
-from collections import Counter
 from collections.abc import Awaitable, Callable
 from functools import partial
 from hashlib import sha256
@@ -16,28 +14,23 @@ from aiohttp.http import HttpProcessingError
 
 from headrace_core.environment import Environment
 from headrace_core.errors import Refusal
-from headrace_core.net.sockets import accept
-from headrace_core.net.web import WebConnection, hide_callers_faults
 from headrace_core.security.certificates import Certificates
 from headrace_core.services import Services
 from headrace_core.settings import Settings
 from headrace_core.stopwatch import Stopwatch
 from operations.console import guards
+from operations.console.connections import holding_its_place, take_connections
 from operations.console.console import Console, load_templates
 from operations.console.pages.routes import OPEN_TO_STRANGERS, ROUTES, Page
 from operations.console.peers import Peers
 from operations.console.problems import Problem
 from operations.console.visit import Visit, see_other
 
-_MAX_CONNECTIONS = 256  # The logs of a broker in this process need descriptors too.
-_MAX_CONNECTIONS_OF_AN_ADDRESS = 128
 _MAX_FORM_BYTES = 1 << 20
 _FORM_TIMEOUT_S = 30
 _FORM_TYPE = "application/x-www-form-urlencoded"
 _VERIFY_MODES = {"none": ssl.CERT_NONE, "requested": ssl.CERT_OPTIONAL, "required": ssl.CERT_REQUIRED}
 _STATIC_TYPES = {"console.css": "text/css", "console.js": "text/javascript", "logo.svg": "image/svg+xml"}
-
-log = hide_callers_faults(logging.getLogger(__name__))
 
 
 async def serve(
@@ -53,32 +46,21 @@ async def serve(
     runner = web.AppRunner(_application(console), shutdown_timeout=0.1)
     await runner.setup()
     mode = ssl.CERT_NONE if settings.listener_beside_http.has_sasl else _VERIFY_MODES[settings.ssl_client_auth]
-    connections = Counter[str]()
+    assert runner.server is not None
 
-    async def attend(peer: socket.socket, host: str) -> None:
-        nonlocal connections
-        assert runner.server is not None
-        context = None if certificates is None else certificates.current().server_contexts[mode]
-        await WebConnection(runner.server, log).attend(peer, context)
-        connections -= Counter([host])
+    def current_tls() -> ssl.SSLContext | None:
+        return None if certificates is None else certificates.current().server_contexts[mode]
 
     try:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(console.chronicle.run())
-            while True:
-                peer, source = await accept(port)
-                host = source.rpartition(":")[0]
-                if connections.total() >= _MAX_CONNECTIONS or connections[host] >= _MAX_CONNECTIONS_OF_AN_ADDRESS:
-                    peer.close()
-                else:
-                    connections[host] += 1
-                    tasks.create_task(attend(peer, host))
+            await take_connections(port, runner.server, current_tls)
     finally:
         await runner.cleanup()
 
 
 def _application(console: Console) -> web.Application:
-    app = web.Application(client_max_size=_MAX_FORM_BYTES, middlewares=[_with_headers])
+    app = web.Application(client_max_size=_MAX_FORM_BYTES, middlewares=[holding_its_place, _with_headers])
     for name, content_type in _STATIC_TYPES.items():
         body = files("operations.console").joinpath("static", name).read_bytes()
         app.router.add_get(f"/static/{name}", partial(_send_file, body, content_type, f'"{sha256(body).hexdigest()}"'))
@@ -91,8 +73,6 @@ def _application(console: Console) -> web.Application:
 async def _with_headers(
     request: web.Request, handler: Callable[[web.Request], Awaitable[web.StreamResponse]]
 ) -> web.StreamResponse:
-    assert isinstance(request.protocol, WebConnection)
-    request.protocol.has_asked = True
     response = await handler(request)
     response.headers.update(guards.HEADERS)
     response.headers.setdefault("Cache-Control", "no-store")
