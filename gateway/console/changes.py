@@ -9,6 +9,7 @@ from gateway.exchange import InnerExchange
 from gateway.http import writes
 from gateway.http.bodies import Body, Record
 from gateway.http.callers import keeping_access, wait_for_quota
+from gateway.http.problems import Problem
 from gateway.http.topics import find_topic
 from gateway.protocol.generated.api_keys import ApiKey
 from gateway.protocol.header import RequestHeader
@@ -91,7 +92,7 @@ async def _noted(session: Session, topic: Topic, action: str) -> AsyncIterator[N
         raise Refusal(ErrorCode.NOT_CONTROLLER, message) from None
     try:
         yield
-    except Refusal as refusal:
+    except (Problem, Refusal) as refusal:
         with suppress(Refusal):
             await _note(session, topic, f"failed ({str(refusal)[:_MAX_NOTED_CHARACTERS]}): {action}")
         raise

@@ -2,6 +2,9 @@
 
 import pytest
 
+from gateway.console import changes
+from gateway.http import problems
+from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.generated.console_pb2 import Excerpt
 from headrace_core.operations_settings import parse_consoles
 from operations.console import formats
@@ -66,3 +69,21 @@ def test_only_json_of_a_modest_depth_is_indented(text, kind):
     shown = formats.content(Excerpt(start=text.encode(), total_bytes=len(text)))
 
     assert (shown.kind, "\n" in shown.body) == (kind, kind == "JSON")
+
+
+@pytest.mark.parametrize(
+    "failure", [problems.Problem(problems.TOO_LARGE, "No."), Refusal(ErrorCode.NOT_ENOUGH_REPLICAS, "No.")]
+)
+async def test_a_change_that_fails_in_any_way_is_noted_again(monkeypatch, failure):
+    noted = []
+
+    async def note(session, topic, action):
+        noted.append(action)
+
+    monkeypatch.setattr(changes, "_note", note)
+
+    with pytest.raises(type(failure)):
+        async with changes._noted(None, None, "a tombstone"):
+            raise failure
+
+    assert noted == ["a tombstone", "failed (No.): a tombstone"]
