@@ -40,7 +40,7 @@ class Summary(msgspec.Struct):
     partition_count: _Count
     ailing_count: _Count
     match_count: _Count
-    topics: list[TopicSummary]
+    topics: Annotated[list[TopicSummary], msgspec.Meta(max_length=MAX_TOPICS)]
     """The first of those that match the search."""
 
 
