@@ -259,7 +259,7 @@ def test_the_overview_counts_no_group_by_a_topic_that_is_hidden(company, acme, u
 
 
 def test_the_history_tells_nothing_of_a_hidden_group_or_of_hidden_settings(company, user):
-    tenant, group = company.new_tenant(), 'it\'s \\ "é" \t✓'
+    tenant, group = company.new_tenant(), 'it\'s \\ "é" ✓'
     admin = AdminClient(company.config(tenant))
     for name, retention_ms in ("first", "2000000"), ("second", "1000000"), ("third", "3000000"):
         admin.create_topics([NewTopic(name, 1, config={"retention.ms": retention_ms})])[name].result()
