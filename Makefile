@@ -13,11 +13,11 @@ up: native
 
 test: native
 	$(BIN)/python -m benchmarks.testbed
-	$(BIN)/pytest -n 2 --dist loadgroup --no-loadscope-reorder $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadgroup --no-loadscope-reorder --ignore=tests/agents $(ARGS)
 
 test-faults: native
 	$(BIN)/python -m benchmarks.testbed --s3
-	$(BIN)/pytest -n 2 --dist loadgroup --no-loadscope-reorder tests/faults $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadgroup --no-loadscope-reorder tests/faults tests/agents $(ARGS)
 
 test-interop: native
 	$(BIN)/python -m benchmarks.testbed

@@ -110,6 +110,7 @@ class Fleet(Headrace):
             "monitoring.listener": f"{HOST}:{agent.monitoring_port}",
             "listeners": f"DIRECT://{agent.direct},ZONAL://{agent.zonal},BALANCED://{agent.balanced}",
             "advertised.listeners": f"BALANCED://localhost:{self.balancer_port}",
+            "http.listener": "",
             "agent.listeners": "DIRECT",
             "agent.zonal.listeners": "ZONAL",
             "agent.balanced.listeners": "BALANCED",
