@@ -1,9 +1,13 @@
 """A rolling upgrade of real processes. `cluster.version.max=1` makes a process one of the older release."""
 
 from benchmarks.testbed import Headrace, Topics, wait_until
+from benchmarks.testbed.operator import report_of
+from headrace_core.metadata.versions import SUPPORTED
 from tests.commands import output_of, refusal_of
 from tests.faults.traffic import Traffic
 from tests.wire import Wire
+
+NEWEST = SUPPORTED[-1]
 
 
 def reported_versions(cluster):
@@ -16,13 +20,13 @@ def reported_versions(cluster):
 
 
 def test_a_roll_through_two_cluster_versions_fails_no_send(tmp_path):
-    with Headrace(tmp_path / "data", brokers=3, settings={"cluster.version.max": 1}) as cluster:
+    with Headrace(tmp_path / "data", brokers=3, settings={"cluster.version.max": 1, "monitor.enable": True}) as cluster:
         topics, place = Topics(cluster.bootstrap), ("--dir", cluster.directory)
         topics.create("orders", 3, 3)
 
         def upgrade(name):
             cluster.terminate(name)
-            cluster.restart(name, {"cluster.version.max": 3})
+            cluster.restart(name, {"cluster.version.max": NEWEST})
             wait_until(lambda: topics.are_in_sync(3), "every replica to be in sync")
             traffic.flows()
 
@@ -31,14 +35,15 @@ def test_a_roll_through_two_cluster_versions_fails_no_send(tmp_path):
             upgrade("node-2")
             assert refusal_of("cluster", "finalize", *place) == "Voter 3 supports only version 1, so upgrade it first."
             upgrade("node-3")
-            assert reported_versions(cluster) == (3, 1)
-            assert "Version 3 can be finalized." in output_of("cluster", "version", *place)
-            assert output_of("cluster", "finalize", *place) == "The cluster is at version 3.\n"
-            wait_until(lambda: reported_versions(cluster) == (3, 3), "the gateway to report the new version")
+            assert reported_versions(cluster) == (NEWEST, 1)
+            assert f"Version {NEWEST} can be finalized." in output_of("cluster", "version", *place)
+            assert output_of("cluster", "finalize", *place) == f"The cluster is at version {NEWEST}.\n"
+            wait_until(lambda: reported_versions(cluster) == (NEWEST, NEWEST), "the gateway to report the new version")
+            wait_until(lambda: report_of(cluster).canary, "the monitor to begin")
             traffic.flows()
 
         cluster.terminate("node-3")
         old_command = cluster.processes[2].command[3:]
         sentence = refusal_of(*old_command, "--set", "cluster.version.max=1")
-        assert sentence == "The cluster is at version 3, and this process supports only version 1."
+        assert sentence == f"The cluster is at version {NEWEST}, and this process supports only version 1."
     assert "Traceback" not in cluster.log_text()
