@@ -3,7 +3,9 @@
 Every use of its private members is in this module.
 """
 
+import _socket
 import math
+import socket
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from random import Random
@@ -20,6 +22,8 @@ from metadata_quorum.raft.journal import Journal
 from metadata_quorum.raft.limits import take_batch
 
 LibraryMessage = dict[str, Any]
+
+socket.inet_ntop = _socket.inet_ntop  # Importing pysyncobj replaces it with one that works only on Windows.
 
 _now: ContextVar[float] = ContextVar("raft_clock")
 """pysyncobj reads one clock for the whole module, so each voter sets it before it calls in."""

@@ -17,7 +17,7 @@ _FIRST_ID = 211
 STORAGES = {"replicated": {}, "diskless": DISKLESS}
 
 _QUICK = {"diskless.flush.interval.ms": 20, "offsets.topic.num.partitions": 4}
-_OWN_TO_EACH_NODE = ("log.dirs=", "broker.rack=")
+_OWN_TO_EACH_NODE = ("log.dirs=", "broker.rack=", "http.listener=", "console.listener=")
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,6 @@ class Fleet(Headrace):
             "monitoring.listener": f"{HOST}:{agent.monitoring_port}",
             "listeners": f"DIRECT://{agent.direct},ZONAL://{agent.zonal},BALANCED://{agent.balanced}",
             "advertised.listeners": f"BALANCED://localhost:{self.balancer_port}",
-            "http.listener": "",
             "agent.listeners": "DIRECT",
             "agent.zonal.listeners": "ZONAL",
             "agent.balanced.listeners": "BALANCED",

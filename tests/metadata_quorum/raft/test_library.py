@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import socket
 from importlib.metadata import version
 from random import Random
 
@@ -147,3 +148,7 @@ def test_adopting_a_term_deposes_a_leader_and_casts_no_vote():
 def test_library_refuses_to_change_its_members():
     with pytest.raises(Exception, match="dynamicMembershipChange is disabled"):
         LoneLibrary().library._raft.addNodeToCluster("127.0.0.1:1")
+
+
+def test_the_standard_library_works_as_before_the_import():
+    assert socket.inet_ntop(socket.AF_INET, bytes([127, 0, 0, 1])) == "127.0.0.1"
