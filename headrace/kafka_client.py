@@ -9,7 +9,6 @@ from confluent_kafka import KafkaError, KafkaException, TopicCollection, TopicPa
 from confluent_kafka.admin import AdminClient, OffsetSpec, TopicMetadata  # type: ignore[attr-defined]
 
 from headrace.options import CommandFailed, require_text
-from headrace.tables import printable
 
 TIMEOUT_S = 30
 _CONNECT_TIMEOUT_S = 5
@@ -23,7 +22,7 @@ class KafkaClient:
         self._config |= {} if config_file is None else _read_properties(config_file)
         errors: list[KafkaError] = []
         own: dict[str, Any] = {"allow.auto.create.topics": False, "error_cb": errors.append}
-        with explained(f"Cannot use {printable(str(config_file))}"):
+        with explained(f"Cannot use {str(config_file)!r}"):
             self._admin = AdminClient(self._config | own)
         try:
             self._listing = self._admin.list_topics(timeout=_CONNECT_TIMEOUT_S)

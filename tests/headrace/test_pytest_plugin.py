@@ -121,14 +121,13 @@ def test_the_application_and_the_brokers_keep_their_modules_and_variables_apart(
 
         @pytest.mark.headrace_cluster(brokers=1, settings={"log.retention.ms": 12345})
         def test_the_closest_marker_wins(headrace_cluster):
-            topic = headrace_cluster.create_topic()
-            assert gateway.OWNER == "application" and "headrace_core" not in sys.modules
-
             from headrace.topic_client import TopicClient
 
+            topic = headrace_cluster.create_topic()
             client = TopicClient(headrace_cluster.bootstrap)
             assert [each.leader for each in client.describe(topic)] == [1, 1, 1, 1]
             assert client.settings(topic)["retention.ms"] == ("12345", False)
+            assert gateway.OWNER == "application" and "headrace_core" not in sys.modules
     """)
 
     project.runpytest_subprocess(*OPTIONS).assert_outcomes(passed=1)
