@@ -13,7 +13,7 @@ up: native
 
 test: native
 	$(BIN)/python -m benchmarks.testbed
-	$(BIN)/pytest -n 2 --dist loadgroup --no-loadscope-reorder --ignore=tests/agents $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadgroup --no-loadscope-reorder --ignore=tests/agents --ignore=tests/console $(ARGS)
 
 test-faults: native
 	$(BIN)/python -m benchmarks.testbed --s3
@@ -27,7 +27,7 @@ test-interop: native
 # It uses the Chromium on PATH, or else fetches Debian's.
 test-console: native
 	$(BIN)/python -m benchmarks.testbed.chromium
-	$(BIN)/pytest -m browser tests/console $(ARGS)
+	$(BIN)/pytest -m "" -n 2 --dist loadgroup --no-loadscope-reorder tests/console $(ARGS)
 
 # On Debian it needs krb5-kdc, krb5-admin-server, krb5-user and libkrb5-dev.
 test-kerberos: native

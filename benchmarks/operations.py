@@ -4,14 +4,16 @@ import contextlib
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 from confluent_kafka import Consumer
 
-from benchmarks.load import Server
+from benchmarks.load import Load, Server
 from benchmarks.quotas.traffic import VALUE_BYTES, Kind, Offer, Traffic
 from benchmarks.testbed import Headrace, TestbedError
 from benchmarks.testbed.operator import image_of, report_of, slowed
+from benchmarks.variants import Replication
 from benchmarks.workloads import PARTITIONS
 from headrace_core.generated.operations_pb2 import Trend
 
@@ -30,7 +32,9 @@ def main() -> None:
         Traffic() as traffic,
     ):
         for part in _saturate, _stall_and_stop, _slow_down:
-            for line in part(cluster, traffic, Server("Headrace", cluster.bootstrap, cluster.pids)):
+            for line in part(
+                cluster, traffic, Server("Headrace", cluster.bootstrap, cluster.pids, replication=Replication(3))
+            ):
                 print(line, flush=True)
 
 
@@ -69,13 +73,18 @@ def _stall_and_stop(cluster: Headrace, traffic: Traffic, server: Server) -> Iter
 
 
 def _slow_down(cluster: Headrace, traffic: Traffic, server: Server) -> Iterator[str]:
-    acting = report_of(cluster).node_id
-    with traffic.offering(_STEADY, [server], "orders"):
+    """Meanwhile a producer writes to every partition, and no send may fail."""
+    acting, waits_s = report_of(cluster).node_id, list[float]()
+
+    def hinder(victim: int) -> None:
+        with slowed(cluster, f"node-{victim}"):
+            waits_s.append(_wait(lambda: image_of(cluster).nodes[victim].demoted))
+        waits_s.append(_wait(lambda: not image_of(cluster).nodes[victim].demoted))
+
+    with Load() as load:
         for label, victim in ("Another broker", acting % 3 + 1), ("The monitor's own broker", acting):
-            with slowed(cluster, f"node-{victim}"):
-                demoted_s = _wait(lambda: image_of(cluster).nodes[victim].demoted)  # noqa: B023
-            restored_s = _wait(lambda: not image_of(cluster).nodes[victim].demoted)  # noqa: B023
-            yield f"{label}: demoted after {demoted_s:.0f} s, and restored {restored_s:.0f} s after it is well."
+            load.longest_wait_s(server, partial(hinder, victim))
+            yield f"{label}: demoted after {waits_s[-2]:.0f} s, and restored {waits_s[-1]:.0f} s after it is well."
 
 
 def _wait(condition: Callable[[], bool]) -> float:
