@@ -89,13 +89,19 @@ def _with_leader(partition: Partition, active: Set[int], live: Set[int]) -> Part
 
 
 def _has_arrived(partition: Partition, min_isr_setting: int) -> bool:
-    """Whether the target holds all that is committed, and as many copies of it as are required or exist."""
+    """Whether the target holds all that is committed, and as many copies of it as are required or exist.
+
+    A last known replica may be the only one that still does: the leader may have lost power, and not be fenced yet.
+    """
     target = partition.target
-    holders = partition.isr + partition.eligible
+    sure = partition.isr + partition.eligible
     return (
         not without(among(partition.adding, target), partition.isr)
         and bool(among(partition.isr, target))
-        and len(among(holders, target)) >= min(min_isr_setting, len(target), len(holders))
+        and all(
+            len(among(holders, target)) >= min(min_isr_setting, len(target), len(holders))
+            for holders in (sure, sure + partition.last_known)
+        )
     )
 
 
