@@ -10,7 +10,6 @@ from headrace_core.services import Services
 from headrace_core.telemetry import metrics
 
 _MAX_LAG_SERIES = 1000
-_MAX_LABEL_CHARACTERS = 255
 
 
 async def read_groups(machines: Iterable[Machine], services: Services) -> list[metrics.Reading]:
@@ -22,7 +21,9 @@ async def read_groups(machines: Iterable[Machine], services: Services) -> list[m
         for key, committed in group.offsets.committed.items():
             # A client may commit any number. A negative one means none, and could take the lag past OTLP's 64 bits.
             if committed.offset >= 0 and key in ends and (topic := services.view.image.topics.get(key[0])) is not None:
-                lags[group.tenant, group.id[:_MAX_LABEL_CHARACTERS], topic.name] += max(0, ends[key] - committed.offset)
+                lags[group.tenant, group.id[: metrics.MAX_LABEL_CHARACTERS], topic.name] += max(
+                    0, ends[key] - committed.offset
+                )
     return [
         metrics.GROUPS(len(groups)),
         *(

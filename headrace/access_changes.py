@@ -8,11 +8,12 @@ from ipaddress import ip_address
 from headrace.cluster_client import ClusterClient
 from headrace.options import CommandFailed
 from headrace.output import say
-from headrace.tables import Column, print_table, printable
+from headrace.tables import Column, print_table
 from headrace_core.generated.controller_pb2 import AlterAccessRequest
 from headrace_core.generated.metadata_pb2 import MetadataRecord
 from headrace_core.metadata import tenants
 from headrace_core.metadata.tenants import Tenant
+from headrace_core.printable import printable
 from headrace_core.rpc.methods import ALTER_ACCESS
 from headrace_core.security import scram
 from headrace_core.security.acls import ANY, CLUSTER_NAME, Acl, Operation, Pattern, Permission, Resource

@@ -19,8 +19,9 @@ from headrace.options import (
     Tenant,
 )
 from headrace.output import say
-from headrace.tables import LAG_S, print_table, printable
+from headrace.tables import LAG_S, print_table
 from headrace.terminal import confirm
+from headrace_core.printable import printable
 
 if TYPE_CHECKING:
     from headrace.group_client import GroupClient

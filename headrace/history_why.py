@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 
 from headrace.options import CommandFailed
-from headrace.tables import printable
 from headrace_core.generated.metadata_pb2 import PartitionState
 from headrace_core.history.events import Event, broker_list, leader_name, replay
 from headrace_core.history.reader import History
 from headrace_core.metadata.image import SEQUENCER
+from headrace_core.printable import printable
 
 _MAX_STEPS = 20
 _REASONS = {

@@ -6,10 +6,11 @@ from headrace.cluster_client import ClusterClient
 from headrace.monitor_client import ask, report_with_capacity, topic_name
 from headrace.options import CommandFailed
 from headrace.output import say
-from headrace.tables import LAG_S, Column, in_megabytes, in_milliseconds, print_table, printable, yes_or_no
+from headrace.tables import LAG_S, Column, in_megabytes, in_milliseconds, print_table, yes_or_no
 from headrace.terminal import progress
 from headrace_core.generated.operations_pb2 import BrokerVitals, CanaryPath, Flow, ReportRequest, Trend
 from headrace_core.metadata.image import MetadataImage
+from headrace_core.printable import printable
 from headrace_core.rpc.methods import REPORT
 
 _OF_THE_CANARY = (

@@ -7,7 +7,7 @@ from typing import Any
 
 from headrace import invocation
 from headrace.output import say
-from headrace_core.printable import printable as printable
+from headrace_core.printable import printable
 
 _UNLIMITED_WIDTH = 10_000
 

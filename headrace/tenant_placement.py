@@ -10,9 +10,10 @@ from headrace.connections import settings_of
 from headrace.monitor_client import report_with_capacity
 from headrace.options import CommandFailed
 from headrace.output import say
-from headrace.tables import Column, print_table, printable
+from headrace.tables import Column, print_table
 from headrace.terminal import progress
 from headrace_core.errors import CannotStart
+from headrace_core.printable import printable
 
 _HEADINGS = "Profile", "Region", Column("Headroom", "headroom", "{:.0%}".format), "Scarcest", "Passed over"
 

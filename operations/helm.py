@@ -39,7 +39,7 @@ class Helm:
 
     @property
     def settings(self) -> Settings:
-        return self.settings_of(self._configs.own.node_id)
+        return self.settings_of(self.own.id)
 
     def settings_of(self, node_id: int) -> Settings:
         return self._configs.of_broker(self.image, node_id)

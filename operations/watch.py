@@ -18,7 +18,6 @@ from operations.monitor.traffic import Traffic
 
 _INTERVALS_PER_SURVEY = 5
 _MAX_GROUP_SERIES = 1000
-_MAX_LABEL_CHARACTERS = 255
 
 
 class Watch:
@@ -65,7 +64,7 @@ class Watch:
             yield metrics.BROKER_DELAY(self._demotions.outliers.delay_s(broker.id), broker=broker.id)
             yield metrics.BROKER_DEMOTED(int(broker.demoted), broker=broker.id)
         for each in sorted(self._groups.trends.statuses, key=lambda each: -each.trend)[:_MAX_GROUP_SERIES]:
-            labels = {"tenant": each.tenant, "group": each.group_id[:_MAX_LABEL_CHARACTERS]}
+            labels = {"tenant": each.tenant, "group": each.group_id[: metrics.MAX_LABEL_CHARACTERS]}
             yield metrics.GROUP_STATUS(1, status=Trend.Name(each.trend).removeprefix("TREND_").lower(), **labels)
             yield metrics.GROUP_LAG_TIME(each.lag_s, **labels)
         yield metrics.UNCONSUMED(len(self._unconsumed()))

@@ -6,6 +6,9 @@ from typing import Literal
 
 from headrace_core.telemetry.distribution import Distribution
 
+MAX_LABEL_CHARACTERS = 255
+"""Of a name that a client has chosen."""
+
 
 @dataclass(frozen=True)
 class Instrument:
