@@ -71,7 +71,10 @@ async def connect(host: str, port: int) -> socket.socket:
             peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, PROBE_PEER_AFTER_S)
             peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 1)
             peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, UNANSWERED_TIMEOUT_MS)
-        await asyncio.get_running_loop().sock_connect(peer, (await resolve(host), port))
+        address = await resolve(host)
+        await asyncio.get_running_loop().sock_connect(peer, (address, port))
+        if await resolve(host) != address:  # Whoever has answered got the address while the call was waiting.
+            raise ConnectionAbortedError(errno.ECONNABORTED, f"{host} has moved")
     except BaseException:
         peer.close()
         raise

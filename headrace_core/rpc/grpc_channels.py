@@ -5,11 +5,14 @@ from contextlib import suppress
 
 from grpc import ChannelConnectivity, aio
 
+from headrace_core.net.addresses import split_address
+from headrace_core.net.names import resolve
 from headrace_core.rpc.grpc_link import COMMON_OPTIONS
 from headrace_core.rpc.grpc_tls import channel_credentials
 from headrace_core.security.certificates import Certificates
 
 _CONNECT_TIMEOUT_S = 5
+_LOOKUP_TIMEOUT_S = 1
 _PAUSE_AFTER_FAILURE_S = 0.1
 _OPTIONS = [
     *COMMON_OPTIONS,
@@ -23,7 +26,8 @@ class Channels:
     """A channel lasts for one connection, or one attempt. The next call then gets a new one, which looks the name up.
 
     Left to reconnect, gRPC backs off for minutes and keeps dialling the address that it knew. If another process of
-    the cluster has that address by then, gRPC connects to it and never looks again.
+    the cluster has that address by then, gRPC connects to it and never looks again. That can even happen within
+    one attempt, so a channel is also spent if the name has changed its meaning while it connected.
     """
 
     def __init__(self, tasks: asyncio.TaskGroup, certificates: Certificates | None) -> None:
@@ -48,10 +52,14 @@ class Channels:
             await channel.close()
 
     async def _close_when_spent(self, address: str, channel: aio.Channel) -> None:
-        if await _connects(channel):
-            await channel.wait_for_state_change(ChannelConnectivity.READY)
-        else:
-            await asyncio.sleep(_PAUSE_AFTER_FAILURE_S)  # Calls fail at once meanwhile.
+        meaning = asyncio.create_task(_meaning_of(address))
+        try:
+            if not await _connects(channel):
+                await asyncio.sleep(_PAUSE_AFTER_FAILURE_S)  # Calls fail at once meanwhile.
+            elif await meaning == await _meaning_of(address):
+                await channel.wait_for_state_change(ChannelConnectivity.READY)
+        finally:
+            meaning.cancel()
         del self._open[address]
         await channel.close()
 
@@ -63,3 +71,11 @@ async def _connects(channel: aio.Channel) -> bool:
             await channel.wait_for_state_change(ChannelConnectivity.IDLE)
             await channel.wait_for_state_change(ChannelConnectivity.CONNECTING)
     return channel.get_state() == ChannelConnectivity.READY
+
+
+async def _meaning_of(address: str) -> str | None:
+    try:
+        async with asyncio.timeout(_LOOKUP_TIMEOUT_S):
+            return await resolve(split_address(address)[0])
+    except OSError:
+        return None

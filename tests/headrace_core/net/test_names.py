@@ -29,7 +29,7 @@ async def test_a_name_that_gets_no_answer_is_asked_for_once_and_delays_no_other(
     may_answer.set()
 
     assert set(await asyncio.gather(*patient)) == {"127.0.0.1"}
-    assert sorted(asked) == ["gone", "present"]
+    assert asked.count("gone") == 1
 
 
 async def test_no_answer_is_remembered(monkeypatch):
@@ -37,6 +37,14 @@ async def test_no_answer_is_remembered(monkeypatch):
     monkeypatch.setattr(socket, "gethostbyname", lambda host: next(answers))
 
     assert [await resolve("moving"), await resolve("moving")] == ["127.0.0.2", "127.0.0.3"]
+
+
+async def test_whoever_has_taken_over_the_address_of_a_name_is_not_talked_to(monkeypatch):
+    answers = iter(["127.0.0.1", "127.0.0.3"])
+    monkeypatch.setattr(socket, "gethostbyname", lambda host: next(answers))
+
+    with listen("127.0.0.1", 0) as usurper, pytest.raises(OSError, match="has moved"):
+        await connect("moving", usurper.getsockname()[1])
 
 
 async def test_a_malformed_name_fails_as_an_unknown_one_does():

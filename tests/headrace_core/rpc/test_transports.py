@@ -2,6 +2,7 @@
 
 import asyncio
 import pkgutil
+import socket
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 from importlib import import_module
 
@@ -162,3 +163,12 @@ async def test_a_stream_that_is_closed_before_it_connects_leaves_no_task():
                     await asyncio.sleep(0)
 
     assert asyncio.all_tasks() == {asyncio.current_task()}
+
+
+async def test_a_channel_is_given_up_if_its_name_moved_while_it_connected(monkeypatch):
+    answers = iter(["127.0.0.1", "127.0.0.3"])
+    monkeypatch.setattr(socket, "gethostbyname", lambda host: next(answers))
+    async with connected("grpc") as (transport, address):
+        link = await transport.open(address.replace("127.0.0.1", "localhost"), methods.READ)
+        with closing(link), pytest.raises(Unavailable):
+            await asyncio.wait_for(link.receive(), 30)
