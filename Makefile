@@ -6,7 +6,7 @@ unexport PYTHONDONTWRITEBYTECODE
 SPARK_PINS := docker/spark/requirements.txt
 GENERATED := headrace_core/generated gateway/protocol/generated docs/settings.md docs/compatibility.md
 
-.PHONY: up test test-faults test-interop test-console test-kerberos test-package test-containers test-jaeger test-audit-image test-spark pipeline demo simulate faults fuzz bench bench-recovery bench-scale bench-cleaner bench-groups bench-telemetry bench-quotas bench-diskless bench-pipeline bench-operations bench-steadiness bench-console bench-audit lint format generate check-generated native pins
+.PHONY: up test test-faults test-interop test-console test-kerberos test-package test-containers test-jaeger test-audit-image test-spark pipeline demo simulate faults fuzz bench bench-footprint bench-recovery bench-scale bench-cleaner bench-groups bench-telemetry bench-quotas bench-diskless bench-pipeline bench-operations bench-steadiness bench-console bench-audit lint format generate check-generated native pins
 
 up: native
 	$(BIN)/headrace up $(ARGS)
@@ -76,6 +76,9 @@ fuzz: native
 
 bench: native
 	$(BIN)/python -m benchmarks $(ARGS)
+
+bench-footprint: native
+	$(BIN)/python -m benchmarks.footprint
 
 bench-recovery: native
 	$(BIN)/python -m benchmarks.recovery $(ARGS)

@@ -3,17 +3,19 @@
 import itertools
 import random
 import time
+from collections.abc import Mapping
+from typing import Any
 
 from confluent_kafka import KafkaError, Message, Producer
 
 from benchmarks.testbed import TestbedError
-from benchmarks.workloads import PARTITIONS, Workload
+from benchmarks.workloads import Workload
 
 _DISTINCT_VALUES = 1024
 _TIMEOUT_S = 120
 
 
-def produce(workload: Workload, bootstrap: str, topic: str) -> float:
+def produce(workload: Workload, connection: Mapping[str, Any], topic: str) -> float:
     """Returns the seconds from the first send to the last acknowledgement."""
     failures: list[KafkaError | None] = []
 
@@ -26,7 +28,7 @@ def produce(workload: Workload, bootstrap: str, topic: str) -> float:
 
     producer = Producer(
         {
-            "bootstrap.servers": bootstrap,
+            **connection,
             "acks": "all",
             "enable.idempotence": True,
             "message.timeout.ms": _TIMEOUT_S * 1000,
@@ -39,7 +41,7 @@ def produce(workload: Workload, bootstrap: str, topic: str) -> float:
     )
     distinct_values = min(_DISTINCT_VALUES, workload.records)
     values = itertools.cycle([random.randbytes(workload.value_bytes) for _ in range(distinct_values)])
-    sends = itertools.islice(zip(values, itertools.cycle(range(PARTITIONS))), workload.records)
+    sends = itertools.islice(zip(values, itertools.cycle(range(workload.partitions))), workload.records)
 
     # librdkafka can wait half a second before it asks for a producer id, so the first record is not timed.
     producer.list_topics(topic, timeout=_TIMEOUT_S)

@@ -35,10 +35,11 @@ class Server:
     directory: Path | None = None  # Where it keeps its logs, if that is known.
     replication: Replication = field(default_factory=Replication)
     user: str = ""  # Whom the Java clients log in as, if anybody.
+    authority: Path | None = None  # With its certificate, clients use TLS.
 
     @cached_property
     def topics(self) -> Topics:
-        return Topics(self.bootstrap, self.user)
+        return Topics(self.bootstrap, self.user, self.authority)
 
 
 class Load:
@@ -62,7 +63,7 @@ class Load:
         """A new topic, which holds the backlog if the workload reads one, and is deleted afterwards."""
         topic = f"{workload.name}-{uuid.uuid4().hex[:8]}"
         try:
-            server.topics.create(topic, PARTITIONS, server.replication.factor, server.replication.topic_config)
+            server.topics.create(topic, workload.partitions, server.replication.factor, server.replication.topic_config)
             if workload.pattern is Pattern.BACKLOG:
                 self._drive_java(Pattern.STREAM, workload, server, topic)
             yield topic
@@ -81,12 +82,12 @@ class Load:
             return self._measure_transactions(workload, server, topic)
         cpu_before_s = cpu_seconds(server.pids)
         if workload.pattern is Pattern.LIBRDKAFKA:
-            elapsed_s, latencies_ms = librdkafka.produce(workload, server.bootstrap, topic), list[float]()
+            elapsed_s, latencies_ms = librdkafka.produce(workload, server.topics.config, topic), list[float]()
         else:
             elapsed_s, latencies_ms = self._drive_java(workload.pattern, workload, server, topic)
         server_cpu_s = cpu_seconds(server.pids) - cpu_before_s
         expected = workload.records * (earlier_rounds + 1)
-        if (stored := sum(server.topics.end_offsets(topic, PARTITIONS))) != expected:
+        if (stored := sum(server.topics.end_offsets(topic, workload.partitions))) != expected:
             raise TestbedError(f"{server.name} holds {stored} records in {topic}, not {expected}.")
         return Sample(workload.records, elapsed_s, server_cpu_s, latencies_ms)
 
@@ -165,10 +166,12 @@ def describe_round(workload: Workload, server: Server, topic: str) -> dict[str, 
     return {
         "bootstrap": server.bootstrap,
         "user": server.user,
+        "authority": str(server.authority or ""),
         "topic": topic,
-        "partitions": PARTITIONS,
+        "partitions": workload.partitions,
         "records": workload.records,
         "value_bytes": workload.value_bytes,
+        "has_text": workload.has_text,
         "producer_config": dict(workload.producer_config),
         "producers": workload.producers,
         "records_per_s": workload.records_per_s,

@@ -11,7 +11,8 @@ from benchmarks.load import Load, Server
 from benchmarks.report import Comparison, describe
 from benchmarks.samples import Sample, is_warm
 from benchmarks.testbed import ApacheKafka, Headrace
-from benchmarks.variants import Variant
+from benchmarks.testbed.processes import run
+from benchmarks.variants import Replication, Variant
 from benchmarks.workloads import Pattern, Workload
 
 _CHUNK_BYTES = 10_000_000
@@ -29,13 +30,15 @@ class Plan:
 def compare(plan: Plan, directory: Path) -> Iterator[Comparison]:
     """Runs one variant at a time, since even idle processes would take CPU from another variant's rounds."""
     _write_and_delete(directory / "first-file", plan.first_file_bytes)
+    run([sys.executable, "-m", "headrace", "certs", directory / "keys"])
     with Load() as load:
-        groups = itertools.groupby(plan.variants, key=lambda variant: variant.replication)
-        for number, (replication, variants) in enumerate(groups):
-            with ApacheKafka(directory / f"apache-kafka-{number}", brokers=replication.factor) as cluster:
-                kafka = Server("Apache Kafka", cluster.bootstrap, cluster.pids, cluster.directory, replication)
+        groups = itertools.groupby(plan.variants, key=lambda variant: (variant.replication, variant.has_tls))
+        for number, ((replication, has_tls), variants) in enumerate(groups):
+            keys = directory / "keys" if has_tls else None
+            with ApacheKafka(directory / f"apache-kafka-{number}", replication.factor, keys=keys) as cluster:
+                kafka = _server("Apache Kafka", cluster, replication, keys)
                 for variant in variants:
-                    yield from _compare_variant(plan, variant, kafka, load, directory / variant.name)
+                    yield from _compare_variant(plan, variant, kafka, load, directory / variant.name, keys)
 
 
 def warm_up(load: Load, workload: Workload, servers: Sequence[Server]) -> None:
@@ -64,9 +67,17 @@ def repeat(load: Load, workload: Workload, server: Server) -> Generator[Sample, 
             yield load.measure(workload, server, topic)
 
 
-def _compare_variant(plan: Plan, variant: Variant, kafka: Server, load: Load, directory: Path) -> Iterator[Comparison]:
-    with Headrace(directory, variant.brokers, variant.separate, variant.settings) as cluster:
-        headrace = Server(f"Headrace ({variant.name})", cluster.bootstrap, cluster.pids, directory, variant.replication)
+def _server(name: str, cluster: ApacheKafka | Headrace, replication: Replication, keys: Path | None) -> Server:
+    authority = keys and keys / "ca.pem"
+    return Server(name, cluster.bootstrap, cluster.pids, cluster.directory, replication, authority=authority)
+
+
+def _compare_variant(
+    plan: Plan, variant: Variant, kafka: Server, load: Load, directory: Path, keys: Path | None
+) -> Iterator[Comparison]:
+    tls = {"security.protocol": "SSL", "ssl.certificate.location": keys / "server.pem"} if keys else {}
+    with Headrace(directory, variant.brokers, variant.separate, {**variant.settings, **tls}) as cluster:
+        headrace = _server(f"Headrace ({variant.name})", cluster, variant.replication, keys)
         try:
             for workload in plan.workloads:
                 warm_up(load, workload, [kafka, headrace])

@@ -23,6 +23,7 @@ class Variant:
     separate: bool = False
     settings: Mapping[str, str] = field(default_factory=dict)
     replication: Replication = field(default_factory=Replication)
+    has_tls: bool = False
 
     @property
     def command(self) -> str:
@@ -32,6 +33,8 @@ class Variant:
             words.append(f"--brokers {self.brokers}")
         if self.separate:
             words.append("--separate")
+        if self.has_tls:
+            words.append("--set security.protocol=SSL")
         return " ".join([*words, *(f"--set {key}={value}" for key, value in self.settings.items())])
 
 
@@ -43,6 +46,7 @@ VARIANTS = {
         Variant("up"),
         Variant("separate", brokers=3, separate=True),
         Variant("grpc", brokers=3, separate=True, settings={"record.transport": "grpc"}),
+        Variant("tls", has_tls=True),
         Variant("replicated", brokers=3, replication=THREE_COPIES),
         Variant("replicated-separate", brokers=3, separate=True, replication=THREE_COPIES),
     )

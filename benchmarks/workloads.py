@@ -1,4 +1,4 @@
-"""The workloads, as data. Every producer is idempotent, waits for all replicas and compresses nothing."""
+"""The workloads, as data. Every producer is idempotent, and waits for all replicas."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -10,6 +10,7 @@ PARTITIONS = 12
 
 class Pattern(Enum):
     STREAM = auto()  # One Java producer sends as fast as it can.
+    SPREAD = auto()  # The same, but each record goes to the next partition, so that all are active at once.
     LOCKSTEP = auto()  # Several Java producers each wait for one record at a time.
     BACKLOG = auto()  # One Java consumer reads a stream that was written beforehand.
     PACED = auto()  # One Java producer sends on a schedule, and a consumer notes how late each record arrives.
@@ -38,6 +39,8 @@ class Workload:
     producers: int = 1
     records_per_s: int | None = None  # The schedule of a paced workload.
     records_per_transaction: int = 1
+    partitions: int = PARTITIONS
+    has_text: bool = False  # Values are random words, which compress, and not random bytes.
 
     def scaled(self, factor: float) -> Self:
         size = self.records_per_transaction
@@ -53,6 +56,8 @@ _BULK = Workload(
     producer_config={"batch.size": "1000000", "linger.ms": "10"},
 )
 
+_DEFAULT = Workload("default", Pattern.STREAM, Unit.RECORDS_PER_S, records=4_000_000, value_bytes=100)
+
 _TXN1 = Workload(
     "txn1", Pattern.TRANSACTIONAL, Unit.TRANSACTIONS_PER_S, records=1000, value_bytes=100, records_per_transaction=10
 )
@@ -64,7 +69,7 @@ WORKLOADS = {
     workload.name: workload
     for workload in (
         _BULK,
-        Workload("default", Pattern.STREAM, Unit.RECORDS_PER_S, records=4_000_000, value_bytes=100),
+        _DEFAULT,
         Workload(
             "chatty",
             Pattern.LOCKSTEP,
@@ -85,6 +90,11 @@ WORKLOADS = {
             records_per_s=1000,
         ),
         Workload("librdkafka", Pattern.LIBRDKAFKA, Unit.RECORDS_PER_S, records=1_000_000, value_bytes=100),
+        replace(_DEFAULT, name="partitions", pattern=Pattern.SPREAD, records=1_000_000, partitions=1000),
+        *(
+            replace(_DEFAULT, name=codec, records=records, producer_config={"compression.type": codec}, has_text=True)
+            for codec, records in {"gzip": 1_000_000, "snappy": 2_000_000, "lz4": 2_000_000, "zstd": 2_000_000}.items()
+        ),
         _TXN1,
         replace(_TXN1, name="txn16", records=16_000, producers=16),
     )

@@ -10,7 +10,7 @@ from headrace_core.broker.writes import Write
 from headrace_core.buffers import Slice, join_chunks
 from headrace_core.errors import Refusal, Unavailable
 from headrace_core.generated.gateway_pb2 import CanaryRecord, ProbeRequest, ProbeResponse
-from headrace_core.records.batch import UNCOMPRESSED, Batch, split_batches
+from headrace_core.records.batch import Batch, split_batches
 from headrace_core.records.walk import Records, encode_record
 
 _TIMEOUT_S = 2
@@ -21,8 +21,7 @@ async def probe(cluster: Cluster, request: ProbeRequest) -> ProbeResponse:
     partition = cluster.view.image.partition(*key)
     if partition is None or (broker := cluster.brokers.get(partition.leader)) is None:
         return response
-    now_ms = cluster.environment.now_ms()
-    batch = Batch.header(1).with_records(encode_record(0, None, request.value), UNCOMPRESSED, 1, now_ms, now_ms, False)
+    batch = Batch.plain([encode_record(0, None, request.value)], cluster.environment.now_ms())
     write, began_s = Write(key, partition.leader_epoch, batch), time.monotonic()
     with suppress(TimeoutError, Unavailable):
         async with asyncio.timeout(_TIMEOUT_S):

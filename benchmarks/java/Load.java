@@ -22,7 +22,8 @@ public final class Load {
 
     public static void main(String[] arguments) throws IOException {
         JsonLines.serve(Map.ofEntries(
-                method("stream", request -> stream(Round.of(request))),
+                method("stream", request -> stream(Round.of(request), false)),
+                method("spread", request -> stream(Round.of(request), true)),
                 method("lockstep", request -> lockstep(Round.of(request))),
                 method("backlog", request -> backlog(Round.of(request))),
                 method("paced", request -> paced(Round.of(request))),
@@ -58,13 +59,13 @@ public final class Load {
         return Map.of();
     }
 
-    private static Map<String, ?> stream(Round round) throws Exception {
+    private static Map<String, ?> stream(Round round, boolean spreads) throws Exception {
         byte[][] values = round.randomValues();
         try (var producer = new CheckedProducer(round)) {
             producer.connect();
             long start = System.nanoTime();
             for (int index = 0; index < round.records(); index++) {
-                producer.send(null, values[index % values.length]);
+                producer.send(spreads ? index % round.partitions() : null, values[index % values.length]);
             }
             producer.awaitAcknowledgements();
             return Map.of("elapsed_ns", System.nanoTime() - start);

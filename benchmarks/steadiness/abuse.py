@@ -14,7 +14,7 @@ from benchmarks.load import Load, Server
 from benchmarks.steadiness.bystander import Bystander
 from benchmarks.testbed import Headrace
 from benchmarks.workloads import PARTITIONS, WORKLOADS
-from headrace_core.records.batch import UNCOMPRESSED, Batch
+from headrace_core.records.batch import NO_TIMESTAMP, Batch
 from headrace_core.records.walk import encode_record
 
 _MB = 1_000_000
@@ -105,9 +105,7 @@ def _fetch(topic: str) -> bytes:
 
 
 def _produce(topic: str) -> bytes:
-    header = Batch.header(1)
-    header.set_base_offset(0)
-    batch = bytes(header.with_records(encode_record(0, None, bytes(_MB)), UNCOMPRESSED, 1, -1, -1, False).data.view)
+    batch = bytes(Batch.plain([encode_record(0, None, bytes(_MB))], NO_TIMESTAMP).data.view)
     return _request(
         _PRODUCE, 3, struct.pack(">hhi", -1, 1, 30_000) + _one_topic(topic, [struct.pack(">ii", 0, len(batch)) + batch])
     )

@@ -4,12 +4,13 @@ import base64
 import contextlib
 import socket
 import subprocess
+import time
 import uuid
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from confluent_kafka import KafkaException
 from confluent_kafka.admin import AdminClient
@@ -42,7 +43,13 @@ class _Node:
 class ApacheKafka:
     """Runs for the length of a `with` block, in a directory that it has not used before."""
 
-    def __init__(self, directory: Path, brokers: int = 1, settings: Mapping[str, object] | None = None) -> None:
+    def __init__(
+        self, directory: Path, brokers: int = 1, settings: Mapping[str, object] | None = None, keys: Path | None = None
+    ) -> None:
+        """With `keys`, a folder that `headrace certs` has written, its clients use TLS."""
+        self.start_up_s = 0.0
+        """From the launch of the formatted nodes until all answer."""
+        self._keys = keys
         self.directory = directory.absolute()
         self._brokers = brokers
         self._settings = settings or {}
@@ -80,13 +87,18 @@ class ApacheKafka:
         cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
         with ThreadPoolExecutor() as threads:
             list(threads.map(lambda node: self._format(node, cluster_id), self._nodes))
+        launched_s = time.monotonic()
         for node in self._nodes:
             with node.log_file.open("wb") as log:
                 command = java_command("kafka.Kafka", node.properties_file, options=_JVM_OPTIONS)
                 self._jvms.append(subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log))
         # Refused connections are expected meanwhile, so the client is told to log nothing.
-        admin = AdminClient({"bootstrap.servers": self.bootstrap, "log_level": 0, "reconnect.backoff.max.ms": 200})
+        config: dict[str, Any] = {"log_level": 0, "reconnect.backoff.ms": 20, "reconnect.backoff.max.ms": 20}
+        if self._keys:
+            config |= {"security.protocol": "SSL", "ssl.ca.location": str(self._keys / "ca.pem")}
+        admin = AdminClient({"bootstrap.servers": self.bootstrap, **config})
         wait_until(lambda: self._lists_every_broker(admin), "Apache Kafka to start", timeout_s=120)
+        self.start_up_s = time.monotonic() - launched_s
 
     def _format(self, node: _Node, cluster_id: str) -> None:
         node.directory.mkdir(parents=True)
@@ -112,6 +124,7 @@ class ApacheKafka:
             # deletes, so zero would cost Kafka CPU.
             "log.segment.delete.delay.ms": 200,
             "log.initial.task.delay.ms": 200,
+            **(_tls_properties(self._keys) if self._keys else {}),
             **self._settings,
         }
 
@@ -130,6 +143,17 @@ class ApacheKafka:
         for jvm in self._jvms:
             jvm.wait()
         self._jvms.clear()
+
+
+def _tls_properties(keys: Path) -> dict[str, object]:
+    return {
+        "listener.security.protocol.map": "PLAINTEXT:SSL,CONTROLLER:PLAINTEXT",
+        "inter.broker.listener.name": "PLAINTEXT",
+        "ssl.keystore.type": "PEM",
+        "ssl.keystore.location": keys / "server.pem",
+        "ssl.truststore.type": "PEM",
+        "ssl.truststore.location": keys / "ca.pem",
+    }
 
 
 def _free_addresses(count: int) -> list[str]:

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from confluent_kafka import (
@@ -42,15 +43,20 @@ _NOT_SERVED_YET = {
 
 
 class Topics:
-    def __init__(self, bootstrap: str, user: str = "") -> None:
+    def __init__(self, bootstrap: str, user: str = "", authority: Path | None = None) -> None:
         """Without a user it does not log in, and a user's password is its name."""
-        self._config: dict[str, Any] = {"bootstrap.servers": bootstrap}
+        self.config: dict[str, Any] = {"bootstrap.servers": bootstrap}
+        if authority:
+            self.config |= {"security.protocol": "SSL", "ssl.ca.location": str(authority)}
         if user:
-            self._config |= {"security.protocol": "SASL_PLAINTEXT", "sasl.mechanism": "PLAIN"}
-            self._config |= {"sasl.username": user, "sasl.password": user}
+            self.config |= {
+                "security.protocol": "SASL_SSL" if authority else "SASL_PLAINTEXT",
+                "sasl.mechanism": "PLAIN",
+            }
+            self.config |= {"sasl.username": user, "sasl.password": user}
         # A failure reaches the caller as an exception, so the client's log would only repeat it.
         self._admin = AdminClient(
-            self._config | {"allow.auto.create.topics": False, "reconnect.backoff.max.ms": 200},
+            self.config | {"allow.auto.create.topics": False, "reconnect.backoff.max.ms": 200},
             logger=logging.getLogger(__name__),
         )
 
@@ -60,7 +66,7 @@ class Topics:
         """Returns once every partition is served. Apache Kafka can name a leader that does not have the log yet."""
         request = NewTopic(topic, partitions, replication_factor, config=dict(config or {}))
         self._admin.create_topics([request], request_timeout=_TIMEOUT_S)[topic].result()
-        wait_until(lambda: self.is_served(topic, partitions), f"every partition of {topic} to answer ListOffsets")
+        self.await_end_offsets(topic, partitions)
 
     def configure(self, topic: str, config: Mapping[str, str]) -> None:
         edits = [ConfigEntry(key, value, incremental_operation=AlterConfigOpType.SET) for key, value in config.items()]
@@ -78,13 +84,24 @@ class Topics:
         answers = self._admin.list_offsets(request, isolation_level=isolation, request_timeout=_TIMEOUT_S)
         return [answers[partition].result().offset for partition in request]
 
+    def await_end_offsets(self, topic: str, partitions: int) -> list[int]:
+        """It asks again while a leader is missing or moving."""
+        ends: list[int] = []
+
+        def has_them() -> bool:
+            ends[:] = self._end_offsets_if_served(topic, partitions)
+            return bool(ends)
+
+        wait_until(has_them, f"every partition of {topic} to answer ListOffsets")
+        return ends
+
     def is_stable(self, topic: str, partitions: int) -> bool:
         """Whether the last stable offset of every partition is its high watermark."""
         return self.end_offsets(topic, partitions, IsolationLevel.READ_COMMITTED) == self.end_offsets(topic, partitions)
 
     def read_committed(self, topic: str, partitions: int) -> list[list[Message]]:
         """The records of each partition up to its last stable offset, without the aborted ones."""
-        config = self._config | {"group.id": "unused", "enable.auto.commit": False}
+        config = self.config | {"group.id": "unused", "enable.auto.commit": False}
         config |= {"isolation.level": "read_committed", "enable.partition.eof": True, "fetch.wait.max.ms": 10}
         records: dict[int | None, list[Message]] = {index: [] for index in range(partitions)}
         unfinished = set(records)
@@ -113,12 +130,16 @@ class Topics:
         return len(listed.brokers) == brokers and all(len(each.isrs) == len(each.replicas) for each in partitions)
 
     def is_served(self, topic: str, partitions: int) -> bool:
+        return bool(self._end_offsets_if_served(topic, partitions))
+
+    def _end_offsets_if_served(self, topic: str, partitions: int) -> list[int]:
         # Asked for a topic that its broker does not know yet, list_offsets waits a second before it looks again.
         if sum(leader >= 0 for leader in self.leaders(topic)) < partitions:
-            return False
+            return []
         try:
-            return min(self.end_offsets(topic, partitions)) >= 0
+            ends = self.end_offsets(topic, partitions)
         except KafkaException as refusal:
             if refusal.args[0].code() in _NOT_SERVED_YET:
-                return False
+                return []
             raise
+        return ends if min(ends) >= 0 else []

@@ -17,7 +17,7 @@ from gateway.session import Session
 from headrace_core.broker.interface import PASSING_REFUSALS
 from headrace_core.errors import ErrorCode
 from headrace_core.metadata.image import NO_LEADER, Topic
-from headrace_core.records.batch import HEADER_BYTES, UNCOMPRESSED, Batch
+from headrace_core.records.batch import HEADER_BYTES, Batch
 from headrace_core.records.partitioning import partition_of
 from headrace_core.records.walk import encode_record
 from headrace_core.topic_config import TopicConfig
@@ -44,9 +44,7 @@ class _Draft:
     size: int = HEADER_BYTES
 
     def batch(self, now_ms: int) -> Batch:
-        header, count = Batch.header(len(self.records)), len(self.records)
-        header.set_base_offset(0)
-        return header.with_records(b"".join(self.records), UNCOMPRESSED, count, now_ms, now_ms, False)
+        return Batch.plain(self.records, now_ms)
 
 
 def check_for_new_topic(session: Session, body: Body) -> None:

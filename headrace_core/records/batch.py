@@ -64,6 +64,13 @@ class Batch:
         return header.with_records(b"", UNCOMPRESSED, 0, NO_TIMESTAMP, NO_TIMESTAMP, False)
 
     @staticmethod
+    def plain(records: list[bytes], timestamp_ms: int) -> "Batch":
+        """As a producer without an id would send these encoded records."""
+        header, count = Batch.header(len(records)), len(records)
+        header.set_base_offset(0)
+        return header.with_records(b"".join(records), UNCOMPRESSED, count, timestamp_ms, timestamp_ms, False)
+
+    @staticmethod
     def header(offsets: int, *, is_marker: bool = False) -> "Batch":
         """Of a new batch that spans so many offsets, for `with_records` to complete."""
         buffer = bytearray(b"\xff" * HEADER_BYTES)  # No timestamps and no producer.

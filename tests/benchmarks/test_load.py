@@ -39,7 +39,7 @@ def test_a_round_stores_every_record_and_is_measured(load, server, name):
 
     with load.prepared_topic(workload, server) as topic:
         sample = load.measure(workload, server, topic)
-        assert sum(server.topics.end_offsets(topic, PARTITIONS)) == RECORDS
+        assert sum(server.topics.end_offsets(topic, workload.partitions)) == RECORDS
 
     assert sample.records_per_s > 0
     assert sample.cpu_us_per_record > 0

@@ -59,8 +59,7 @@ class Traffic:
 
     def _judge(self):
         topics, count = Topics(self._cluster.bootstrap), len(self._partitions)
-        wait_until(lambda: topics.is_served(self._topic, count), "every partition to be served")
-        ends = topics.end_offsets(self._topic, count)
+        ends = topics.await_end_offsets(self._topic, count)
         for index in self._partitions:
             self.history.reads["judge", index] = []
         self._threads.append(threading.Thread(target=self._consume, args=("judge",), daemon=True))
