@@ -32,6 +32,7 @@ HOT_MODULES = {
     "data_plane/transactions": ["admissions", "rules"],
     "group_coordinator": ["context", "groups", "offsets"],
     "gateway": [
+        "budgets",
         "cluster",
         "connection",
         "coordinators",
@@ -44,6 +45,7 @@ HOT_MODULES = {
         "refused_partitions",
         "session",
         "tallies",
+        "turns",
     ],
     "gateway/apis": ["fetch", "offset_commit", "produce"],
     "gateway/quotas": ["ledger", "producers", "rates", "throttle"],

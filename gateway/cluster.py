@@ -4,6 +4,7 @@ from typing import Final
 
 from gateway.agent_view import Leases
 from gateway.broker_view import Endpoint, brokers_by_slot, coordinator_fronts, endpoints
+from gateway.budgets import Budget
 from gateway.diskless.service import Diskless
 from gateway.fetch_sessions import FetchSessions
 from gateway.freshness import Freshness
@@ -11,6 +12,7 @@ from gateway.quotas.ledger import Ledger
 from gateway.security.identity import Identity
 from gateway.security.passwords import Passwords
 from gateway.tallies import Tallies
+from gateway.turns import Turns
 from headrace_core.configs import Configs
 from headrace_core.diskless.store import ObjectStore
 from headrace_core.dotted import split_list
@@ -44,6 +46,10 @@ class Cluster:
         self.fetch_sessions: Final = FetchSessions(
             settings.max_incremental_fetch_session_cache_slots, environment.random
         )
+        self.turns: Final = Turns()
+        self.request_budget: Final = Budget("queued.max.request.bytes", settings.queued_max_request_bytes)
+        self.response_budget: Final = Budget("queued.max.response.bytes", settings.queued_max_response_bytes)
+        self.fetches_in_progress = 0
         self.tallies: Final = Tallies()
         self.ledger: Final = Ledger(settings, view)
         self.diskless: Final = Diskless(settings, environment, services, store)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Coroutine
 from typing import Any, Final
 
 from gateway.apis import sasl_authenticate
+from gateway.budgets import Holding
 from gateway.dispatch import open_request
 from gateway.exchange import Api, Exchange
 from gateway.protocol.generated.api_keys import ApiKey
@@ -16,9 +17,10 @@ from gateway.protocol.header import read_request_header
 from gateway.protocol.message import Response
 from gateway.protocol.reader import MalformedRequest, Reader
 from gateway.session import Session
+from gateway.turns import Taker
 from headrace_core.buffers import Slice
 from headrace_core.net.connection import Connection
-from headrace_core.net.inbox import Buffers
+from headrace_core.net.inbox import SMALL_FRAME_BYTES, Buffers
 
 _MAX_UNANSWERED: Final = 128
 _MAX_UNANSWERED_BYTES: Final = 16 * 1024 * 1024
@@ -48,9 +50,8 @@ class ClientConnection:
         self._requests_opened = 0
         # A request that has been read, and waits for those before it to be answered.
         self._held: tuple[Api, object, Exchange] | None = None
-        # The handler that later requests wait for, and whether it must finish even if the client leaves.
+        # The handler that later requests wait for.
         self._handler: asyncio.Task[None] | None = None
-        self._handler_must_finish = False
         self._handling: Coroutine[Any, Any, Response | None] | None = None
         # While it is muted, no request starts. Responses still leave.
         self._unmute: asyncio.TimerHandle | None = None
@@ -59,7 +60,13 @@ class ClientConnection:
         self._closed = False
         self._was_active = True
         self._on_settled: Final[Callable[[], None]] = self._settled
+        # A large request is counted from its size prefix, and a small one from its start, until it is answered.
+        self._requests: Final = Holding(session.cluster.request_budget)
+        self._responses: Final = Holding(session.cluster.response_budget)
+        self._taker: Final = Taker(self._advance)
         self._connection: Final = Connection(peer, buffers, session.max_frame_bytes, self._advance)
+        self._on_reserved: Final[Callable[[], None]] = self._connection.unblock
+        self._connection.inbox.has_room_for = self._reserve
 
     def was_idle(self) -> bool:
         """Whether nothing has been asked or awaited since the last call."""
@@ -67,16 +74,17 @@ class ClientConnection:
         was_active, self._was_active = self._was_active, is_waiting
         return not was_active
 
-    def bytes_left_to_the_client(self) -> int:
-        """Memory that only the client can free, by finishing its request or by reading its responses."""
-        inbox, outbox = self._connection.inbox, self._connection.outbox
-        unfinished = 0 if inbox.waiting_bytes > 0 else inbox.unfinished_bytes()
-        return unfinished + (outbox.bytes_in_memory() if outbox.waiting_bytes > 0 else 0)
+    def request_bytes_held_up(self) -> int:
+        """The memory of its requests, unless it is the server that they wait for."""
+        is_owed = self._taker.is_waiting or self.has_writes_in_flight()
+        return 0 if self._requests.size <= SMALL_FRAME_BYTES or is_owed else self._requests.size
 
-    def progress(self) -> tuple[int, int]:
-        """The frames that have arrived, and a count that moves with each byte in either direction."""
-        inbox = self._connection.inbox
-        return inbox.frames_received, inbox.unfinished_bytes() - self._connection.outbox.waiting_bytes
+    def response_bytes_held_up(self) -> int:
+        return self._responses.size
+
+    def moved_bytes(self) -> int:
+        connection = self._connection
+        return connection.received_bytes + connection.outbox.added_bytes - connection.outbox.waiting_bytes
 
     def has_writes_in_flight(self) -> bool:
         return any(each.header.api_key == ApiKey.PRODUCE for each in self._unanswered)
@@ -103,7 +111,12 @@ class ClientConnection:
         self._connection.close()
         self._connection.inbox.clear()  # Or its buffers would wait for the collector of cycles.
         self._held = None
+        self._requests.close()
+        self._responses.close()
         self._on_close(self)
+
+    def _reserve(self, size: int) -> bool:
+        return self._requests.reserve(size, self._on_reserved)
 
     def _advance(self) -> None:
         """Starts every request that may start, and sends every response that is ready."""
@@ -113,8 +126,10 @@ class ClientConnection:
         self._end_lap()
         self._advancing = False
         connection = self._connection
+        if self._responses.size > 0:
+            self._count_unsent()
         self.session.has_left = connection.ended
-        # With acks=0 a client may write and leave at once, so whatever it sent is still served.
+        # With acks=0 a client may write and leave at once. What it sent is still served, and counted until then.
         if connection.ended and not self._has_waiting_writes():
             self.close(connection.fault)
 
@@ -122,13 +137,13 @@ class ClientConnection:
         return self._held is not None or self._connection.inbox.waiting_bytes > 0
 
     def _has_waiting_writes(self) -> bool:
-        return (self._handler is not None and self._handler_must_finish) or self._has_waiting_requests()
+        return self._has_waiting_requests() or self.has_writes_in_flight()
 
     def _start_next(self) -> bool:
         if self._closed or self._handler is not None:
             return False
         if self._held is None:
-            frame = self._connection.next_frame() if self._has_room() and not self._is_muted() else None
+            frame = self._connection.next_frame() if self._may_open() else None
             if frame is None:
                 return False
             try:
@@ -143,14 +158,21 @@ class ClientConnection:
         self._held = None
         self._unanswered.append(exchange)
         self._unanswered_bytes += exchange.size
+        if exchange.size <= SMALL_FRAME_BYTES:
+            self._requests.add(exchange.size)
         self._end_lap()
+        self.session.cluster.turns.charge(self._taker, self.session.throttle.stopwatch.busy_s)
         self.session.client_id = exchange.header.client_id
         self.session.throttle.begin_request(self.session.broker_id, exchange.header.client_id)
         handling = api.handle(request, exchange)
         if handling is not None:
-            self._handling, self._handler_must_finish = handling, api.pipelined
+            self._handling = handling
             self._handler = self._tasks.create_task(self._await(handling, exchange))
         return True
+
+    def _may_open(self) -> bool:
+        is_ready = self._connection.inbox.waiting_bytes > 0 and self._has_room() and not self._is_muted()
+        return is_ready and self.session.cluster.turns.admits(self._taker)
 
     def _may_start(self, api: Api) -> bool:
         if not api.pipelined:
@@ -179,6 +201,7 @@ class ClientConnection:
             len(self._unanswered) < _MAX_UNANSWERED
             and self._unanswered_bytes < _MAX_UNANSWERED_BYTES
             and self._connection.outbox.waiting_bytes < _MAX_UNSENT_BYTES
+            and (len(self._unanswered) == 0 or not self._requests.budget.is_full())
         )
 
     def _open(self, frame: Slice) -> tuple[Api, object, Exchange]:
@@ -213,7 +236,7 @@ class ClientConnection:
         if self._advancing:
             return
         self._lap_began_s = time.monotonic()
-        if self._send_responses() and self._has_waiting_requests():
+        if self._send_responses() and (self._has_waiting_requests() or self._connection.ended):
             self._loop.call_soon(self._advance)
         self._end_lap()
 
@@ -227,6 +250,7 @@ class ClientConnection:
             sent = True
             self._unanswered.popleft()
             self._unanswered_bytes -= exchange.size
+            self._requests.release(exchange.size)
             self._connection.outbox.add(exchange.response)
             exchange.end_spans()
             self.session.refused_partitions.note_sent(exchange.number, self._connection.inbox.frames_received)
@@ -234,4 +258,9 @@ class ClientConnection:
                 self.close(exchange.reason_to_close)
         if sent:
             self._connection.flush()
+            self._count_unsent()
         return sent
+
+    def _count_unsent(self) -> None:
+        outbox = self._connection.outbox
+        self._responses.add((outbox.bytes_in_memory() if outbox.waiting_bytes > 0 else 0) - self._responses.size)

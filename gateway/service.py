@@ -112,7 +112,9 @@ class Gateway:
             tasks.create_task(self._tuner.run())
             tasks.create_task(self._cluster.diskless.run())
             tasks.create_task(self._report_clients())
-            tasks.create_task(close_stalled(self._connections, self._settings.connections_max_stalled_bytes))
+            requests, responses = self._cluster.request_budget, self._cluster.response_budget
+            tasks.create_task(close_stalled(self._connections, requests, ClientConnection.request_bytes_held_up))
+            tasks.create_task(close_stalled(self._connections, responses, ClientConnection.response_bytes_held_up))
             accepting = [
                 tasks.create_task(self._serve_http(port) if port.is_http else self._accept(tasks, port))
                 for port in ports

@@ -50,6 +50,7 @@ class Session:
         self.access_changes = 0
         self.max_frame_bytes: int = min(cluster.settings.socket_request_max_bytes, _MAX_FRAME_BYTES_OF_A_STRANGER)
         self.has_left = False
+        self.last_fetch_bytes = 0
         self.refused_partitions: Final = RefusedPartitions()
         self.throttle: Final = Throttle(cluster.ledger)
         self._slot: Final = slot

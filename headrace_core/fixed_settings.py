@@ -161,9 +161,11 @@ class FixedSettings(FixedOperationsSettings, DisklessSettings, SecuritySettings)
     max_incremental_fetch_session_cache_slots: Annotated[int, Field(ge=0, le=INT32_MAX)] = Field(
         1000, description="Fetch sessions that a gateway keeps."
     )
-    connections_max_stalled_bytes: Annotated[int, Field(ge=0, le=INT64_MAX)] = Field(
-        128 * _MIB,
-        description="What a gateway holds for clients that neither finish a request nor read. Then it closes some.",
+    queued_max_request_bytes: Annotated[int, Field(ge=_MIB, le=INT64_MAX)] = Field(
+        128 * _MIB, description="A gateway's memory for requests. Then large ones wait. Kafka's default is no limit."
+    )
+    queued_max_response_bytes: Annotated[int, Field(ge=_MIB, le=INT64_MAX)] = Field(
+        256 * _MIB, description="A gateway's memory for unread responses. As it fills, fetches return less."
     )
     connections_max_idle_ms: Annotated[int, Field(ge=1, le=INT64_MAX)] = Field(
         600_000, description="Close a client's connection after this long without a request."

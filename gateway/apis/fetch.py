@@ -4,6 +4,7 @@ import asyncio
 from typing import Final
 
 from gateway.broker_view import NO_BROKER
+from gateway.budgets import fetch_allowance
 from gateway.exchange import Api, Exchange
 from gateway.fetch_sessions import BY_TOPIC_ID_FROM, FIRST_EPOCH, LAST_EPOCH, FetchSession, Position
 from gateway.leader_hints import LeaderHints
@@ -80,12 +81,18 @@ async def fetch(request: FetchRequest, exchange: Exchange) -> FetchResponse:
                 read.is_isolated = True
         has_news = len(served) < len(reads) or (request.rack_id != "" and _has_redirects(served))
         max_wait_ms = 0 if has_news else request.max_wait_ms
-        max_bytes = exchange.session.throttle.max_fetch_bytes(min(request.max_bytes, cluster.fetch_max_bytes))
+        cluster.fetches_in_progress += 1
+        allowed = fetch_allowance(
+            cluster.response_budget, cluster.fetches_in_progress, exchange.session.last_fetch_bytes
+        )
+        max_bytes = exchange.session.throttle.max_fetch_bytes(min(request.max_bytes, cluster.fetch_max_bytes, allowed))
         try:
             await lookup.broker.read(served, max_wait_ms, min(request.min_bytes, max_bytes), max_bytes)
         except Unavailable:
             for read in served:
                 read.error_code = ErrorCode.NOT_LEADER_OR_FOLLOWER
+        finally:
+            cluster.fetches_in_progress -= 1
         if exchange.session.access_changes != access_changes:
             _withhold_what_is_now_denied(served, lookup)
     response = _respond(request, session, positions, reads)
@@ -135,6 +142,7 @@ def _account_for(reads: list[Read], exchange: Exchange) -> None:
             total += size
             if read.traceparents is not None:
                 traceparents += read.traceparents
+    exchange.session.last_fetch_bytes = total
     if total > 0:
         exchange.session.throttle.count(FETCH, total)
     if traceparents:

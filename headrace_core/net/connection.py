@@ -11,7 +11,7 @@ from headrace_core.buffers import Slice
 from headrace_core.net.inbox import BadFrame, Buffers, Inbox
 from headrace_core.net.outbox import Outbox
 
-_READ_AHEAD_BYTES: Final = 256 * 1024
+_READ_AHEAD_BYTES: Final = 64 * 1024
 _RECORDS_PER_TURN: Final = 64
 
 
@@ -32,6 +32,7 @@ class Connection:
         """What was wrong with the peer's bytes, if that is what ended the stream."""
         self.busy_s = 0.0
         """Spent on reading, and on writing what `flush` had to leave. The owner may reset it."""
+        self.received_bytes = 0
         self._socket: Final = peer
         self._secured: Final = peer if isinstance(peer, ssl.SSLSocket) else None
         self._descriptor: Final = peer.fileno()
@@ -44,9 +45,15 @@ class Connection:
 
     def next_frame(self) -> Slice | None:
         frame = self.inbox.take()
-        if not self._reading and not self.ended and self.inbox.waiting_bytes < _READ_AHEAD_BYTES:
+        if not self._reading and self._may_read():
             self._watch_reads(True)
         return frame
+
+    def unblock(self) -> None:
+        """There is room now for the frame that the inbox asked about."""
+        self.inbox.unblock()
+        if self._may_read():
+            self._watch_reads(True)
 
     def flush(self) -> None:
         """Sends what the outbox holds: now as far as the socket takes it, and the rest when it can."""
@@ -59,9 +66,12 @@ class Connection:
         self._stop_writing()
         self._socket.close()
 
+    def _may_read(self) -> bool:
+        return not self.ended and not self.inbox.is_blocked and self.inbox.waiting_bytes < _READ_AHEAD_BYTES
+
     def _on_readable(self) -> None:
         inbox = self.inbox
-        if inbox.waiting_bytes >= _READ_AHEAD_BYTES:
+        if not self._may_read():
             self._watch_reads(False)
             return
         began_s = time.monotonic()
@@ -70,8 +80,8 @@ class Connection:
             self._receive()
             if self._secured is not None:
                 self._receive_further_records(self._secured)
-            elif starts_frame and inbox.within_frame():  # The read has probably only filled the scratch buffer.
-                self._receive()
+            elif starts_frame and inbox.within_frame() and not inbox.is_blocked:
+                self._receive()  # The first read has probably only filled the scratch buffer.
         except (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError):
             pass
         except BadFrame as error:
@@ -86,6 +96,7 @@ class Connection:
     def _receive(self) -> None:
         count = self._socket.recv_into(self.inbox.space())
         if count > 0:
+            self.received_bytes += count
             self.inbox.received(count)
         elif self.inbox.within_frame():
             raise BadFrame("the stream ended in the middle of a frame")
@@ -95,7 +106,9 @@ class Connection:
     def _receive_further_records(self, secured: ssl.SSLSocket) -> None:
         """A read gives at most one TLS record, and the loop does not wake for the rest of one that was read in part."""
         reads = 1
-        while not self.ended and (secured.pending() > 0 or (self.inbox.within_frame() and reads < _RECORDS_PER_TURN)):
+        while not self.ended and not self.inbox.is_blocked:
+            if secured.pending() == 0 and (not self.inbox.within_frame() or reads >= _RECORDS_PER_TURN):
+                return
             self._receive()
             reads += 1
 

@@ -1,13 +1,14 @@
 """Cuts a stream of bytes into frames, each of which follows its size as a big-endian int32. It knows no socket."""
 
 from collections import deque
+from collections.abc import Callable
 from typing import Final
 
 from headrace_core.buffers import Slice
 from headrace_core.net.pool import BufferPool
 
 _PREFIX_BYTES: Final = 4
-_SCRATCH_BYTES: Final = 64 * 1024
+SMALL_FRAME_BYTES: Final = 64 * 1024
 _FRAME_OVERHEAD_BYTES: Final = 512  # About what the objects of a frame occupy.
 
 
@@ -20,7 +21,7 @@ class Buffers:
 
     def __init__(self) -> None:
         self.pool: Final = BufferPool()
-        self.scratch: Final = Slice(bytearray(_SCRATCH_BYTES), 0, _SCRATCH_BYTES)
+        self.scratch: Final = Slice(bytearray(SMALL_FRAME_BYTES), 0, SMALL_FRAME_BYTES)
 
 
 class Inbox:
@@ -30,6 +31,9 @@ class Inbox:
         self.max_frame_bytes = max_frame_bytes
         self.waiting_bytes = 0
         self.frames_received = 0
+        self.has_room_for: Callable[[int], bool] | None = None
+        """Asked once for each frame that is not small. After a no, nothing is received until `unblock`."""
+        self.is_blocked = False
         self._buffers: Final = buffers
         self._frames: Final[deque[Slice]] = deque()
         self._torn_prefix = b""
@@ -38,14 +42,15 @@ class Inbox:
         self._filled = 0
         self._size = 0
         # A size prefix is only a claim. Storage is granted in proportion to what the peer has really sent.
-        self._credit_bytes = 2 * _SCRATCH_BYTES
+        self._credit_bytes = 2 * SMALL_FRAME_BYTES
 
     def within_frame(self) -> bool:
         return self._partial is not None or len(self._torn_prefix) > 0
 
-    def unfinished_bytes(self) -> int:
-        """What has arrived of the frame that has begun."""
-        return 0 if self._partial is None else self._filled
+    def unblock(self) -> None:
+        self.is_blocked = False
+        if self._partial is not None:
+            self._store_partial(self._partial.view)
 
     def take(self) -> Slice | None:
         if self.waiting_bytes == 0:
@@ -57,7 +62,7 @@ class Inbox:
     def clear(self) -> None:
         """Once nothing more will be received."""
         self._frames.clear()
-        self._partial, self.waiting_bytes = None, 0
+        self._partial, self.waiting_bytes, self.has_room_for = None, 0, None
 
     def space(self) -> memoryview:
         """Where the next bytes go. `received` must follow before any other inbox is used."""
@@ -97,13 +102,21 @@ class Inbox:
                 )
             at += _PREFIX_BYTES
             if size > stop - at:
-                self._size = size
-                self._store_partial(scratch.view[at:stop])
+                self._begin(size, at, stop)
                 return
             self._complete(Slice(data[at : at + size], 0, size))
             at += size
         if at < stop:
             self._torn_prefix = bytes(data[at:stop])
+
+    def _begin(self, size: int, start: int, stop: int) -> None:
+        scratch, has_room_for = self._buffers.scratch, self.has_room_for
+        self._size = size
+        self.is_blocked = size > SMALL_FRAME_BYTES and has_room_for is not None and not has_room_for(size)
+        if self.is_blocked:
+            self._partial = Slice(scratch.buffer[start:stop], 0, stop - start)
+        else:
+            self._store_partial(scratch.view[start:stop])
 
     def _store_partial(self, beginning: memoryview) -> None:
         partial = self._buffers.pool.take(min(self._size, self._credit_bytes))

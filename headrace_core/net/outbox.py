@@ -21,6 +21,7 @@ class Outbox:
 
     def __init__(self) -> None:
         self.waiting_bytes = 0
+        self.added_bytes = 0
         self._chunks: Final[deque[Chunk]] = deque()
         self._copy = _NO_COPY  # It precedes the chunks. After a write that would block, OpenSSL needs the same bytes.
 
@@ -30,6 +31,7 @@ class Outbox:
             if size > 0:
                 self._chunks.append(chunk)
                 self.waiting_bytes += size
+                self.added_bytes += size
 
     def bytes_in_memory(self) -> int:
         return sum([len(chunk) for chunk in self._chunks if not isinstance(chunk, FileRange)])

@@ -1,20 +1,20 @@
 """Clients that stop halfway hold only so much memory."""
 
-import contextlib
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from benchmarks.testbed import Headrace, wait_until
 from tests.batches import build_batch
-from tests.wire import PartitionWire, Wire, encode, request_of
+from tests.wire import PartitionWire, Wire, encode, request_of, values_of
 
 MB = 1_000_000
 
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
-    settings = {"connections.max.stalled.bytes": 3 * MB, "message.max.bytes": 10 * MB}
+    settings = {"queued.max.request.bytes": 20 * MB, "queued.max.response.bytes": 2 * MB, "message.max.bytes": 30 * MB}
     # A gateway of its own has the records in memory, where one beside the broker would send them from the file.
     with Headrace(tmp_path_factory.mktemp("stalls") / "data", separate=True, settings=settings) as cluster:
         yield cluster
@@ -24,33 +24,58 @@ def closings(cluster):
     return cluster.log_text().count("it has stalled with")
 
 
-def test_the_largest_half_sent_requests_are_dropped_and_a_slow_one_is_served(cluster):
-    with PartitionWire.created(cluster.bootstrap, "orders") as slow, contextlib.ExitStack() as clients:
-        data = [{"name": "orders", "partition_data": [{"index": 0, "records": build_batch([bytes(9 * MB)])}]}]
-        frame = encode(request_of("produce", acks=0, topic_data=data))
-        small, *large = (clients.enter_context(Wire(cluster.bootstrap)) for _ in range(3))
-        slow.socket.sendall(frame[: 5 * MB])
-        for client, size in (small, 2 * MB), *((each, 4 * MB) for each in large):
-            client.socket.sendall(frame[:size])
-        sent = 5 * MB
+def frame_for(topic, size):
+    data = [{"name": topic, "partition_data": [{"index": 0, "records": build_batch([bytes(size)])}]}]
+    return encode(request_of("produce", acks=0, topic_data=data))
 
-        while closings(cluster) < 2:
-            sent += slow.socket.send(frame[sent : sent + 10_000])
-            time.sleep(0.05)
-            assert sent < len(frame)
+
+def test_a_half_sent_request_is_dropped_once_its_room_is_needed_and_a_slow_one_is_served(cluster):
+    frame, before = frame_for("orders", 9 * MB), closings(cluster)
+    with PartitionWire.created(cluster.bootstrap, "orders") as waiting, Wire(cluster.bootstrap) as slow:
+        with Wire(cluster.bootstrap) as stalled, ThreadPoolExecutor() as pool:
+            for client in slow, stalled:
+                client.socket.sendall(frame[:1000])
+            waiting.call("describe_cluster")  # The gateway has read both.
+            written, sent = pool.submit(waiting.write, bytes(9 * MB)), 1000
+
+            while not written.done() and sent < 8 * MB:
+                sent += slow.socket.send(frame[sent : sent + 40_000])
+                time.sleep(0.05)
+
+            assert closings(cluster) == before + 1
+            assert not stalled.read_frame()
         slow.socket.sendall(frame[sent:])
-        small.socket.sendall(frame[2 * MB :])
+        wait_until(lambda: waiting.list_offset(-1).offset == 2, "both of the others to be stored")
 
-        wait_until(lambda: slow.list_offset(-1).offset == 2, "both of the others to be stored")
-        assert closings(cluster) == 2
+
+def test_more_large_requests_than_fit_at_once_are_all_stored_though_their_clients_leave(cluster):
+    frames = [frame_for("flood", size) for size in (70_000, MB, 25 * MB)]
+
+    def send(frame):
+        with Wire(cluster.bootstrap) as client:
+            client.socket.sendall(frame)
+
+    with PartitionWire.created(cluster.bootstrap, "flood") as partition, ThreadPoolExecutor(43) as pool:
+        list(pool.map(send, [frames[0] * 10, frames[1] * 3] * 20 + [frames[2]] * 3))
+
+        wait_until(lambda: partition.list_offset(-1).offset == 263, "every request to be stored")
 
 
 def test_a_consumer_that_does_not_read_is_dropped(cluster):
     with PartitionWire.created(cluster.bootstrap, "backlog") as partition:
-        for _ in range(5):
-            partition.write(bytes(9 * MB))
+        partition.write(bytes(25 * MB))
         before = closings(cluster)
 
-        partition.send_fetch(0, partition_max_bytes=50 * MB, max_bytes=50 * MB)
+        partition.send_fetch(0)
 
         wait_until(lambda: closings(cluster) == before + 1, "the connection to be closed")
+
+
+def test_a_fetch_returns_no_more_than_the_gateway_has_room_for(cluster):
+    with PartitionWire.created(cluster.bootstrap, "shares") as partition:
+        for _ in range(10):
+            partition.write(bytes(MB // 2))
+
+        fetched = partition.fetch(0, partition_max_bytes=50 * MB, max_bytes=50 * MB)
+
+        assert len(values_of(fetched)) == 2
