@@ -59,6 +59,9 @@ class Cluster:
         self.balanced_listeners: Final = settings.listeners_in("agent_balanced_listeners")
         self.proxied_listeners: Final = settings.listeners_in("proxy_protocol_listeners")
         self.is_draining = False
+        self.addresses_lost = 0
+        """How often a gateway has gone at which a broker that lives on may have been advertised."""
+        self._live_gateways: set[int] = set()
         self.brokers_by_slot: dict[int, int] = {}
         self._endpoints: Final[dict[str, dict[int, Endpoint]]] = {}
         self._fronts: Final[dict[str, list[Endpoint]]] = {}
@@ -83,3 +86,7 @@ class Cluster:
             self._endpoints.clear()
             self._fronts.clear()
             self.brokers_by_slot = brokers_by_slot(image, self.settings.node_id)
+            live_gateways = {each.id for each in image.nodes.values() if each.listeners and not each.fenced}
+            if self._live_gateways - live_gateways and any(not each.listeners for each in image.live_brokers()):
+                self.addresses_lost += 1
+            self._live_gateways = live_gateways

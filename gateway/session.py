@@ -54,6 +54,7 @@ class Session:
         self.refused_partitions: Final = RefusedPartitions()
         self.throttle: Final = Throttle(cluster.ledger)
         self._slot: Final = slot
+        self._addresses_lost: int = cluster.addresses_lost
         self._permissions: Permissions | None = None
 
     @property
@@ -62,6 +63,11 @@ class Session:
         if self.is_agent:
             return self.cluster.node_id
         return self.cluster.brokers_by_slot.get(self._slot, NO_BROKER)
+
+    def take_news_of_lost_addresses(self) -> bool:
+        """True once, after a gateway has gone at which its client may believe a live broker to be."""
+        known, self._addresses_lost = self._addresses_lost, self.cluster.addresses_lost
+        return known != self._addresses_lost and not self.is_agent
 
     def client_digest(self) -> int:
         """The same for all of a client's connections, to any gateway. A balancer may come from several addresses."""

@@ -74,34 +74,41 @@ async def fetch(request: FetchRequest, exchange: Exchange) -> FetchResponse:
             read.error_code = ErrorCode.TOPIC_AUTHORIZATION_FAILED
 
     served = [read for read in reads if read.error_code == 0]
+    # While librdkafka checks an offset with a new leader, it dials a dead address until its next periodic refresh of
+    # the metadata. An error on any other partition brings that forward, if it comes without a hint.
+    prompts_refresh = len(served) > 0 and exchange.session.take_news_of_lost_addresses()
+    if prompts_refresh:
+        served.pop().error_code = ErrorCode.NOT_LEADER_OR_FOLLOWER
     if served:
-        access_changes = exchange.session.access_changes
-        if request.isolation_level == READ_COMMITTED:
-            for read in served:
-                read.is_isolated = True
         has_news = len(served) < len(reads) or (request.rack_id != "" and _has_redirects(served))
-        max_wait_ms = 0 if has_news else request.max_wait_ms
-        cluster.fetches_in_progress += 1
-        allowed = fetch_allowance(
-            cluster.response_budget, cluster.fetches_in_progress, exchange.session.last_fetch_bytes
-        )
-        max_bytes = exchange.session.throttle.max_fetch_bytes(min(request.max_bytes, cluster.fetch_max_bytes, allowed))
-        try:
-            await lookup.broker.read(served, max_wait_ms, min(request.min_bytes, max_bytes), max_bytes)
-        except Unavailable:
-            for read in served:
-                read.error_code = ErrorCode.NOT_LEADER_OR_FOLLOWER
-        finally:
-            cluster.fetches_in_progress -= 1
-        if exchange.session.access_changes != access_changes:
-            _withhold_what_is_now_denied(served, lookup)
+        await _read(request, served, lookup, 0 if has_news else request.max_wait_ms)
     response = _respond(request, session, positions, reads)
     _account_for(served, exchange)
     for read in reads:
-        if read.error_code != 0 and exchange.version >= _LEADER_HINTS_FROM_VERSION:
+        if read.error_code != 0 and exchange.version >= _LEADER_HINTS_FROM_VERSION and not prompts_refresh:
             _add_leader_hints(response, LeaderHints(exchange.session))
             break
     return response
+
+
+async def _read(request: FetchRequest, reads: list[Read], lookup: Lookup, max_wait_ms: int) -> None:
+    session, cluster = lookup.session, lookup.session.cluster
+    access_changes = session.access_changes
+    if request.isolation_level == READ_COMMITTED:
+        for read in reads:
+            read.is_isolated = True
+    cluster.fetches_in_progress += 1
+    allowed = fetch_allowance(cluster.response_budget, cluster.fetches_in_progress, session.last_fetch_bytes)
+    max_bytes = session.throttle.max_fetch_bytes(min(request.max_bytes, cluster.fetch_max_bytes, allowed))
+    try:
+        await lookup.broker.read(reads, max_wait_ms, min(request.min_bytes, max_bytes), max_bytes)
+    except Unavailable:
+        for read in reads:
+            read.error_code = ErrorCode.NOT_LEADER_OR_FOLLOWER
+    finally:
+        cluster.fetches_in_progress -= 1
+    if session.access_changes != access_changes:
+        _withhold_what_is_now_denied(reads, lookup)
 
 
 def _plan(positions: list[Position], lookup: Lookup, version: int, rack: str) -> list[Read]:

@@ -20,7 +20,7 @@ class Churn:
     def __init__(self, cluster, topic, partitions, protocol):
         self.commits = 0
         self._config = {"bootstrap.servers": cluster.bootstrap, "group.id": protocol, "group.protocol": protocol}
-        self._config |= QUICK_TO_RETURN | {"enable.auto.commit": False}
+        self._config |= QUICK_TO_RETURN | {"enable.auto.commit": False, "topic.metadata.refresh.interval.ms": 10_000}
         if protocol == "classic":
             self._config["heartbeat.interval.ms"] = 500
         self._topic, self._partitions = topic, partitions

@@ -208,3 +208,18 @@ def test_the_brokers_of_a_dead_gateway_are_advertised_at_the_other(start):
 
     with Wire(survivor) as wire:
         assert sorted(wire.addresses().values()) == [f"127.0.0.1:{first_port + slot}" for slot in (1, 2, 3)]
+
+
+def test_a_consumer_is_prompted_once_to_ask_for_addresses_after_another_gateway_has_died(start):
+    cluster = start(separate=True)
+    create(cluster, [2])
+    with PartitionWire(cluster.bootstrap, "orders") as partition, Wire(cluster.bootstrap.split(",")[1]) as survivor:
+        addresses = survivor.addresses()
+        assert error_of(partition.fetch(0)) == "NONE"
+
+        cluster.kill("gateway-1")
+        wait_until(lambda: survivor.addresses() != addresses, "its brokers to move")
+
+        prompt = partition.fetch(0)
+        assert (error_of(prompt), prompt.current_leader.leader_id) == ("NOT_LEADER_OR_FOLLOWER", -1)
+        assert error_of(partition.fetch(0)) == "NONE"

@@ -14,6 +14,7 @@ from confluent_kafka import KafkaException, Producer
 from examples.copier import NEVER_STUCK, TIMEOUT_S, Source, requires_abort, retry
 
 _QUICK_TO_RETURN = {"reconnect.backoff.max.ms": 200, "retry.backoff.max.ms": 200, "log_level": 0}
+_QUICK_TO_RETURN["topic.metadata.refresh.interval.ms"] = 10_000
 
 
 class _Pretender(Producer):
