@@ -14,7 +14,7 @@ import psutil
 from benchmarks.chronicle import VOTER_ID, Chronicle
 from benchmarks.testbed import TestbedError
 from benchmarks.testbed.processes import run
-from headrace.ports import HOST, pick_ports
+from headrace.local.ports import HOST, pick_ports
 
 _BROKERS, _TOPICS, _PARTITIONS = 6, 60, 10
 _LAGS_PER_RESTART = 20

@@ -16,7 +16,7 @@ from benchmarks.testbed.metrics import scrape
 from benchmarks.testbed.processes import cpu_seconds
 from benchmarks.variants import THREE_COPIES, Replication
 from benchmarks.workloads import WORKLOADS, Workload
-from headrace.ports import HOST, pick_ports
+from headrace.local.ports import HOST, pick_ports
 
 _OFF, _CONTROL, _LIVE, _DEAD = "off", "off too", "live collector", "dead collector"
 _TRACED = {"interceptor.classes": "Traced"}

@@ -1,8 +1,11 @@
-"""What people touch: the command line, and the launcher that assembles roles into processes.
+"""What people touch. This package may import every service, and none imports it.
 
-`node` wires the roles of one process together, `process` gives it sockets and signals, and `launcher` starts a local
-cluster by its `layout`. `testing` and `pytest_plugin` give such a cluster to an application's tests.
+Each layer imports only those below it:
 
-`command_tree` lists the nouns of the command line. Each `*_commands` module declares verbs, finds its cluster through
-`connections`, and prints through `output`. This package may import every service, and none imports it.
+- `testing` with `pytest_plugin`, and `events`, are libraries for applications.
+- `commands` has the nouns of the command line.
+- `cli` is what all commands stand on: the entry point, profiles and output.
+- `clients` call a running cluster, and `local` starts one on this machine.
+- `server` is one process of a cluster.
+- `sources` gathers settings.
 """

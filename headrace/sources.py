@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from headrace.options import PROFILE_VARIABLE, PROFILES_FILE_VARIABLE
+from headrace.variables import PROFILE_VARIABLE, PROFILES_FILE_VARIABLE
 from headrace_core.dotted import dotted, explain
 from headrace_core.errors import CannotStart
 from headrace_core.native import INTERPRETED_VARIABLE

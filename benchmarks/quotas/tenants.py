@@ -8,10 +8,10 @@ from pathlib import Path
 from benchmarks.load import Server
 from benchmarks.testbed import Headrace
 from benchmarks.variants import Replication
-from headrace.access_changes import create_tenant, set_user
-from headrace.cluster_client import ClusterClient, with_client
-from headrace.options import find_quorum
-from headrace.quota_changes import set_quotas
+from headrace.clients.cluster import ClusterClient, with_client
+from headrace.commands.access.changes import create_tenant, set_user
+from headrace.commands.quota.changes import set_quotas
+from headrace.local.cluster_file import find_quorum
 from headrace.sources import validate
 
 _ADMIN = "admin"

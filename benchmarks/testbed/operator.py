@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from headrace import sources
-from headrace.cluster_client import ClusterClient, with_client
-from headrace.options import CommandFailed, find_quorum
+from headrace.clients.cluster import ClusterClient, with_client
+from headrace.errors import CommandFailed
+from headrace.local.cluster_file import find_quorum
 from headrace.testing.launch import Launch
 from headrace_core.generated.operations_pb2 import ReportRequest, ReportResponse
 from headrace_core.metadata.image import MetadataImage

@@ -14,7 +14,7 @@ from obstore.store import S3Store
 from benchmarks.testbed.processes import end
 from benchmarks.testbed.toolchains import conda_program
 from benchmarks.testbed.waiting import wait_until
-from headrace.ports import HOST, pick_ports
+from headrace.local.ports import HOST, pick_ports
 
 BUCKET = "headrace"
 

@@ -16,7 +16,7 @@ from pathlib import Path
 import pyarrow.parquet
 
 from headrace.events import EventProducer
-from headrace.ports import pick_ports
+from headrace.local.ports import pick_ports
 from headrace.testing.waiting import wait_until
 
 _HERE = Path(__file__).absolute().parent

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
 
-from headrace.options import MAX_BROKERS
+from headrace.local.cluster_file import MAX_BROKERS
 from headrace.testing import topics
 from headrace.testing.brokers import Brokers
 from headrace.testing.errors import ClusterError

@@ -12,7 +12,7 @@ from typing import Self
 
 import psutil
 
-from headrace.options import CLUSTER_FILE
+from headrace.local.cluster_file import CLUSTER_FILE
 from headrace.testing.errors import ClusterError
 from headrace.testing.processes import ProcessGroup, end, is_alive
 from headrace.testing.waiting import wait_until

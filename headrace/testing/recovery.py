@@ -9,8 +9,9 @@ from collections.abc import Set
 from pathlib import Path
 
 from headrace import sources
-from headrace.cluster_client import with_client
-from headrace.options import CommandFailed, find_quorum
+from headrace.clients.cluster import with_client
+from headrace.errors import CommandFailed
+from headrace.local.cluster_file import find_quorum
 from headrace_core.metadata.image import NO_LEADER, MetadataImage, Partition
 
 

@@ -4,11 +4,11 @@ from collections.abc import Callable, Mapping
 
 from confluent_kafka.admin import ClusterMetadata  # type: ignore[attr-defined]
 
-from headrace.options import CommandFailed
+from headrace.clients.topics import TopicClient
+from headrace.errors import CommandFailed
 from headrace.testing.brokers import Brokers
 from headrace.testing.errors import ClusterError
 from headrace.testing.waiting import wait_until
-from headrace.topic_client import TopicClient
 
 
 class _Client(TopicClient):

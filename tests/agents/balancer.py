@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchmarks.testbed import wait_until
 from benchmarks.testbed.debian import debian_command
-from headrace.ports import HOST, pick_ports
+from headrace.local.ports import HOST, pick_ports
 from headrace.testing.processes import ProcessGroup
 
 _MANUAL = Path(__file__).parents[2] / "docs" / "gateways.md"

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.testbed import Headrace, wait_until
-from headrace.ports import HOST, pick_ports
+from headrace.local.ports import HOST, pick_ports
 from headrace.testing.launch import ServerProcess, as_texts
 from tests.conftest import DISKLESS, SETTINGS
 from tests.wire import Wire

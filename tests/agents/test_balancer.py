@@ -5,7 +5,7 @@ import ssl
 import pytest
 
 from benchmarks.testbed import Topics
-from headrace.trial_certificates import write_set
+from headrace.commands.cert.authority import write_set
 from tests.agents.balancer import Balancer
 from tests.agents.fleet import Fleet
 from tests.agents.flows import open_producer, stored_in

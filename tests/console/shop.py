@@ -10,10 +10,10 @@ from contextlib import ExitStack, contextmanager
 from confluent_kafka import Consumer, Producer
 
 from benchmarks.testbed import Headrace, Topics
-from headrace.access_changes import create_tenant
-from headrace.cluster_client import with_client
-from headrace.options import find_quorum
-from headrace.quota_changes import set_quotas
+from headrace.clients.cluster import with_client
+from headrace.commands.access.changes import create_tenant
+from headrace.commands.quota.changes import set_quotas
+from headrace.local.cluster_file import find_quorum
 from headrace.sources import validate
 from tests.conftest import DISKLESS, SETTINGS
 from tests.console.clients import commit, open_transaction

@@ -9,10 +9,10 @@ import pytest
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from benchmarks.testbed import Headrace, wait_until
-from headrace.access_changes import add_acls, remove_acls, remove_user, set_user
-from headrace.ports import pick_ports
-from headrace.quota_changes import set_quotas
-from headrace.trial_certificates import write_set
+from headrace.commands.access.changes import add_acls, remove_acls, remove_user, set_user
+from headrace.commands.cert.authority import write_set
+from headrace.commands.quota.changes import set_quotas
+from headrace.local.ports import pick_ports
 from headrace_core.generated.controller_pb2 import Demotion, SteerRequest
 from headrace_core.generated.metadata_pb2 import Cause
 from headrace_core.rpc.methods import STEER

@@ -7,7 +7,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from benchmarks.testbed import Headrace, Topics
 from benchmarks.testbed.chromium import QUIET_OPTIONS, chromium_path
-from headrace.access_changes import set_user
+from headrace.commands.access.changes import set_user
 from tests.conftest import SETTINGS
 from tests.console.clients import committed, write
 from tests.console.shop import running_shop

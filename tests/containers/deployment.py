@@ -14,7 +14,7 @@ from testcontainers.compose import DockerCompose
 
 from benchmarks.testbed import wait_until
 from benchmarks.testbed.processes import run
-from headrace.ports import pick_ports
+from headrace.local.ports import pick_ports
 
 DOCKER_DIRECTORY = Path(__file__).parents[2] / "docker"
 _LOOK_INTERVAL_S = 0.3

@@ -8,7 +8,7 @@ import pytest
 
 from benchmarks.testbed import Topics
 from benchmarks.testbed.java import CONNECT, java_command
-from headrace.ports import pick_ports
+from headrace.local.ports import pick_ports
 from tests.ecosystem.servers import JVM_OPTIONS, Background, write_properties
 
 pytestmark = pytest.mark.interop

@@ -7,7 +7,7 @@ import threading
 
 import psutil
 
-from headrace.ports import HOST, pick_ports
+from headrace.local.ports import HOST, pick_ports
 
 
 class Proxies:

@@ -121,7 +121,7 @@ def test_the_application_and_the_brokers_keep_their_modules_and_variables_apart(
 
         @pytest.mark.headrace_cluster(brokers=1, settings={"log.retention.ms": 12345})
         def test_the_closest_marker_wins(headrace_cluster):
-            from headrace.topic_client import TopicClient
+            from headrace.clients.topics import TopicClient
 
             topic = headrace_cluster.create_topic()
             client = TopicClient(headrace_cluster.bootstrap)

@@ -7,7 +7,7 @@ import time
 import pytest
 
 from benchmarks.testbed import Headrace, wait_until
-from headrace.trial_certificates import write_set
+from headrace.commands.cert.authority import write_set
 from tests.commands import output_of
 from tests.conftest import SETTINGS
 from tests.http.client import LINES, Http

@@ -6,10 +6,10 @@ from functools import partial
 
 from benchmarks.testbed import Headrace, wait_until
 from benchmarks.testbed.metrics import total
-from headrace.access_changes import create_tenant
-from headrace.cluster_client import with_client
-from headrace.options import find_quorum
-from headrace.quota_changes import set_quotas
+from headrace.clients.cluster import with_client
+from headrace.commands.access.changes import create_tenant
+from headrace.commands.quota.changes import set_quotas
+from headrace.local.cluster_file import find_quorum
 from headrace.sources import validate
 from headrace_core.net.addresses import split_address
 from tests.batches import build_batch

@@ -9,11 +9,11 @@ import jwt
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from benchmarks.testbed import Headrace
-from headrace.access_changes import create_tenant
-from headrace.cluster_client import with_client
-from headrace.options import find_quorum
+from headrace.clients.cluster import with_client
+from headrace.commands.access.changes import create_tenant
+from headrace.commands.cert.authority import write_set
+from headrace.local.cluster_file import find_quorum
 from headrace.sources import validate
-from headrace.trial_certificates import write_set
 from tests.conftest import SETTINGS
 from tests.differential.decoding import read_response
 from tests.wire import VERSIONS, Wire, encode, error_of, request_of

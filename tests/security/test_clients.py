@@ -11,8 +11,8 @@ from kafka.net.sasl.oauth import AbstractTokenProvider
 from benchmarks.testbed import TestbedError
 from benchmarks.testbed.java import QUICK_START, java_command
 from benchmarks.testbed.processes import run
-from headrace.access_changes import set_user
-from headrace.trial_certificates import write_set
+from headrace.commands.access.changes import set_user
+from headrace.commands.cert.authority import write_set
 from tests.ecosystem.servers import write_properties
 from tests.security.requests import ALL, TOPIC, acl
 from tests.security.secured import Secured

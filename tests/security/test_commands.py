@@ -5,7 +5,7 @@ from functools import partial
 import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 
-from headrace.access_changes import remove_user, set_user
+from headrace.commands.access.changes import remove_user, set_user
 from tests.batches import build_batch
 from tests.commands import output_of, refusal_of
 from tests.security.requests import READ, TOPIC, acl

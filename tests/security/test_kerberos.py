@@ -10,8 +10,8 @@ import pytest
 from benchmarks.testbed import TestbedError, wait_until
 from benchmarks.testbed.java import QUICK_START, java_command
 from benchmarks.testbed.processes import run
-from headrace.access_changes import create_tenant
-from headrace.ports import pick_ports
+from headrace.commands.access.changes import create_tenant
+from headrace.local.ports import pick_ports
 from tests.ecosystem.servers import write_properties
 from tests.quorum import history
 from tests.security.secured import Secured

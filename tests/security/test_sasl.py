@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 
 from benchmarks.testbed import wait_until
 from benchmarks.testbed.metrics import total
-from headrace.access_changes import delete_tenant, remove_user, set_user
-from headrace.history_options import find_history
+from headrace.commands.access.changes import delete_tenant, remove_user, set_user
+from headrace.commands.history.options import find_history
 from headrace_core.history.options import open_history
 from tests.batches import build_batch
 from tests.quorum import history

@@ -9,9 +9,9 @@ from contextlib import closing, suppress
 import pytest
 
 from benchmarks.testbed import Headrace, wait_until
-from headrace.options import find_quorum
+from headrace.commands.cert.authority import write_set
+from headrace.local.cluster_file import find_quorum
 from headrace.sources import read_secret, validate
-from headrace.trial_certificates import write_set
 from headrace_core.errors import Unavailable
 from headrace_core.generated.controller_pb2 import DescribeVersionsRequest
 from headrace_core.generated.data_plane_pb2 import ReadRequest

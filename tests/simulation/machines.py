@@ -7,7 +7,7 @@ from pathlib import Path
 from random import Random
 
 from gateway.service import Port
-from headrace.node import Node
+from headrace.server.node import Node
 from headrace_core.disk import read_file
 from headrace_core.environment import Environment
 from headrace_core.errors import CannotStart

@@ -10,7 +10,7 @@ import pyarrow.parquet
 import pyspark
 
 from benchmarks.testbed import wait_until
-from headrace.ports import HOST, pick_ports
+from headrace.local.ports import HOST, pick_ports
 
 QUICK = {"spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1", "spark.sql.codegen.wholeStage": "false"}
 """Compiling well would take longer than these little jobs do."""

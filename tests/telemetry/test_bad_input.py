@@ -11,7 +11,7 @@ import uvloop
 from benchmarks.testbed import Headrace, wait_until
 from benchmarks.testbed.collector import Collector
 from benchmarks.testbed.metrics import total
-from headrace import monitoring
+from headrace.server import monitoring
 from headrace_core.net.addresses import split_address
 from headrace_core.net.sockets import listen
 from tests.members import GroupWire

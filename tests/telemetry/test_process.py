@@ -12,7 +12,7 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoRe
 
 from benchmarks.testbed import Headrace, wait_until
 from benchmarks.testbed.collector import Collector
-from headrace.ports import pick_ports
+from headrace.local.ports import pick_ports
 from headrace_core.telemetry.spans import Allowance
 from tests.batches import Record, build_batch
 from tests.commands import refusal_of

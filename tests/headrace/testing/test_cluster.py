@@ -2,8 +2,8 @@ import socket
 
 import pytest
 
+from headrace.clients.topics import TopicClient
 from headrace.testing import Cluster, ClusterError
-from headrace.topic_client import TopicClient
 
 RECORDS = [(None, b"placed"), (None, b"paid")]
 

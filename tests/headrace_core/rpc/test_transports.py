@@ -7,7 +7,7 @@ from importlib import import_module
 
 import pytest
 
-from headrace.ports import pick_ports
+from headrace.local.ports import pick_ports
 from headrace_core import generated
 from headrace_core.errors import ErrorCode, Refusal, Unavailable
 from headrace_core.generated.controller_pb2 import LatestOffsetRequest, LatestOffsetResponse

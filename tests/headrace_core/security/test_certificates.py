@@ -1,7 +1,7 @@
 import asyncio
 
-from headrace.ports import pick_ports
-from headrace.trial_certificates import write_set
+from headrace.commands.cert.authority import write_set
+from headrace.local.ports import pick_ports
 from headrace_core.generated.controller_pb2 import LatestOffsetRequest, LatestOffsetResponse
 from headrace_core.rpc.grpc_client import GrpcTransport
 from headrace_core.rpc.grpc_server import serving_grpc

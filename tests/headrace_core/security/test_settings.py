@@ -3,8 +3,8 @@
 import pytest
 
 from gateway.security.authenticator import Authenticator
+from headrace.commands.cert.authority import write_set
 from headrace.sources import validate
-from headrace.trial_certificates import write_set
 from headrace_core.errors import CannotStart
 
 

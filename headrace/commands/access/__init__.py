@@ -1,0 +1,1 @@
+"""`headrace tenant`, `user` and `acl`: who may do what."""

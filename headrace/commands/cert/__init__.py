@@ -1,0 +1,1 @@
+"""`headrace cert`: certificates for a trial of TLS."""

@@ -1,0 +1,1 @@
+"""`headrace cluster`: reports on a whole cluster, moves of replicas and leaders, and its version."""

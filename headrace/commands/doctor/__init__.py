@@ -1,0 +1,1 @@
+"""`headrace doctor`, which says why an advertised address cannot be reached."""

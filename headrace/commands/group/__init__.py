@@ -1,0 +1,1 @@
+"""`headrace group`: consumer groups, their offsets and their rebalances."""

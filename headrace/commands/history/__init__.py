@@ -1,0 +1,1 @@
+"""`headrace history` and `why`, which read the metadata log without Spark."""

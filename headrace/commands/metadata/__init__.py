@@ -1,0 +1,1 @@
+"""`headrace metadata`: backing up the quorum, and restoring it."""

@@ -1,0 +1,1 @@
+"""`headrace quota`: limits on tenants, users and clients."""

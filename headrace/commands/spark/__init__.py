@@ -1,0 +1,1 @@
+"""`headrace audit` and `export`, which run `spark_jobs`."""

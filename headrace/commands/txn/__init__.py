@@ -1,0 +1,1 @@
+"""`headrace txn`: open transactions, and ending them by force."""

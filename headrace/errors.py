@@ -1,0 +1,13 @@
+"""How a command, or a client that works for one, says that it has failed."""
+
+
+class CommandFailed(Exception):
+    """The message is one sentence for the user."""
+
+
+def require_text(argument: str, what: str) -> None:
+    """An argument may be any bytes."""
+    try:
+        argument.encode()
+    except UnicodeEncodeError:
+        raise CommandFailed(f"{what} is not UTF-8 text.") from None
