@@ -14,7 +14,6 @@ from headrace_core.security.acls import Operation
 from headrace_core.telemetry.spans import Subject
 
 DEFAULT_TIMEOUT_MS = 30_000  # For clients that send none.
-_PROPAGATION_TIMEOUT_MS = 5000
 
 
 class Result(Protocol):
@@ -33,14 +32,11 @@ async def ask(exchange: Exchange, method: Unary[Request, Response], request: Req
 
 
 async def _ask(exchange: Exchange, method: Unary[Request, Response], request: Request, timeout_ms: int) -> Response:
-    cluster = exchange.session.cluster
+    cluster, timeout_ms = exchange.session.cluster, timeout_ms if timeout_ms > 0 else DEFAULT_TIMEOUT_MS
     try:
-        response = await cluster.controller.call(method, request, timeout_ms if timeout_ms > 0 else DEFAULT_TIMEOUT_MS)
-        if not await cluster.view.reach(getattr(response, "metadata_offset", -1), _PROPAGATION_TIMEOUT_MS):
-            raise Unavailable("the metadata has not reached this gateway")
+        return await cluster.controller.decide(method, request, timeout_ms, cluster.view)
     except Unavailable as error:
         raise Refusal(ErrorCode.REQUEST_TIMED_OUT, f"The outcome is unknown: {error}.") from None
-    return response
 
 
 async def catch_up(exchange: Exchange, timeout_ms: int) -> None:

@@ -6,11 +6,13 @@ from collections.abc import Mapping, Sequence
 from headrace_core.errors import ErrorCode, Refusal, Unavailable
 from headrace_core.generated.controller_pb2 import DescribeVersionsRequest
 from headrace_core.metadata.versions import decode_range
+from headrace_core.metadata.view import MetadataView
 from headrace_core.rpc.methods import DESCRIBE_VERSIONS
 from headrace_core.rpc.transport import Request, Response, Transport, Unary
 
 PAUSE_BETWEEN_ROUNDS_S = 0.05
 _ATTEMPT_TIMEOUT_MS = 2000
+_PROPAGATION_TIMEOUT_MS = 5000
 _SURVEY_TIMEOUT_MS = 1000  # A leader asks its voters within one attempt of its own caller.
 
 
@@ -43,6 +45,15 @@ class ControllerClient:
                         await asyncio.sleep(PAUSE_BETWEEN_ROUNDS_S)
         except TimeoutError:
             raise Unavailable(f"no controller answered within {timeout_ms} ms") from None
+
+    async def decide(
+        self, method: Unary[Request, Response], request: Request, timeout_ms: int, view: MetadataView
+    ) -> Response:
+        """Like `call`, but it returns only once `view` shows what was decided."""
+        response = await self.call(method, request, timeout_ms)
+        if not await view.reach(getattr(response, "metadata_offset", -1), _PROPAGATION_TIMEOUT_MS):
+            raise Unavailable("the metadata has not reached this process")
+        return response
 
     async def has_lost_quorum(self) -> bool:
         """Whether the processes of most voters are gone."""

@@ -9,6 +9,7 @@ from typing import Any
 
 from opentelemetry.trace import INVALID_SPAN, Span
 
+from headrace_core.enum_names import in_words
 from headrace_core.environment import Environment
 from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.generated.metadata_pb2 import Caller, Cause, Envelope, MetadataRecord
@@ -109,7 +110,10 @@ class Decider:
         span.set_attribute("headrace.leaders_elected", self.changes.count(before, records, envelope.cause))
         if changed := sum(record.HasField("partition_changed") for record in records):
             _logger.info(
-                "Changed partitions (%d): %s, from %s.", changed, _cause_of(envelope), envelope.caller.principal
+                "Changed partitions (%d): %s, from %s.",
+                changed,
+                in_words(Cause, envelope.cause),
+                envelope.caller.principal,
             )
 
 
@@ -118,9 +122,5 @@ def _begin_span(question: _Question) -> Span:
     principal = question.envelope.caller.principal
     if principal.startswith("User:") and not question.traceparent:
         return INVALID_SPAN
-    name, ago_s = f"decide: {_cause_of(question.envelope)}", time.monotonic() - question.asked_s
+    name, ago_s = f"decide: {in_words(Cause, question.envelope.cause)}", time.monotonic() - question.asked_s
     return spans.begin(name, question.traceparent, {"headrace.principal": principal}, ago_s=ago_s)
-
-
-def _cause_of(envelope: Envelope) -> str:
-    return Cause.Name(envelope.cause).removeprefix("CAUSE_").replace("_", " ").lower()

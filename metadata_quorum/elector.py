@@ -4,13 +4,12 @@ import asyncio
 from collections.abc import Sequence
 from functools import partial
 
+from headrace_core.broker.descriptions import describe_replicas
 from headrace_core.configs import Configs
-from headrace_core.errors import Unavailable
 from headrace_core.generated.controller_pb2 import Outcome, PartitionId
-from headrace_core.generated.data_plane_pb2 import DescribeReplicasRequest
+from headrace_core.generated.data_plane_pb2 import DescribeReplicasResponse
 from headrace_core.generated.metadata_pb2 import Caller, Cause
-from headrace_core.metadata.image import NO_LEADER, MetadataImage, Node, PartitionKey
-from headrace_core.rpc.methods import DESCRIBE_REPLICAS
+from headrace_core.metadata.image import NO_LEADER, MetadataImage, PartitionKey
 from headrace_core.rpc.transport import Transport
 from headrace_core.settings import Settings
 from headrace_core.tasks import race
@@ -50,8 +49,9 @@ class Elector:
         asked = sorted(
             {broker for each in partitions if each for broker in elections.candidates(each, active, unclean)}
         )
-        ends = await asyncio.gather(*(self._ask_for_log_ends(image, image.nodes[broker]) for broker in asked))
-        survey = Survey(image, dict(zip(asked, ends, strict=True)))
+        brokers = [image.nodes[broker] for broker in asked]
+        answers = await describe_replicas(self._transport, brokers, _SURVEY_TIMEOUT_MS, metadata_offset=image.offset)
+        survey = Survey(image, {each.id: _log_ends(answers[each]) if each in answers else {} for each in brokers})
         rule = partial(
             elections.decide_elect_best_log, configs=self._configs, wanted=wanted, survey=survey, unclean=unclean
         )
@@ -100,15 +100,9 @@ class Elector:
     async def _until_newer_than(self, image: MetadataImage) -> None:
         await self._log.until(lambda: self._log.image is not image)
 
-    async def _ask_for_log_ends(self, image: MetadataImage, broker: Node) -> dict[PartitionKey, LogEnd]:
-        request = DescribeReplicasRequest(metadata_offset=image.offset)
-        try:
-            response = await self._transport.call(broker.address, DESCRIBE_REPLICAS, request, _SURVEY_TIMEOUT_MS)
-        except Unavailable:
-            return {}
-        if response.broker_epoch != broker.epoch:
-            return {}
-        return {
-            (each.topic_id, each.partition): (each.last_epoch, each.end_offset, not each.damaged)
-            for each in response.replicas
-        }
+
+def _log_ends(answer: DescribeReplicasResponse) -> dict[PartitionKey, LogEnd]:
+    return {
+        (each.topic_id, each.partition): (each.last_epoch, each.end_offset, not each.damaged)
+        for each in answer.replicas
+    }

@@ -69,14 +69,12 @@ class Helm:
     async def decide(self, method: Unary[Request, Response], request: Request) -> Response | None:
         """Returns once `image` shows what was decided. After a failure, the next round finds what is still to do."""
         try:
-            response = await self.services.controller.call(method, request, _CONTROLLER_TIMEOUT_MS)
+            return await self.services.controller.decide(method, request, _CONTROLLER_TIMEOUT_MS, self.services.view)
         except Unavailable:
             return None
         except Refusal as refusal:
             self.complain(f"The controller has refused: {refusal.message}")
             return None
-        await self.services.view.reach(getattr(response, "metadata_offset", -1), _CONTROLLER_TIMEOUT_MS)
-        return response
 
     def complain(self, sentence: str) -> None:
         """Once, since every round may meet the same obstacle."""

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator
 
+from headrace_core.enum_names import label_of
 from headrace_core.generated.controller_pb2 import PartitionId
 from headrace_core.generated.operations_pb2 import BrokerVitals, GroupStatus, ReportRequest, ReportResponse, Trend
 from headrace_core.roles import Role
@@ -65,7 +66,7 @@ class Watch:
             yield metrics.BROKER_DEMOTED(int(broker.demoted), broker=broker.id)
         for each in sorted(self._groups.trends.statuses, key=lambda each: -each.trend)[:_MAX_GROUP_SERIES]:
             labels = {"tenant": each.tenant, "group": each.group_id[: metrics.MAX_LABEL_CHARACTERS]}
-            yield metrics.GROUP_STATUS(1, status=Trend.Name(each.trend).removeprefix("TREND_").lower(), **labels)
+            yield metrics.GROUP_STATUS(1, status=label_of(Trend, each.trend), **labels)
             yield metrics.GROUP_LAG_TIME(each.lag_s, **labels)
         yield metrics.UNCONSUMED(len(self._unconsumed()))
         yield metrics.BALANCER_MOVES(self.balancer.moves_made)

@@ -2,23 +2,24 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from contextlib import closing, suppress
+from contextlib import closing
 from typing import TypeVar
 
 from headrace.errors import CommandFailed
 from headrace.sources import read_certificates, read_secret
+from headrace_core.broker.descriptions import describe_replicas
 from headrace_core.controller_client import ControllerClient
 from headrace_core.coordinator.client import ShardClient
 from headrace_core.coordinator.kinds import Kind
 from headrace_core.errors import Refusal, Unavailable
 from headrace_core.generated.controller_pb2 import LatestOffsetRequest
-from headrace_core.generated.data_plane_pb2 import DescribeReplicasRequest, DescribeReplicasResponse
+from headrace_core.generated.data_plane_pb2 import DescribeReplicasResponse
 from headrace_core.generated.metadata_pb2 import Caller
-from headrace_core.metadata.image import INTERNAL_TENANT, MetadataImage, Node, Topic
+from headrace_core.metadata.image import INTERNAL_TENANT, MetadataImage, Topic
 from headrace_core.metadata.tenants import DEFAULT_TENANT, Tenant
 from headrace_core.metadata.view import MetadataView
 from headrace_core.rpc.grpc_client import GrpcTransport
-from headrace_core.rpc.methods import DESCRIBE_REPLICAS, LATEST_OFFSET
+from headrace_core.rpc.methods import LATEST_OFFSET
 from headrace_core.rpc.secret import ClusterSecret
 from headrace_core.rpc.transport import Request, Response, Unary
 from headrace_core.settings import Settings
@@ -49,14 +50,11 @@ class ClusterClient:
     async def call(self, method: Unary[Request, Response], request: Request) -> Response:
         """Returns once `image` shows what was decided."""
         try:
-            response = await self._controller.call(method, request, _TIMEOUT_MS)
-            if not await self.view.reach(getattr(response, "metadata_offset", -1), _TIMEOUT_MS):
-                raise Unavailable
+            return await self._controller.decide(method, request, _TIMEOUT_MS, self.view)
         except Unavailable:
             raise CommandFailed(f"No leading controller answers at {', '.join(self.voters)}.") from None
         except Refusal as refusal:
             raise CommandFailed(refusal.message) from None
-        return response
 
     async def ask_coordinators(self, kind: Kind, ask: Callable[[ShardClient], Awaitable[_Result]]) -> _Result:
         async with asyncio.TaskGroup() as tasks:
@@ -82,18 +80,8 @@ class ClusterClient:
 
     async def describe_brokers(self) -> dict[int, DescribeReplicasResponse]:
         """Of those that are live and answer."""
-        described = {}
-
-        async def describe(broker: Node) -> None:
-            with suppress(Unavailable):
-                answer = await self.transport.call(
-                    broker.address, DESCRIBE_REPLICAS, DescribeReplicasRequest(), _BROKER_TIMEOUT_MS
-                )
-                if answer.broker_epoch == broker.epoch:  # Or else it is a successor that has yet to register.
-                    described[broker.id] = answer
-
-        await asyncio.gather(*map(describe, self.image.live_brokers()))
-        return described
+        described = await describe_replicas(self.transport, self.image.live_brokers(), _BROKER_TIMEOUT_MS)
+        return {broker.id: answer for broker, answer in described.items()}
 
 
 def with_client(

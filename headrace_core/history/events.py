@@ -1,12 +1,18 @@
 """Replays the metadata log, and puts each record into words."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from itertools import groupby
 from typing import Any
 
-from headrace_core.generated.metadata_pb2 import Envelope, MetadataEntry, MetadataRecord, PartitionState
+from headrace_core.generated.metadata_pb2 import (
+    Envelope,
+    MetadataEntry,
+    MetadataRecord,
+    PartitionChanged,
+    PartitionState,
+)
 from headrace_core.history.plain import cause_name, plain_record
 from headrace_core.history.reader import History
 from headrace_core.metadata.image import ALL_BROKERS, INTERNAL_TENANT, NO_LEADER
@@ -103,12 +109,19 @@ def replay(history: History) -> Iterator[Event]:
     return Narrator().narrate(found.entry for found in history.read(0, history.end_offset()))
 
 
+@dataclass
+class _Topic:
+    name: str
+    tenant: str | None = None
+    partitions: dict[int, PartitionState] = field(default_factory=dict)
+
+
 class Narrator:
+    """It remembers what exists, to say what each record changed."""
+
     def __init__(self) -> None:
-        self._names: dict[str, str] = {}
-        self._tenants: dict[str, str] = {}
-        self._partitions: dict[str, dict[int, PartitionState]] = {}
-        self._configs: dict[object, Mapping[str, str]] = {}
+        self._topics: dict[str, _Topic] = {}
+        self._configs: dict[object, Mapping[str, str]] = {}  # By the id of a topic or a broker.
         self._latest = Decision(Envelope(), None)
 
     def narrate(self, entries: Iterable[MetadataEntry]) -> Iterator[Event]:
@@ -125,46 +138,53 @@ class Narrator:
 
     def _tell(self, offset: int, decision: Decision, record: MetadataRecord) -> Event:
         if record.HasField("partition_changed"):
-            change = record.partition_changed
-            topic_id, new = change.topic_id.hex(), change.state
-            partitions = self._partitions.setdefault(topic_id, {})
-            old, partitions[change.partition] = partitions.get(change.partition, PartitionState()), new
-            text, nodes = _compare_states(old, new)
-            name, states = self._names.get(topic_id, topic_id), {change.partition: new}
-            return Event(
-                offset,
-                decision,
-                "partition_changed",
-                text,
-                nodes,
-                name,
-                change.partition,
-                states,
-                self._tenants.get(topic_id),
-            )
+            return self._tell_of_partition(offset, decision, record.partition_changed)
         kind, fields = plain_record(_without_partitions(record))
         topic_id, states, details = fields.get("topic_id", ""), {}, []
         if kind == "topic_created":
-            tenant = self._tenants[topic_id] = fields["tenant"]
+            name, tenant = fields["name"], fields["tenant"]
             is_plain = tenant in (DEFAULT_TENANT, INTERNAL_TENANT)
-            self._names[topic_id] = fields["name"] if is_plain else f"{tenant}/{fields['name']}"
+            self._topics[topic_id] = _Topic(name if is_plain else f"{tenant}/{name}", tenant)
         if "partitions" in fields:
-            partitions = self._partitions.setdefault(topic_id, {})
+            partitions = self._topic(topic_id).partitions
             states = dict(enumerate(getattr(record, kind).partitions, len(partitions)))
             partitions |= states
             details.append(f"{'created with' if kind == 'topic_created' else 'given'} {len(states)} new partition(s)")
         if "configs" in fields:
             details += self._compare_configs(topic_id or fields["broker_id"], fields["configs"])
+        topic, concerned = self._topics.get(topic_id), states
         if kind == "node_forgotten":
             self._configs.pop(fields["node_id"], None)
-        concerned = self._partitions.pop(topic_id, {}) if kind == "topic_deleted" else states
+        elif kind == "topic_deleted" and topic is not None:
+            concerned = self._topics.pop(topic_id).partitions
+            self._configs.pop(topic_id, None)
         nodes = {each for state in concerned.values() for each in state.replicas}
         if (node_id := _node_of(fields)) is not None:
             nodes.add(node_id)
-        text = _sentence(kind, fields, "; ".join(details), decision.cause)
-        owner = fields.get("tenant", self._tenants.get(topic_id))
-        is_imposed = kind.startswith("tenant_") or fields.get("entity") == {}
-        return Event(offset, decision, kind, text, nodes, self._names.get(topic_id), None, states, owner, is_imposed)
+        return Event(
+            offset,
+            decision,
+            kind,
+            _sentence(kind, fields, "; ".join(details), decision.cause),
+            nodes,
+            topic=topic.name if topic else None,
+            states=states,
+            tenant=fields.get("tenant", topic.tenant if topic else None),
+            is_imposed=kind.startswith("tenant_") or fields.get("entity") == {},
+        )
+
+    def _tell_of_partition(self, offset: int, decision: Decision, change: PartitionChanged) -> Event:
+        topic, index = self._topic(change.topic_id.hex()), change.partition
+        text, nodes = _compare_states(topic.partitions.get(index, PartitionState()), change.state)
+        topic.partitions[index] = change.state
+        states = {index: change.state}
+        return Event(offset, decision, "partition_changed", text, nodes, topic.name, index, states, topic.tenant)
+
+    def _topic(self, topic_id: str) -> _Topic:
+        """One whose creation is missing from the log goes by its id."""
+        if topic_id not in self._topics:
+            self._topics[topic_id] = _Topic(topic_id)
+        return self._topics[topic_id]
 
     def _compare_configs(self, owner: object, new: Mapping[str, str]) -> list[str]:
         old, self._configs[owner] = self._configs.get(owner, {}), new

@@ -8,9 +8,9 @@ from typing import Any
 from google.protobuf.message import Message
 from google.protobuf.unknown_fields import UnknownFieldSet
 
+from headrace_core.enum_names import UNKNOWN, label_of
 from headrace_core.generated.metadata_pb2 import Cause, MetadataRecord
 
-UNKNOWN = "unknown"
 REDACTED = "[redacted]"
 _SECRET_NAME = re.compile(r"password|secret|token|credential|jaas|\bkey$", re.IGNORECASE)
 
@@ -25,8 +25,7 @@ def plain_record(record: MetadataRecord) -> tuple[str, dict[str, Any]]:
 
 @cache
 def cause_name(cause: int) -> str:
-    known = Cause.DESCRIPTOR.values_by_number.get(cause)
-    return f"{UNKNOWN}_{cause}" if known is None else known.name.removeprefix("CAUSE_").lower()
+    return label_of(Cause, cause)
 
 
 def _plain(value: Any) -> Any:

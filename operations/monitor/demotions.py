@@ -23,7 +23,8 @@ class Demotions:
     async def check(self) -> None:
         brokers = {node.id: node for node in self._helm.image.live_brokers() if node.is_active}
         checks = dict(zip(brokers, await asyncio.gather(*map(self._check, brokers.values())), strict=True))
-        own_stall_s = (await self._check(self._helm.own)).stall_s
+        own = self._helm.own
+        own_stall_s = (checks.get(own.id) or await self._check(own)).stall_s
         delays_s = {broker_id: each.delay_s(own_stall_s) for broker_id, each in checks.items()}
         settings, demoted = self._helm.settings, {node.id for node in brokers.values() if node.demoted}
         verdicts = list(self.outliers.judge(delays_s, demoted, settings.monitor_outlier_min_delay_ms / 1000))

@@ -3,17 +3,17 @@
 import asyncio
 from contextlib import suppress
 
+from headrace_core.broker.descriptions import describe_replicas
 from headrace_core.broker.ends import find_ends
 from headrace_core.errors import Refusal
-from headrace_core.generated.data_plane_pb2 import DescribeReplicasRequest
 from headrace_core.generated.gateway_pb2 import CountTrafficRequest
 from headrace_core.generated.groups_pb2 import GroupCall, GroupProgress, GroupReply, Plain
 from headrace_core.generated.node_pb2 import MeasureLoadRequest
 from headrace_core.metadata.image import PartitionKey
 from headrace_core.roles import Role
-from headrace_core.rpc.methods import COUNT_TRAFFIC, DESCRIBE_REPLICAS, MEASURE_LOAD
+from headrace_core.rpc.methods import COUNT_TRAFFIC, MEASURE_LOAD
 from headrace_core.tasks import in_turns
-from operations.helm import Helm
+from operations.helm import NODE_TIMEOUT_MS, Helm
 from operations.monitor.markers import Markers
 from operations.monitor.traffic import Survey
 from operations.monitor.trends import Place, Trends, partitions_of
@@ -25,7 +25,7 @@ _STEPS_PER_TURN = 200
 async def survey_nodes(helm: Helm) -> Survey:
     brokers, gateways = helm.serving(Role.DATA_PLANE), helm.serving(Role.GATEWAY)
     replicas, counts, loads = await asyncio.gather(
-        helm.ask_all(brokers, DESCRIBE_REPLICAS, DescribeReplicasRequest()),
+        describe_replicas(helm.services.controller.transport, brokers, NODE_TIMEOUT_MS),
         helm.ask_all(gateways, COUNT_TRAFFIC, CountTrafficRequest()),
         helm.ask_all({*brokers, *gateways}, MEASURE_LOAD, MeasureLoadRequest(is_quick=True)),
     )

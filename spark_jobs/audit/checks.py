@@ -3,7 +3,7 @@
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from headrace_core.history.plain import UNKNOWN
+from headrace_core.enum_names import UNKNOWN
 from spark_jobs.audit.finding import finding, gathered, together
 from spark_jobs.audit.tables import ORIGIN, Tables, in_order, of_kind
 from spark_jobs.severity import Severity

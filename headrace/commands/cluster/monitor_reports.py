@@ -1,14 +1,13 @@
-"""What `headrace cluster monitor`, `cluster capacity` and `group status` say."""
+"""What `headrace cluster monitor` and `capacity` say."""
 
 from collections import defaultdict
 
 from headrace.cli.output import say
-from headrace.cli.tables import LAG_S, Column, in_megabytes, in_milliseconds, print_table, yes_or_no
+from headrace.cli.tables import Column, in_megabytes, in_milliseconds, print_table, yes_or_no
 from headrace.cli.terminal import progress
 from headrace.clients.cluster import ClusterClient
 from headrace.clients.monitor import ask, report_with_capacity, topic_name
-from headrace.errors import CommandFailed
-from headrace_core.generated.operations_pb2 import BrokerVitals, CanaryPath, Flow, ReportRequest, Trend
+from headrace_core.generated.operations_pb2 import BrokerVitals, CanaryPath, Flow, ReportRequest
 from headrace_core.metadata.image import MetadataImage
 from headrace_core.printable import printable
 from headrace_core.rpc.methods import REPORT
@@ -30,10 +29,6 @@ _OF_BROKERS = (
     Column("Out", "out_bytes_per_s", lambda rate: f"{rate / 1e6:.2f} MB/s"),
     Column("Logs", "log_bytes", in_megabytes),
     Column("Free", "free_bytes", lambda size: f"{size / 1e9:.1f} GB"),
-)
-_OF_PARTITIONS = (
-    *("Topic", "Partition", "Status", "Committed", "End", "Lag"),
-    *(LAG_S, Column("Unowned", "unowned", yes_or_no)),
 )
 
 
@@ -60,25 +55,6 @@ async def print_capacity(client: ClusterClient) -> None:
     print_table("roles", ("Role", "Nodes", "Needed"), rows)
 
 
-async def print_groups(client: ClusterClient, group_id: str | None) -> None:
-    report = await ask(client, REPORT, ReportRequest(detailed_group_id=group_id))
-    own = [each for each in report.groups if each.tenant == client.caller.tenant and group_id in (None, each.group_id)]
-    if group_id is not None and not own:
-        raise CommandFailed(f"The monitor has seen no group {group_id!r}.")
-    rows = [(each.group_id, _words(each.trend), each.lag_records, each.lag_s, each.unowned) for each in own]
-    print_table("groups", ("Group", "Status", "Lag", LAG_S, "Unowned"), sorted(rows))
-    if group_id is not None:
-        partitions = [
-            (
-                *(topic_name(client.image, each.topic_id).rpartition("/")[2], each.partition, _words(each.trend)),
-                each.committed_offset if each.committed_offset >= 0 else None,
-                *(each.end_offset, each.lag_records, each.lag_s, each.is_unowned),
-            )
-            for each in own[0].partitions
-        ]
-        print_table("partitions", _OF_PARTITIONS, sorted(partitions), is_extra=True)
-
-
 def _canary_row(path: CanaryPath) -> tuple[object, ...]:
     answered = path.probes - path.failures
     latencies_s = (path.median_s, path.slowest_s) if answered else (None, None)
@@ -97,7 +73,3 @@ def _broker_row(image: MetadataImage, vitals: BrokerVitals) -> tuple[object, ...
     flow = vitals.flows[-1] if vitals.flows else Flow()
     use = vitals.busy_share, flow.in_rate, flow.out_rate, vitals.log_bytes, vitals.free_bytes
     return vitals.broker_id, vitals.delay_s, is_demoted, *use
-
-
-def _words(trend: Trend.ValueType) -> str:
-    return Trend.Name(trend).removeprefix("TREND_").lower().replace("_", " ")

@@ -7,6 +7,7 @@ from headrace.cli.tables import Column, print_table
 from headrace.clients.cluster import ClusterClient
 from headrace.errors import CommandFailed
 from headrace_core.coordinator.kinds import GROUPS
+from headrace_core.enum_names import in_words
 from headrace_core.generated.groups_pb2 import GroupCall, GroupReply, Plain, Rebalance, Trigger
 
 _HEADINGS = (
@@ -43,7 +44,7 @@ async def _fetch(client: ClusterClient, group_id: str) -> list[Rebalance]:
 
 def _row(rebalance: Rebalance) -> tuple[object, ...]:
     started = datetime.fromtimestamp(rebalance.started_ms / 1000, UTC)
-    trigger = Trigger.Name(rebalance.trigger).removeprefix("TRIGGER_").replace("_", " ").lower()
+    trigger = in_words(Trigger, rebalance.trigger)
     if not rebalance.HasField("duration_ms"):
         return rebalance.number, started, None, trigger, rebalance.member, None, None, rebalance.reason
     took, counts = rebalance.duration_ms / 1000, (rebalance.member_count, rebalance.move_count)

@@ -143,7 +143,7 @@ def status(
     $ headrace group status
     $ headrace group status billing
     """
-    from headrace.commands.cluster.monitor_reports import print_groups
+    from headrace.commands.group.status import print_groups
 
     work = partial(print_groups, group_id=None if group is None else _printable(group))
     run_as_operator(work, directory, config, assignments, tenant=tenant)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from aiohttp import web
 
 from headrace_core.consumer_payloads import CONSUMER, assigned_partitions
+from headrace_core.enum_names import in_words
 from headrace_core.generated.groups_pb2 import (
     FetchOffsets,
     GroupCall,
@@ -93,10 +94,7 @@ async def show(visit: Visit) -> web.Response:
     status = next(found, GroupStatus())
     is_large = len(status.partitions) > MAX_MEASURED
     rows = sorted(await (_surveyed_rows(visit, status) if is_large else _measured_rows(visit, group_id, status)))
-    rebalances = [
-        RebalanceRow(each, Trigger.Name(each.trigger).removeprefix("TRIGGER_").replace("_", " ").lower())
-        for each in history.rebalances
-    ]
+    rebalances = [RebalanceRow(each, in_words(Trigger, each.trigger)) for each in history.rebalances]
     members = (_member_row(visit, group, each) for each in group.members)
     return visit.render(
         "group",

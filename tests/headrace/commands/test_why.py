@@ -6,7 +6,7 @@ from benchmarks.chronicle import Chronicle
 from headrace.commands.history.why import explain
 from headrace_core.generated.metadata_pb2 import Cause, MetadataRecord
 from headrace_core.history.directory import DirectoryHistory
-from headrace_core.history.events import replay
+from headrace_core.history.events import Narrator, replay
 from headrace_core.metadata import snapshots
 
 
@@ -91,3 +91,18 @@ def test_a_broker_that_was_removed_returns_without_its_settings(chronicle, tmp_p
     configure("2")
 
     assert events(tmp_path, "broker_configured")[-1].text == "broker 3: log.retention.ms unset → 2"
+
+
+def test_the_narrator_names_a_topic_as_it_is_deleted_and_then_keeps_nothing_of_it(chronicle, tmp_path):
+    def after_narrating():
+        history, narrator = DirectoryHistory(tmp_path), Narrator()
+        *_, last = narrator.narrate(found.entry for found in history.read(0, history.end_offset()))
+        return last, [len(kept) for kept in vars(narrator).values() if isinstance(kept, dict)]
+
+    _, sizes_before = after_narrating()
+    chronicle.create("orders", 3, [1, 2, 3])
+    chronicle.delete("orders")
+    last, sizes = after_narrating()
+
+    assert (last.kind, last.topic, last.tenant, last.nodes) == ("topic_deleted", "orders", "default", {1, 2, 3})
+    assert sizes == sizes_before
