@@ -31,7 +31,8 @@ def as_text(value: object) -> str:
 
 
 class DottedModel(BaseModel):
-    model_config = ConfigDict(alias_generator=dotted, extra="forbid", frozen=True)
+    # Most of these models are only parts of `Settings`, and a validator for each would slow every start.
+    model_config = ConfigDict(alias_generator=dotted, extra="forbid", frozen=True, defer_build=True)
 
     @field_validator("*", mode="before")
     @classmethod

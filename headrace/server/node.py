@@ -1,4 +1,7 @@
-"""The roles of one process, wired together and started in order. It knows no signal and opens no socket."""
+"""The roles of one process, wired together and started in order. It knows no signal and opens no socket.
+
+A large service is imported only by a process that has its role, which spares the others time and memory.
+"""
 
 import asyncio
 import logging
@@ -6,11 +9,8 @@ import socket
 from collections.abc import Sequence, Set
 from contextlib import closing
 from functools import partial
+from typing import TYPE_CHECKING
 
-from data_plane.sequencer.machine import Sequencer
-from data_plane.service import DataPlane
-from gateway.security.authenticator import Authenticator
-from gateway.service import Gateway, Port
 from group_coordinator.groups import Groups
 from group_coordinator.metrics import read_groups
 from headrace_core.configs import Configs
@@ -35,11 +35,16 @@ from headrace_core.services import Services
 from headrace_core.settings import Settings
 from headrace_core.tasks import race
 from headrace_core.telemetry.metrics import Reading
-from metadata_quorum.service import Controller
-from operations.service import Operations
 from txn_coordinator.couriers import Courier
 from txn_coordinator.metrics import read_transactions
 from txn_coordinator.transactions import Transactions
+
+if TYPE_CHECKING:
+    from data_plane.service import DataPlane
+    from gateway.security.authenticator import Authenticator
+    from gateway.service import Gateway, Port
+    from metadata_quorum.service import Controller
+    from operations.service import Operations
 
 _QUIET_WAIT_S = 5
 
@@ -58,35 +63,25 @@ class Node:
         self._voters = sorted(settings.voters.values(), key=lambda address: address != settings.address)
         self._controller_client = ControllerClient(transport, self._voters)
         self._membership = Membership(self._registration(), settings, self._controller_client, self.view)
+        self._store = environment.open_store(settings) if roles & {Role.GATEWAY, Role.DATA_PLANE} else NoStore()
+        self._routes = routes
         self._directory: DataDirectory | None = None
         self.controller: Controller | None = None
         self.data_plane: DataPlane | None = None
-        self._authenticator = Authenticator(settings) if Role.GATEWAY in roles else None
-        self._store = environment.open_store(settings) if roles & {Role.GATEWAY, Role.DATA_PLANE} else NoStore()
-        self._routes = routes
+        self._authenticator: Authenticator | None = None
         self._gateway: Gateway | None = None
+        self._operations: Operations | None = None
         self._services: Services | None = None
         self._is_stopping = False
         self.load = LoopLoad()
         routes.add_unary(MEASURE_LOAD, self.load.measure)
-        self._operations = Operations(settings, environment) if Role.OPERATIONS in roles else None
-        if self._operations is not None:
-            self._operations.add_routes(routes)
         self._coordinators = {kind: Runtime(kind, self.view, environment) for kind in KINDS if kind.role in roles}
-        for coordinator in self._coordinators.values():
-            coordinator.add_routes(routes)
-        if roles & ROLES_WITH_A_DIRECTORY:
-            self._directory = DataDirectory(environment.disk, settings.directory, settings.node_id)
-            if Role.CONTROLLER in roles:
-                self.controller = Controller(settings, environment, transport, self._directory)
-                self.controller.add_routes(routes)
-            if Role.DATA_PLANE in roles:
-                self.data_plane = DataPlane(
-                    settings, environment, self.view, self._directory, self._membership.report_disk
-                )
-                self.data_plane.add_routes(routes)
+        self._create_roles(transport)
+        for role in (self._operations, *self._coordinators.values(), self.controller, self.data_plane):
+            if role is not None:
+                role.add_routes(routes)
 
-    async def run(self, ports: Sequence[Port], buffers: Buffers, console_port: socket.socket | None = None) -> None:
+    async def run(self, ports: "Sequence[Port]", buffers: Buffers, console_port: socket.socket | None = None) -> None:
         """Runs until it is cancelled. `close` must follow."""
         async with asyncio.TaskGroup() as tasks:
             if self.controller is not None:
@@ -139,6 +134,28 @@ class Node:
             readings += await read_groups(self._coordinators[GROUPS].machines(), self._services)
         return readings
 
+    def _create_roles(self, transport: Transport) -> None:
+        settings, environment = self._settings, self._environment
+        if Role.GATEWAY in self.roles:
+            from gateway.security.authenticator import Authenticator
+
+            self._authenticator = Authenticator(settings)
+        if Role.OPERATIONS in self.roles:
+            from operations.service import Operations
+
+            self._operations = Operations(settings, environment)
+        if not self.roles & ROLES_WITH_A_DIRECTORY:
+            return
+        directory = self._directory = DataDirectory(environment.disk, settings.directory, settings.node_id)
+        if Role.CONTROLLER in self.roles:
+            from metadata_quorum.service import Controller
+
+            self.controller = Controller(settings, environment, transport, directory)
+        if Role.DATA_PLANE in self.roles:
+            from data_plane.service import DataPlane
+
+            self.data_plane = DataPlane(settings, environment, self.view, directory, self._membership.report_disk)
+
     async def _join_cluster(self) -> None:
         reminder = asyncio.get_running_loop().call_later(
             _QUIET_WAIT_S, log.warning, "Still waiting for the quorum at %s.", ", ".join(self._voters)
@@ -153,7 +170,7 @@ class Node:
             reminder.cancel()
 
     async def _start_serving(
-        self, services: Services, tasks: asyncio.TaskGroup, ports: Sequence[Port], buffers: Buffers
+        self, services: Services, tasks: asyncio.TaskGroup, ports: "Sequence[Port]", buffers: Buffers
     ) -> None:
         data_plane = self.data_plane
         clean_stop_epoch = None if data_plane is None else await data_plane.recover()
@@ -170,6 +187,8 @@ class Node:
         if self.roles & {Role.GATEWAY, Role.TXN_COORDINATOR}:
             tasks.create_task(services.producer_ids.run())
         if self._authenticator is not None:
+            from gateway.service import Gateway
+
             self._gateway = Gateway(
                 self._settings, self._environment, services, buffers, self._authenticator, self._store
             )
@@ -182,6 +201,8 @@ class Node:
         if kind is GROUPS:
             return partial(Groups, self._settings)
         if kind is SEQUENCERS:
+            from data_plane.sequencer.machine import Sequencer
+
             return partial(Sequencer, Configs(self._settings), self._store)
         courier = Courier(services, self._environment.now_ms)
         return partial(Transactions, self._settings, courier.deliver, services.producer_ids.take_now)

@@ -11,7 +11,6 @@ from typing import Any
 
 import uvloop
 
-from gateway.service import bind_ports
 from headrace.server import runtime
 from headrace.server.node import Node
 from headrace.server.vitals import Vitals
@@ -60,7 +59,11 @@ class _Process:
         self._roles = roles
         self._settings = settings
         self._secret = secret
-        self._ports = bind_ports(settings, resources) if Role.GATEWAY in roles else []
+        self._ports = []
+        if Role.GATEWAY in roles:
+            from gateway.service import bind_ports
+
+            self._ports = bind_ports(settings, resources)
         self._lane_port = resources.enter_context(listen(*lane_address(settings.internal_listener)))
         self._monitoring_port = resources.enter_context(listen(*split_address(settings.monitoring_address)))
         console = settings.console_listener if Role.OPERATIONS in roles else ""

@@ -33,6 +33,8 @@ def prepare(settings: Settings) -> None:
 
 
 def settle() -> None:
-    """What exists once the process serves is there to stay, so no collection need look at it again."""
-    gc.collect()
+    """What exists once the process serves is there to stay, so no collection need look at it again.
+
+    A start leaves next to no garbage, and a collection would keep the first client waiting.
+    """
     gc.freeze()
