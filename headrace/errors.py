@@ -11,3 +11,9 @@ def require_text(argument: str, what: str) -> None:
         argument.encode()
     except UnicodeEncodeError:
         raise CommandFailed(f"{what} is not UTF-8 text.") from None
+
+
+def require_printable(argument: str, what: str) -> str:
+    if not argument.isprintable():
+        raise CommandFailed(f"{what} is not printable text.")
+    return argument

@@ -3,12 +3,13 @@
 A command's examples are the lines of its docstring that start with `$ `.
 """
 
+import re
 from collections.abc import Sequence
 from functools import cache
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand, TyperGroup
+from typer.core import TyperArgument, TyperCommand, TyperGroup, TyperOption
 from typer.main import get_command
 
 from headrace.cli import invocation, output
@@ -18,6 +19,15 @@ from headrace.cli.invocation import Invocation
 _PROMPT = "$ "
 _EXAMPLES_OF_A_NOUN = 3
 _STATUS_OF_MISUSE = 2
+_PLACEHOLDERS = {
+    "<int range>": "N",
+    "<float range>": "N",
+    "<list[int]>": "N",
+    "<path>": "PATH",
+    "<str>": "TEXT",
+    "<list[str]>": "TEXT",
+}
+_RANGE = re.compile(r"(; )?([0-9.]+<=x<=|x>=)[0-9.]+(; )?")
 
 
 class Command(TyperCommand):
@@ -38,6 +48,21 @@ class Command(TyperCommand):
         finally:
             output.end_document()  # Even a failure may have findings, or have done part of its work.
             invocation.current = Invocation()
+
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        return ["[OPTIONS]", *map(_in_capitals, self._arguments)]
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        if self._arguments:
+            with formatter.section("Arguments"):
+                formatter.write_dl([(_in_capitals(each), each.help or "") for each in self._arguments])
+        records = [each.get_help_record(ctx) for each in self.get_params(ctx) if isinstance(each, TyperOption)]
+        with formatter.section("Options"):
+            formatter.write_dl([_in_plain_words(*each) for each in records if each is not None])
+
+    @property
+    def _arguments(self) -> list[TyperArgument]:
+        return [each for each in self.params if isinstance(each, TyperArgument)]
 
     def format_epilog(self, ctx: Any, formatter: Any) -> None:
         _write_examples(self.examples, formatter)
@@ -100,6 +125,19 @@ def _common_options() -> dict[str | None, Any]:
     ) -> None: ...
 
     return {each.name: each for each in get_command(holder).params}
+
+
+def _in_capitals(argument: TyperArgument) -> str:
+    """As the manual writes it."""
+    name = argument.metavar or str(argument.name).upper()
+    return name if argument.required else f"[{name}]"
+
+
+def _in_plain_words(term: str, description: str) -> tuple[str, str]:
+    """Typer names Python's types, and gives ranges that are mostly those of an integer. A refusal says the limit."""
+    for python_type, placeholder in _PLACEHOLDERS.items():
+        term = term.replace(python_type, placeholder)
+    return term, _RANGE.sub("", description).removesuffix("[]").rstrip()
 
 
 def _split_examples(text: str | None) -> tuple[str, list[str]]:

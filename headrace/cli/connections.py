@@ -1,7 +1,7 @@
 """Which cluster a command means. What the command line names wins, then a profile, then the default directory."""
 
 import os
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -59,21 +59,25 @@ def find_client(directory: Path | None, bootstrap: str | None, client_config: Pa
 
 
 def find_operator(directory: Path | None, config: Path | None, assignments: list[str] | None) -> "Settings":
+    """A local cluster's own settings take the place of all others but those of `--set`."""
     from headrace import sources
 
     if operator_profile(directory, config, assignments) and (chosen := chosen_profile()):
-        return settings_of(*chosen, sources.gather(config, assignments or [], {}))
-    return sources.validate(find_quorum(directory, sources.gather(config, assignments or [])))
+        return settings_of(*chosen, config, assignments or [])
+    found = find_quorum(directory, sources.gather(config, assignments or []))
+    return sources.validate(found | sources.gather(None, assignments or [], {}))
 
 
-def settings_of(name: str, profile: "Profile", overrides: Mapping[str, str]) -> "Settings":
+def settings_of(
+    name: str, profile: "Profile", config: Path | None = None, assignments: Sequence[str] = ()
+) -> "Settings":
     """Variables play no part, since they may be meant for another cluster."""
     from headrace import sources
 
-    given = sources.gather(_path(profile.config), [], {}) | profile.settings | dict(overrides)
+    given = sources.gather(_path(profile.config), [], {}) | profile.settings | sources.gather(config, assignments, {})
     if profile.directory is None and VOTERS not in given:
         raise CommandFailed(f"The profile {name} has neither --dir nor the setting '{VOTERS}'.")
-    return sources.validate(find_quorum(_path(profile.directory), given))
+    return sources.validate(find_quorum(_path(profile.directory), given) | sources.gather(None, assignments, {}))
 
 
 def run_as_operator(

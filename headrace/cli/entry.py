@@ -56,7 +56,9 @@ def _attempt(words: Sequence[str]) -> tuple[int, str]:
 
 
 def _one_sentence(message: str, command: str) -> str:
-    joined = re.sub(r"\. ([A-Z])", lambda start: f"; {start[1].lower()}", " ".join(message.split()))
+    joined = re.sub(
+        r"\. ([A-Z])", lambda start: f"; {start[1].lower()}", " ".join(message.replace("Value error, ", "").split())
+    )
     return joined if joined.endswith("?") else f"{joined.removesuffix('.')}; see `{command} --help`."
 
 

@@ -70,7 +70,13 @@ def build(first_word: str = "") -> Noun:
     wanted = SHORT_FORMS[first_word][0] if first_word in SHORT_FORMS else first_word
     nouns = {name: _build_noun(name) for name in ([wanted] if wanted in _NOUNS else _NOUNS)}
     verbs = {short: nouns[noun].commands[verb] for short, (noun, verb) in SHORT_FORMS.items() if noun in nouns}
-    return _Root(name="headrace", commands={**nouns, **verbs}, help=_HELP, rich_markup_mode=None)
+    return _Root(
+        name="headrace",
+        commands={**nouns, **verbs},
+        help=_HELP,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
 
 
 def _build_noun(name: str) -> Any:

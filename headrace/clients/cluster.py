@@ -15,7 +15,7 @@ from headrace_core.errors import Refusal, Unavailable
 from headrace_core.generated.controller_pb2 import LatestOffsetRequest
 from headrace_core.generated.data_plane_pb2 import DescribeReplicasResponse
 from headrace_core.generated.metadata_pb2 import Caller
-from headrace_core.metadata.image import INTERNAL_TENANT, MetadataImage, Topic
+from headrace_core.metadata.image import INTERNAL_TENANT, MetadataImage, Topic, qualified_name
 from headrace_core.metadata.tenants import DEFAULT_TENANT, Tenant
 from headrace_core.metadata.view import MetadataView
 from headrace_core.rpc.grpc_client import GrpcTransport
@@ -82,6 +82,16 @@ class ClusterClient:
         """Of those that are live and answer."""
         described = await describe_replicas(self.transport, self.image.live_brokers(), _BROKER_TIMEOUT_MS)
         return {broker.id: answer for broker, answer in described.items()}
+
+
+def topic_name(image: MetadataImage, topic_id: bytes) -> str:
+    """One that has just been deleted is known only by its id."""
+    topic = image.topics.get(topic_id)
+    return topic_id.hex() if topic is None else qualified_name(topic.tenant, topic.name)
+
+
+def partition_name(topic: Topic, index: int) -> str:
+    return f"{qualified_name(topic.tenant, topic.name)}-{index}"
 
 
 def with_client(

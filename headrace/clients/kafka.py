@@ -74,6 +74,7 @@ def explained(what_failed: str) -> Iterator[None]:
     try:
         yield
     except KafkaException as error:
-        raise CommandFailed(f"{what_failed}: {error.args[0].str().removesuffix('.')}.") from None
+        reason = error.args[0].str().removeprefix("Broker: ").removesuffix(".")
+        raise CommandFailed(f"{what_failed}: {reason}.") from None
     except ValueError as error:  # The client's own checks of a name or a setting.
         raise CommandFailed(f"{what_failed}: {str(error).removesuffix('.')}.") from None

@@ -7,8 +7,6 @@ from headrace.clients.cluster import ClusterClient
 from headrace.errors import CommandFailed
 from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.generated.operations_pb2 import ReportRequest, ReportResponse
-from headrace_core.metadata.image import INTERNAL_TENANT, MetadataImage
-from headrace_core.metadata.tenants import DEFAULT_TENANT
 from headrace_core.operations_client import ask_operations
 from headrace_core.rpc.methods import REPORT
 from headrace_core.rpc.transport import Request, Response, Unary
@@ -36,10 +34,3 @@ async def report_with_capacity(client: ClusterClient) -> ReportResponse:
             raise CommandFailed("The monitor has not yet measured a live broker and a live gateway.")
         await asyncio.sleep(POLL_S)
     return report
-
-
-def topic_name(image: MetadataImage, topic_id: bytes) -> str:
-    """As an operator's commands take it. One that has just been deleted is known only by its id."""
-    if (topic := image.topics.get(topic_id)) is None:
-        return topic_id.hex()
-    return topic.name if topic.tenant in (DEFAULT_TENANT, INTERNAL_TENANT) else f"{topic.tenant}/{topic.name}"

@@ -12,7 +12,7 @@ app = typer.Typer(help="Let a shell complete commands, options and names.")
 
 
 @app.command()
-def script(shell: Annotated[Literal["bash", "zsh", "fish"], typer.Argument(help="The shell.")]) -> None:
+def script(shell: Annotated[Literal["bash", "zsh", "fish"], typer.Argument(help="bash, zsh or fish.")]) -> None:
     """Print the script that a shell is to load when it starts.
 
     $ eval "$(headrace completion script bash)"

@@ -49,8 +49,12 @@ def up(
     directory: Annotated[Path, typer.Option("--dir", help="Where the cluster keeps its data.")] = DEFAULT_DIRECTORY,
     port: Annotated[int, typer.Option(min=0, max=65535, help="The first Kafka port; 0 picks free ones.")] = 9092,
     http_port: Annotated[int, typer.Option(min=0, max=65500, help="The first HTTP port; 0 picks free ones.")] = 0,
-    console_port: Annotated[int, typer.Option(min=0, max=65500, help="Likewise, of the console.")] = 0,
-    max_brokers: Annotated[int, typer.Option(min=0, max=MAX_BROKERS, help="Leave room to grow to so many.")] = 0,
+    console_port: Annotated[
+        int, typer.Option(min=0, max=65500, help="The console's first port; 0 picks free ones.")
+    ] = 0,
+    max_brokers: Annotated[
+        int, typer.Option(min=0, max=MAX_BROKERS, help="Leave room to grow to so many brokers.")
+    ] = 0,
     autoscale: Annotated[bool, typer.Option("--autoscale", help="Grow, balance and shrink with the load.")] = False,
     config: ConfigFile = None,
     assignments: Assignments = None,

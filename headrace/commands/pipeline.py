@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from headrace.cli.options import parse_assignments
 from headrace.cli.output import emit, say
 from headrace.cli.tables import Column, print_table
 from headrace.cli.terminal import progress, remark
-from headrace.commands.spark.verbs import Master, SparkSettings, parse_spark_settings, require_spark
+from headrace.commands.spark.verbs import Master, SparkSettings, require_spark
 from headrace.errors import CommandFailed
 from headrace_core.pipeline.errors import PipelineFailed
 
@@ -72,7 +73,7 @@ def route(
     $ headrace pipeline route
     """
     with _opened(file) as pipeline:
-        settings = parse_spark_settings(spark_settings)
+        settings = parse_assignments("--conf", spark_settings)
         require_spark()
         from headrace.commands.spark import runs
 

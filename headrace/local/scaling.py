@@ -22,9 +22,8 @@ def scale(directory: Path, image: MetadataImage, brokers: int | None, gateways: 
     present = layout.members
     if brokers is not None:
         if not layout.brokers <= brokers <= layout.room:
-            raise CommandFailed(
-                f"It can have {layout.brokers} to {layout.room} brokers; `up --max-brokers` makes room."
-            )
+            allowed = f"{layout.brokers} to {layout.room}" if layout.room > layout.brokers else "no other number of"
+            raise CommandFailed(f"It can have {allowed} brokers; `up --max-brokers` makes room.")
         layout.scaled_brokers = brokers
     if gateways is not None and layout.separate:
         if gateways > (most := max(layout.max_brokers, sum(Role.GATEWAY in each.roles for each in present))):

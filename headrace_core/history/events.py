@@ -15,7 +15,7 @@ from headrace_core.generated.metadata_pb2 import (
 )
 from headrace_core.history.plain import cause_name, plain_record
 from headrace_core.history.reader import History
-from headrace_core.metadata.image import ALL_BROKERS, INTERNAL_TENANT, NO_LEADER
+from headrace_core.metadata.image import ALL_BROKERS, INTERNAL_TENANT, NO_LEADER, qualified_name
 from headrace_core.metadata.tenants import DEFAULT_TENANT
 from headrace_core.printable import printable
 from headrace_core.security import quotas
@@ -142,9 +142,7 @@ class Narrator:
         kind, fields = plain_record(_without_partitions(record))
         topic_id, states, details = fields.get("topic_id", ""), {}, []
         if kind == "topic_created":
-            name, tenant = fields["name"], fields["tenant"]
-            is_plain = tenant in (DEFAULT_TENANT, INTERNAL_TENANT)
-            self._topics[topic_id] = _Topic(name if is_plain else f"{tenant}/{name}", tenant)
+            self._topics[topic_id] = _Topic(qualified_name(fields["tenant"], fields["name"]), fields["tenant"])
         if "partitions" in fields:
             partitions = self._topic(topic_id).partitions
             states = dict(enumerate(getattr(record, kind).partitions, len(partitions)))

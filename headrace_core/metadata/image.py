@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from rpds import HashTrieMap
 
 from headrace_core.listeners import Listener
-from headrace_core.metadata.tenants import Tenant, only_default
+from headrace_core.metadata.tenants import DEFAULT_TENANT, Tenant, only_default
 from headrace_core.metadata.versions import FIRST, OPERATIONS_FROM
 from headrace_core.roles import Role
 
@@ -243,3 +243,8 @@ def compare(old: MetadataImage, new: MetadataImage) -> Delta:
         has_configured_brokers=old.broker_overrides != new.broker_overrides,
         tenants={name for name, tenant in new.tenants.items() if tenant != old.tenants.get(name)},
     )
+
+
+def qualified_name(tenant: str, topic_name: str) -> str:
+    """As an operator's commands show it and take it."""
+    return topic_name if tenant in (DEFAULT_TENANT, INTERNAL_TENANT) else f"{tenant}/{topic_name}"

@@ -44,7 +44,7 @@ def create_on_best_cluster(name: str, region: str | None, create: Callable[[Clus
     best = max(eligible, key=lambda each: each.headroom or 0)
     reason = f"it has the most headroom{where}" if len(eligible) > 1 else f"no other{where} can take it"
     say(f"\nPicked {best.profile}, because {reason}.", picked=best.profile, reason=reason)
-    with_client(settings_of(best.profile, known[best.profile], {}), create)
+    with_client(settings_of(best.profile, known[best.profile]), create)
 
 
 async def _survey(known: Mapping[str, profiles.Profile], name: str, region: str | None) -> list[_Candidate]:
@@ -64,7 +64,7 @@ async def _examine(found: _Candidate, profile: profiles.Profile, name: str, regi
             found.passed_over = "It once had a tenant of that name."
 
     try:
-        await connected(settings_of(found.profile, profile, {}), look)
+        await connected(settings_of(found.profile, profile), look)
     except (CommandFailed, CannotStart) as failure:
         found.passed_over = str(failure)
     return found

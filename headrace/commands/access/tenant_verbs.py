@@ -25,7 +25,7 @@ def create_tenant(
     region: Annotated[
         str | None, typer.Option(metavar="NAME", help="On the profiles' cluster with the most headroom in this region.")
     ] = None,
-    anywhere: Annotated[bool, typer.Option("--anywhere", help="Likewise, in any region.")] = False,
+    anywhere: Annotated[bool, typer.Option("--anywhere", help="Like --region, but among all regions.")] = False,
     directory: Directory = None,
     config: ConfigFile = None,
     assignments: Assignments = None,

@@ -1,5 +1,6 @@
 """`headrace user` and `acl`: their arguments. `changes` does the work."""
 
+import sys
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -47,6 +48,8 @@ def set_user(
     from headrace.commands.access import changes
 
     if password_file is None:
+        if not sys.stdin.isatty():
+            raise CommandFailed("There is no terminal to ask at; give --password-file, which may be /dev/stdin.")
         password = typer.prompt("Password", hide_input=True, confirmation_prompt=True, err=True)
     else:
         password = sources.read_text(password_file).removesuffix("\n")
@@ -92,10 +95,14 @@ def list_users(
 def change_acls(
     context: typer.Context,
     user: Annotated[str, typer.Argument(help="The user's name within its tenant, or * for all.")],
-    operations: Annotated[list[Operation], typer.Argument(metavar="OPERATION...", help="Such as read, write or all.")],
-    topics: Annotated[Names, typer.Option("--topic", metavar="NAME", help="Repeatable, and * is all.")] = None,
-    groups: Annotated[Names, typer.Option("--group", metavar="ID", help="Likewise.")] = None,
-    transactional_ids: Annotated[Names, typer.Option("--transactional-id", metavar="ID", help="Likewise.")] = None,
+    operations: Annotated[
+        list[Operation], typer.Argument(metavar="OPERATION...", help=f"Any of {', '.join(Operation)}.")
+    ],
+    topics: Annotated[Names, typer.Option("--topic", metavar="NAME", help="A topic, or *. Repeatable.")] = None,
+    groups: Annotated[Names, typer.Option("--group", metavar="ID", help="A group, or *. Repeatable.")] = None,
+    transactional_ids: Annotated[
+        Names, typer.Option("--transactional-id", metavar="ID", help="An id, or *. Repeatable.")
+    ] = None,
     cluster: Annotated[bool, typer.Option("--cluster", help="The cluster, or a tenant's part of it.")] = False,
     prefix: Annotated[bool, typer.Option("--prefix", help="Cover every name that starts so.")] = False,
     deny: Annotated[bool, typer.Option("--deny", help="Deny, whatever else is allowed.")] = False,

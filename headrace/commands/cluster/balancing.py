@@ -6,8 +6,8 @@ import time
 from headrace.cli.output import say
 from headrace.cli.tables import Column, in_megabytes, print_table
 from headrace.cli.terminal import progress, remark
-from headrace.clients.cluster import ClusterClient
-from headrace.clients.monitor import POLL_S, ask, topic_name
+from headrace.clients.cluster import ClusterClient, topic_name
+from headrace.clients.monitor import POLL_S, ask
 from headrace.errors import CommandFailed
 from headrace_core.generated.operations_pb2 import BalanceRequest, BalanceResponse, BalancerState, ReportRequest
 from headrace_core.rpc.methods import BALANCE, REPORT

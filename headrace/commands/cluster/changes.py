@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from headrace.cli.output import say
 from headrace.cli.terminal import progress
-from headrace.clients.cluster import ClusterClient
+from headrace.clients.cluster import ClusterClient, partition_name
 from headrace.errors import CommandFailed
 from headrace_core.errors import ErrorCode
 from headrace_core.generated import controller_pb2 as calls
@@ -97,7 +97,7 @@ async def _see_moves_through(client: ClusterClient, count_left: Callable[[Metada
 
 def _report(chosen: Sequence[tuple[Topic, int]], outcomes: Sequence[calls.Outcome], harmless: ErrorCode) -> None:
     failures = [
-        f"{topic.name}-{index}: {outcome.error_message}"
+        f"{partition_name(topic, index)}: {outcome.error_message}"
         for (topic, index), outcome in zip(chosen, outcomes, strict=True)
         if outcome.error_code not in (ErrorCode.NONE, harmless)
     ]

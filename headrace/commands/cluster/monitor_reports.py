@@ -5,8 +5,8 @@ from collections import defaultdict
 from headrace.cli.output import say
 from headrace.cli.tables import Column, in_megabytes, in_milliseconds, print_table, yes_or_no
 from headrace.cli.terminal import progress
-from headrace.clients.cluster import ClusterClient
-from headrace.clients.monitor import ask, report_with_capacity, topic_name
+from headrace.clients.cluster import ClusterClient, topic_name
+from headrace.clients.monitor import ask, report_with_capacity
 from headrace_core.generated.operations_pb2 import BrokerVitals, CanaryPath, Flow, ReportRequest
 from headrace_core.metadata.image import MetadataImage
 from headrace_core.printable import printable

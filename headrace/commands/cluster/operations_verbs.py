@@ -55,8 +55,8 @@ def capacity(directory: Directory = None, config: ConfigFile = None, assignments
 
 
 def scale(
-    brokers: Annotated[int | None, typer.Option(min=1, help="How many are to run.")] = None,
-    gateways: Annotated[int | None, typer.Option(min=1, help="Likewise, under `up --separate`.")] = None,
+    brokers: Annotated[int | None, typer.Option(min=1, help="How many brokers are to run.")] = None,
+    gateways: Annotated[int | None, typer.Option(min=1, help="How many gateways, if `up` has --separate.")] = None,
     directory: Directory = None,
 ) -> None:
     """Have `headrace up` start more processes, or stop the last ones. This is its capacity hook.
@@ -74,7 +74,8 @@ def scale(
     run_as_operator(look, directory, None, None)
     with progress("Starting and stopping processes"):  # Outside the event loop, which would hold back a Ctrl-C.
         scaling.scale(directory, images[0], brokers, gateways)
-    say(None, processes=[each.name for each in read_layout(directory / LAYOUT_FILE).members])
+    names = [each.name for each in read_layout(directory / LAYOUT_FILE).members]
+    say(f"The processes are {', '.join(names)}.", processes=names)
 
 
 def _directory_in_use() -> Path:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 from headrace.cli.output import say
 from headrace.cli.tables import Column, in_megabytes, in_seconds, print_table
-from headrace.clients.cluster import ClusterClient
+from headrace.clients.cluster import ClusterClient, partition_name
 from headrace.errors import CommandFailed
 from headrace_core.generated.controller_pb2 import DescribeQuorumRequest, DescribeQuorumResponse, Voter
 from headrace_core.generated.data_plane_pb2 import DescribeReplicasResponse
@@ -36,7 +36,10 @@ async def print_status(client: ClusterClient) -> None:
     image = client.image
     partitions = list(image.all_partitions())
     facts = {"cluster_id": image.cluster_id, "topics": len(image.topics), "partitions": len(partitions)}
-    say("Cluster {cluster_id}; topics: {topics}; partitions: {partitions}\n".format_map(facts), **facts)
+    say(
+        "Cluster {cluster_id}; topics: {topics}; partitions: {partitions} (internal ones included)\n".format_map(facts),
+        **facts,
+    )
     voters = [(each.id, each.address, _voter_state(each, quorum), each.last_index) for each in quorum.voters]
     print_table("voters", ("Voter", "Address", "State", "Raft index"), voters)
     say()
@@ -49,7 +52,14 @@ async def print_status(client: ClusterClient) -> None:
     print_table("nodes", ("Node", "Roles", "Zone", "Address", "State", "Replicas", "Leaders"), nodes)
     _print_cleaners(await client.describe_brokers())
     notable = [
-        (f"{topic.name}-{index}", _leader(each), each.replicas, each.isr, each.eligible + each.last_known, _move(each))
+        (
+            partition_name(topic, index),
+            _leader(each),
+            each.replicas,
+            each.isr,
+            each.eligible + each.last_known,
+            _move(each),
+        )
         for topic, index, each in partitions
         if each.is_moving or _ailment(each)
     ]
@@ -103,12 +113,12 @@ def _partition_problems(image: MetadataImage, described: Mapping[int, DescribeRe
     names: dict[str, list[str]] = {ailment: [] for ailment in _AILMENTS}
     for topic, index, partition in image.all_partitions():
         if ailment := _ailment(partition):
-            names[ailment].append(f"{topic.name}-{index}")
+            names[ailment].append(partition_name(topic, index))
     for broker_id, broker in sorted(described.items()):
         for each in broker.replicas:
             if each.topic_id in image.topics and (each.damaged or each.uncleanable):
                 ailment = f"{'Damaged' if each.damaged else 'Uncleanable'} on broker {broker_id}"
-                names.setdefault(ailment, []).append(f"{image.topics[each.topic_id].name}-{each.partition}")
+                names.setdefault(ailment, []).append(partition_name(image.topics[each.topic_id], each.partition))
     for ailment, affected in names.items():
         if affected:
             more = f" and {len(affected) - _NAMED_AT_MOST} more" if len(affected) > _NAMED_AT_MOST else ""

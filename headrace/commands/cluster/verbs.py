@@ -113,7 +113,7 @@ def reassign(
 
 @app.command(cls=Destroying)
 def elect(
-    topic: Annotated[str | None, typer.Argument(help="The topic.", show_default="all")] = None,
+    topic: Annotated[str | None, typer.Argument(help="The topic. By default, all.")] = None,
     partitions: Partitions = None,
     unclean: Annotated[
         bool, typer.Option("--unclean", help="Where there is no leader, elect the best live replica. It may lose data.")
@@ -151,7 +151,7 @@ def version(directory: Directory = None, config: ConfigFile = None, assignments:
 @app.command(cls=Destroying)
 def finalize(
     version: Annotated[
-        int | None, typer.Argument(min=1, max=INT32_MAX, help="The cluster version.", show_default="the newest")
+        int | None, typer.Argument(min=1, max=INT32_MAX, help="The cluster version. By default, the newest.")
     ] = None,
     directory: Directory = None,
     config: ConfigFile = None,

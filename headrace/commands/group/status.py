@@ -1,8 +1,8 @@
 """What `headrace group status` says. It is the monitor that judges a group."""
 
 from headrace.cli.tables import LAG_S, Column, print_table, yes_or_no
-from headrace.clients.cluster import ClusterClient
-from headrace.clients.monitor import ask, topic_name
+from headrace.clients.cluster import ClusterClient, topic_name
+from headrace.clients.monitor import ask
 from headrace.errors import CommandFailed
 from headrace_core.enum_names import in_words
 from headrace_core.generated.operations_pb2 import ReportRequest, Trend

@@ -12,7 +12,7 @@ from headrace.cli.options import Assignments, Bootstrap, ClientConfig, ConfigFil
 from headrace.cli.output import say
 from headrace.cli.tables import LAG_S, print_table
 from headrace.cli.terminal import confirm
-from headrace.errors import CommandFailed
+from headrace.errors import CommandFailed, require_printable
 from headrace_core.printable import printable
 
 if TYPE_CHECKING:
@@ -65,7 +65,8 @@ def seek(
     group: Group,
     to: Annotated[str, typer.Option(metavar="WHERE", help="earliest, latest, an offset, or a time in ISO 8601.")],
     topic: Annotated[
-        list[str] | None, typer.Option(help="Repeatable.", show_default="those that the group has offsets for")
+        list[str] | None,
+        typer.Option(help="Only in this topic. Repeatable.", show_default="those that the group has offsets for"),
     ] = None,
     partitions: Partitions = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show the new offsets.")] = False,
@@ -122,7 +123,7 @@ def history(
     from headrace.commands.group.history import print_history
 
     run_as_operator(
-        partial(print_history, group_id=_printable(group), with_moves=moves),
+        partial(print_history, group_id=require_printable(group, "The group's id"), with_moves=moves),
         directory,
         config,
         assignments,
@@ -145,14 +146,8 @@ def status(
     """
     from headrace.commands.group.status import print_groups
 
-    work = partial(print_groups, group_id=None if group is None else _printable(group))
+    work = partial(print_groups, group_id=None if group is None else require_printable(group, "The group's id"))
     run_as_operator(work, directory, config, assignments, tenant=tenant)
-
-
-def _printable(group: str) -> str:
-    if not group.isprintable():
-        raise CommandFailed("The group's id is not printable text.")
-    return group
 
 
 def _connect(directory: Directory, bootstrap: Bootstrap, client_config: ClientConfig) -> "GroupClient":

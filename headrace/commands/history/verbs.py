@@ -1,5 +1,6 @@
 """`headrace history` and `headrace why`: quick questions about the past, answered without Spark."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated, Any
@@ -10,6 +11,8 @@ from headrace.cli.options import Assignments, ConfigFile, Directory
 from headrace.cli.output import emit, say
 from headrace.commands.history.options import Since, Source, Until, find_history
 from headrace.errors import CommandFailed
+
+_PARTITION = re.compile(r"(.+)[/-]([0-9]{1,10})")  # Other commands print it with a hyphen, as Kafka does.
 
 partition_app = typer.Typer(help="Explain the state of a partition.")
 
@@ -50,7 +53,7 @@ def history(
 
 @partition_app.command()
 def why(
-    partition: Annotated[str, typer.Argument(metavar="TOPIC/PARTITION", help="Such as orders/0.")],
+    partition: Annotated[str, typer.Argument(metavar="TOPIC/PARTITION", help="Such as orders/0, or orders-0.")],
     source: Source = None,
     directory: Directory = None,
     config: ConfigFile = None,
@@ -63,12 +66,12 @@ def why(
     from headrace.commands.history.why import explain
     from headrace_core.history.options import open_history
 
-    topic, _, index = partition.rpartition("/")
-    if not topic or not index.isdecimal():
+    if not (named := _PARTITION.fullmatch(partition)):
         raise CommandFailed(f"Name a partition as TOPIC/PARTITION, such as orders/0, and not {partition!r}.")
+    topic, index = named[1], int(named[2])
     with _explained():
-        lines = explain(open_history(find_history(source, directory, config, assignments)), topic, int(index))
-    say("\n".join(lines), topic=topic, partition=int(index), state=lines[0], steps=[each.strip() for each in lines[1:]])
+        lines = explain(open_history(find_history(source, directory, config, assignments)), topic, index)
+    say("\n".join(lines), topic=topic, partition=index, state=lines[0], steps=[each.strip() for each in lines[1:]])
 
 
 def _facts_of(event: Any) -> dict[str, object]:

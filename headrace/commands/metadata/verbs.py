@@ -10,6 +10,7 @@ from headrace.cli.command_types import Destroying, LocalDestroying
 from headrace.cli.connections import run_as_operator
 from headrace.cli.options import INT32_MAX, Assignments, ConfigFile, Directory
 from headrace.cli.terminal import confirm, progress
+from headrace.commands.history.options import Source
 from headrace.commands.history.verbs import history
 from headrace.commands.spark.verbs import audit
 from headrace.errors import CommandFailed
@@ -23,9 +24,7 @@ app.command()(audit)
 @app.command(cls=Destroying)
 def backup(
     file: Annotated[Path, typer.Argument(help="The file to write.")],
-    source: Annotated[
-        Path | None, typer.Option("--from", metavar="DIR", help="Read a stopped controller's directory.")
-    ] = None,
+    source: Source = None,
     replace: Annotated[bool, typer.Option("--replace", help="Write over the file if it exists.")] = False,
     directory: Directory = None,
     config: ConfigFile = None,

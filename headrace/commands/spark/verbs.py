@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from headrace.cli.connections import find_client
-from headrace.cli.options import Assignments, Bootstrap, ConfigFile, Directory
+from headrace.cli.options import Assignments, Bootstrap, ConfigFile, Directory, parse_assignments
 from headrace.commands.history.options import Since, Source, Until, find_history, time_option
 from headrace.errors import CommandFailed
 from spark_jobs.severity import Severity
@@ -45,7 +45,7 @@ def audit(
         raise CommandFailed("--follow goes with neither --until nor --from.")
     if since and until and since > until:
         raise CommandFailed("--since is later than --until.")
-    history, spark = find_history(source, directory, config, assignments), parse_spark_settings(spark_settings)
+    history, spark = find_history(source, directory, config, assignments), parse_assignments("--conf", spark_settings)
     require_spark()
     from headrace.commands.spark import runs
 
@@ -71,17 +71,11 @@ def export(
 
     $ headrace topic export orders --out orders-parquet
     """
-    (addresses, _), spark = find_client(directory, bootstrap, None), parse_spark_settings(spark_settings)
+    (addresses, _), spark = find_client(directory, bootstrap, None), parse_assignments("--conf", spark_settings)
     require_spark()
     from headrace.commands.spark import runs
 
     runs.export_topic(addresses, topic, out or Path(f"{topic}-export"), allow_gaps, master, spark)
-
-
-def parse_spark_settings(spark_settings: list[str] | None) -> dict[str, str]:
-    if bad := [each for each in spark_settings or [] if "=" not in each]:
-        raise CommandFailed(f"--conf takes KEY=VALUE, and {bad[0]!r} has no '='.")
-    return dict(each.split("=", 1) for each in spark_settings or [])
 
 
 def require_spark() -> None:

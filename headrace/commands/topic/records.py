@@ -18,6 +18,7 @@ _RECORDS_PER_ADVANCE = 1000
 def write_input(client: TopicClient, name: str, key_separator: str | None) -> None:
     records = _read_records(key_separator)
     if sys.stdin.isatty():  # Progress would draw over what is being typed.
+        remark("Type one record a line, and end with Ctrl-D.")
         count = client.produce(name, records)
     else:
         with progress("Writing records") as advance:

@@ -8,7 +8,7 @@ import typer
 from headrace.cli.command_types import Destroying
 from headrace.cli.completion import topic_names
 from headrace.cli.connections import client_profile, find_client
-from headrace.cli.options import INT32_MAX, Bootstrap, ClientConfig, Directory
+from headrace.cli.options import INT32_MAX, Bootstrap, ClientConfig, Directory, parse_assignments
 from headrace.cli.output import say
 from headrace.cli.tables import print_table
 from headrace.cli.terminal import confirm
@@ -30,9 +30,12 @@ KeySeparator = Annotated[str | None, typer.Option(metavar="TEXT", help="A line i
 @app.command()
 def create(
     name: Annotated[str, typer.Argument(help="The topic.")],
-    partitions: Annotated[int | None, typer.Option(min=1, max=INT32_MAX, show_default="num.partitions")] = None,
+    partitions: Annotated[
+        int | None, typer.Option(min=1, max=INT32_MAX, help="How many partitions.", show_default="num.partitions")
+    ] = None,
     replication_factor: Annotated[
-        int | None, typer.Option(min=1, max=32767, show_default="default.replication.factor")
+        int | None,
+        typer.Option(min=1, max=32767, help="How many replicas of each.", show_default="default.replication.factor"),
     ] = None,
     config: Config = None,
     directory: Directory = None,
@@ -62,7 +65,9 @@ def alter(
     unset: Annotated[
         list[str] | None, typer.Option(metavar="KEY", help="Return a setting to its default. Repeatable.")
     ] = None,
-    partitions: Annotated[int | None, typer.Option(min=1, max=INT32_MAX, help="Add up to this many.")] = None,
+    partitions: Annotated[
+        int | None, typer.Option(min=1, max=INT32_MAX, help="Add partitions until there are so many.")
+    ] = None,
     directory: Directory = None,
     bootstrap: Bootstrap = None,
     client_config: ClientConfig = None,
@@ -219,6 +224,4 @@ def _connect(directory: Directory, bootstrap: Bootstrap, client_config: ClientCo
 
 def _parse_configs(assignments: list[str] | None) -> dict[str, str]:
     require_text("".join(assignments or []), "A --config")
-    if malformed := [each for each in assignments or [] if "=" not in each]:
-        raise CommandFailed(f"--config takes KEY=VALUE, and {malformed[0]!r} has no '='.")
-    return dict(each.split("=", 1) for each in assignments or [])
+    return parse_assignments("--config", assignments)

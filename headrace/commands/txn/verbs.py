@@ -8,7 +8,7 @@ import typer
 from headrace.cli.command_types import Destroying
 from headrace.cli.connections import run_as_operator
 from headrace.cli.options import Assignments, ConfigFile, Directory, Tenant
-from headrace.errors import CommandFailed
+from headrace.errors import CommandFailed, require_printable
 
 app = typer.Typer(help="Inspect transactions, and abort one that holds consumers up.")
 
@@ -34,7 +34,7 @@ def list_transactions(
 
 @app.command()
 def describe(
-    name: Annotated[str | None, typer.Argument(metavar="[ID]", help=_ID_HELP)] = None,
+    name: Annotated[str | None, typer.Argument(metavar="ID", help=_ID_HELP)] = None,
     topic: Annotated[str | None, typer.Option(help="Show this topic's partitions instead.")] = None,
     tenant: Tenant = "default",
     directory: Directory = None,
@@ -49,9 +49,9 @@ def describe(
     from headrace.commands.txn.reports import print_topic, print_transaction
 
     if name is None and topic is not None:
-        work = partial(print_topic, name=_printable(topic))
+        work = partial(print_topic, name=require_printable(topic, "The topic's name"))
     elif name is not None and topic is None:
-        work = partial(print_transaction, name=_printable(name))
+        work = partial(print_transaction, name=require_printable(name, "The transactional id"))
     else:
         raise CommandFailed("Give either a transactional id or --topic.")
     run_as_operator(work, directory, config, assignments, tenant=tenant)
@@ -71,11 +71,8 @@ def abort(
     """
     from headrace.commands.txn.reports import abort_transaction
 
-    work, deed = partial(abort_transaction, name=_printable(name)), f"Abort the open transaction of {name}"
+    work, deed = (
+        partial(abort_transaction, name=require_printable(name, "The transactional id")),
+        f"Abort the open transaction of {name}",
+    )
     run_as_operator(work, directory, config, assignments, tenant=tenant, destroys=deed)
-
-
-def _printable(name: str) -> str:
-    if not name.isprintable():
-        raise CommandFailed("The name is not printable text.")
-    return name

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import headrace as package
 from headrace.cli.tree import SHORT_FORMS, build
-from tests.commands import failure_of, in_process, json_of, output_of
+from tests.commands import failure_of, in_process, json_of, output_of, refusal_of
 
 ROOT = build()
 NOUNS = {name: each for name, each in ROOT.commands.items() if name not in SHORT_FORMS}
@@ -40,6 +40,13 @@ def test_every_verb_takes_json_and_has_examples_that_parse():
 
 def test_the_command_and_every_noun_have_examples():
     assert [words for words in [(), *([noun] for noun in NOUNS)] if not examples_in_help(*words)] == []
+
+
+def test_help_describes_every_parameter_without_pythons_types_and_ranges():
+    for words, verb in VERBS.items():
+        assert [each.name for each in verb.params if not each.help] == [], words
+        status, output, _ = in_process(*words, "-h")
+        assert (status, re.findall(r"<(?:int|float|str|path|list)\b|[<>]=", output)) == (0, []), words
 
 
 def test_a_short_form_is_the_same_command_as_its_noun_and_verb():
@@ -74,6 +81,10 @@ def test_misuse_is_one_sentence_with_status_2():
     assert "--frobnicate" in misuse("up", "--frobnicate")
     assert "bash, zsh, fish" in misuse("completion", "script")
     assert "nor an age" in misuse("history", "--since", "noon")
+
+
+def test_a_password_is_asked_for_only_at_a_terminal():
+    assert "give --password-file" in refusal_of("user", "set", "ada", stdin=b"secret\nsecret\n")
 
 
 def test_a_noun_alone_shows_its_verbs():

@@ -1,6 +1,13 @@
+from uuid import uuid4
+
 import pytest
 
 from benchmarks.testbed import Headrace, Topics, wait_until
+from headrace.clients.cluster import with_client
+from headrace.local.cluster_file import find_quorum
+from headrace.sources import validate
+from headrace_core.generated.controller_pb2 import CreateTopicsRequest, NewTopic
+from headrace_core.rpc.methods import CREATE_TOPICS
 from tests.commands import headrace, output_of, refusal_of
 from tests.faults.traffic import Traffic, assert_replicas_are_identical, stored_copies
 from tests.wire import PartitionWire, Wire
@@ -91,8 +98,23 @@ def test_each_failure_is_one_sentence(cluster, name, tmp_path):
     assert failure("reassign", name, "--replicas", "1,x").startswith("--replicas takes broker ids")
     assert failure("reassign", name, "--replication-factor", 2).startswith(f"{name}-0: The replication factor cannot")
     assert failure("elect", name, "--partition", 5) == f"{name}-5: There is no such partition."
+    assert failure("status", "--set", "no.such=1").startswith("Headrace has no setting 'no.such'")
+    assert failure("scale", "--brokers", 2).startswith("It can have no other number of brokers")
     assert failure("drain", 9) == "There is no broker 9."
     assert "describes no cluster" in refusal_of("cluster", "health", "--dir", tmp_path)
+
+
+def test_another_tenants_partition_is_named_as_the_commands_take_it(cluster, name):
+    async def create_topic(client):
+        wish = NewTopic(name="orders", topic_id=uuid4().bytes, partition_count=1, replication_factor=1)
+        await client.call(CREATE_TOPICS, CreateTopicsRequest(caller=client.caller, topics=[wish]))
+
+    output_of("tenant", "create", name, "--dir", cluster.directory)
+    with_client(validate(find_quorum(cluster.directory, {})), create_topic, tenant=name)
+
+    refusal = command(cluster, "elect", f"{name}/orders", "--partition", 5, run=refusal_of)
+
+    assert refusal == f"{name}/orders-5: There is no such partition."
 
 
 def test_health_fails_if_no_controller_answers(tmp_path):
