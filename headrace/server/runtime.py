@@ -1,0 +1,40 @@
+"""Sets up the interpreter of a server process: its log, its open files, its allocator and its garbage collector."""
+
+import ctypes
+import gc
+import logging
+import platform
+import resource
+from contextlib import suppress
+
+from headrace_core import native
+from headrace_core.settings import Settings
+from headrace_core.telemetry import logs
+
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_THRESHOLD = -3
+_MAX_MMAP_THRESHOLD_BYTES = 32 << 20  # The most that glibc accepts.
+
+log = logging.getLogger(__name__)
+
+
+def prepare(settings: Settings) -> None:
+    logs.configure(settings)
+    if native.why_interpreted:
+        log.warning("The hot modules run uncompiled and several times slower, because %s.", native.why_interpreted)
+    if platform.libc_ver()[0] == "glibc":
+        # Otherwise every large buffer is mapped afresh, and faulting its pages in costs more than filling them.
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, _MAX_MMAP_THRESHOLD_BYTES)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2 * _MAX_MMAP_THRESHOLD_BYTES)
+    _, most_open_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError):  # macOS reports no hard limit, and then refuses to lift the soft one altogether.
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most_open_files, most_open_files))
+
+
+def settle() -> None:
+    """What exists once the process serves is there to stay, so no collection need look at it again.
+
+    A start leaves next to no garbage, and a collection would keep the first client waiting.
+    """
+    gc.freeze()
