@@ -49,6 +49,7 @@ class Send:
     transaction: Transaction | None = None
 
     def succeed(self, offset):
+        """librdkafka gives no offset for a batch of unknown outcome that it confirms by the success of the next."""
         self.outcome, self.offset = Outcome.OK, offset
 
     def fail(self):
@@ -133,7 +134,7 @@ class History:
         yield from self._check_atomic_requests(final)
         yield from self._check_writes(final)
         yield from self._check_reads(final, {v for t in self.transactions if t not in committed for v in t.values})
-        yield from self._check_order()
+        yield from self._check_order(final)
 
     def _has_trace(self, transaction, stored):
         return (
@@ -180,7 +181,7 @@ class History:
                 yield Anomaly("phantom", f"{value} at {partition}@{offset} was never sent there")
             elif send.outcome == Outcome.FAILED:
                 yield Anomaly("refused write", f"{value} was refused, and is at {partition}@{offset}")
-            elif send.outcome == Outcome.OK and send.offset != offset:
+            elif send.outcome == Outcome.OK and send.offset not in (offset, None):
                 yield Anomaly("false offset", f"{value} was acknowledged at {send.offset}, and is at {offset}")
 
     def _check_reads(self, final, aborted):
@@ -203,11 +204,13 @@ class History:
                 if previous + 1 < len(stored):
                     yield Anomaly("stuck", f"{consumer} read {previous + 1} of {len(stored)} records of {partition}")
 
-    def _check_order(self):
+    def _check_order(self, final):
         offsets = defaultdict(list)
-        for send in self.sends.values():
-            if send.outcome == Outcome.OK:
-                offsets[send.producer, send.partition].append(send.offset)
+        stored_at = {value: offset for records in final.values() for offset, value in records}
+        for value, send in self.sends.items():
+            offset = stored_at.get(value) if send.offset is None else send.offset
+            if send.outcome == Outcome.OK and offset is not None:
+                offsets[send.producer, send.partition].append(offset)
         for (producer, partition), acknowledged in offsets.items():
             for earlier, later in pairwise(acknowledged):
                 if later <= earlier:

@@ -24,10 +24,16 @@ def test_a_write_of_unknown_outcome_may_be_stored_or_not(stored):
     assert kinds(stored) == set()
 
 
+def test_a_write_may_be_acknowledged_without_its_offset():
+    assert kinds(acknowledged=(None, 1)) == set()
+
+
 @pytest.mark.parametrize(
     ("kind", "history"),
     [
         ("lost write", {"stored": STORED[:1]}),
+        ("lost write", {"stored": STORED[:1], "acknowledged": (0, None)}),
+        ("reversal", {"stored": [(0, "b"), (1, "a")], "acknowledged": (None, 0)}),
         ("duplicate", {"stored": [*STORED, (3, "maybe")]}),
         ("phantom", {"stored": [*STORED, (3, "never sent")]}),
         ("phantom", {"stored": [*STORED, (3, "elsewhere")]}),
