@@ -45,6 +45,11 @@ class LaneLink:
         self._loop = asyncio.get_running_loop()
         self._waiters: list[asyncio.Future[None]] = []
 
+    @property
+    def has_left_unheard(self) -> bool:
+        """Whether the peer has gone without a byte, as a check of the port does."""
+        return self._connection.ended and self._connection.received_bytes == 0
+
     def send(self, message: Message, records: list[Chunk] | None = None) -> None:
         encoded = message.SerializeToString()
         size = _MESSAGE_SIZE.size + len(encoded)
@@ -130,6 +135,8 @@ class Lane:
             if (certificates := self._secret.certificates) is not None:
                 async with asyncio.timeout(_HANDSHAKE_TIMEOUT_S):
                     peer = await secure(peer, certificates.current().server_contexts[ssl.CERT_REQUIRED])
+        except (ssl.SSLEOFError, ssl.SSLZeroReturnError, ConnectionError):  # As a check of the port does.
+            return
         except OSError as error:
             log.warning("Closed a record-lane connection from %s: %s.", source, describe_failure(error))
             return
@@ -142,7 +149,8 @@ class Lane:
         except Refusal as refusal:
             link.refuse(refusal)
         except Unavailable as error:
-            log.warning("Closed a record-lane connection from %s: %s.", source, error)
+            if not link.has_left_unheard:
+                log.warning("Closed a record-lane connection from %s: %s.", source, error)
         finally:
             link.close()
 

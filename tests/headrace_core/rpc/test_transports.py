@@ -132,6 +132,18 @@ async def test_a_wrong_secret_reaches_no_handler(kind):
     assert reached == []
 
 
+async def test_the_lane_warns_of_a_stranger_but_not_of_a_check_of_its_port(caplog):
+    async with connected("lane") as (_, address):
+        for said, warnings in (b"", 0), (b"GET", 1):
+            incoming, outgoing = await asyncio.open_connection(*lane_address(address))
+            with closing(outgoing):
+                outgoing.write(said)
+                outgoing.write_eof()
+                await incoming.read()
+
+            assert caplog.text.count("Closed a record-lane connection") == warnings
+
+
 async def test_only_a_closed_port_refuses_connections():
     async with connected("grpc") as (transport, address):
         assert not await transport.refuses_connections(address)
