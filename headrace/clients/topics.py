@@ -137,9 +137,6 @@ class TopicClient(KafkaClient):
             raise CommandFailed(f"{failure} Records written: {deliveries.stored}.") from None
         return deliveries.stored
 
-    def consume(self, name: str, follow: bool) -> Iterator[Record]:
-        return ((each.key(), each.value()) for each in self.messages(name, follow))
-
     def messages(self, name: str, follow: bool) -> Iterator[Message]:
         """From the beginning of every partition, and unless it is to `follow` them, up to their ends."""
         unfinished = set(self._topic(name).partitions)

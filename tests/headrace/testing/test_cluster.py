@@ -12,6 +12,10 @@ def in_sync(cluster, topic):
     return [sorted(each.isr) for each in TopicClient(cluster.bootstrap).describe(topic)]
 
 
+def records_in(cluster, topic):
+    return [(each.key(), each.value()) for each in TopicClient(cluster.bootstrap).messages(topic, follow=False)]
+
+
 def test_records_survive_each_fault_and_a_returned_broker_is_in_sync():
     with Cluster(brokers=3, settings={"broker.session.timeout.ms": 1500}) as cluster:
         topic = cluster.create_topic(partitions=3)
@@ -39,7 +43,7 @@ def test_records_survive_each_fault_and_a_returned_broker_is_in_sync():
         cluster.restart_broker(first)
         cluster.restart_broker(second)
         assert in_sync(cluster, topic) == [[first, second]] * 3
-        assert list(TopicClient(cluster.bootstrap).consume(topic, follow=False)) in (RECORDS, RECORDS[::-1])
+        assert records_in(cluster, topic) in (RECORDS, RECORDS[::-1])
     assert "Traceback" not in cluster.log_text()
 
 
@@ -63,9 +67,8 @@ def test_one_broker_restarts_and_explains_what_it_cannot_do():
 
         cluster.pause_broker(1)
         cluster.restart_broker(1)
-        client = TopicClient(cluster.bootstrap)
-        assert list(client.consume("orders", follow=False)) == RECORDS
-        assert client.settings("orders")["retention.ms"] == ("60000", True)
+        assert records_in(cluster, "orders") == RECORDS
+        assert TopicClient(cluster.bootstrap).settings("orders")["retention.ms"] == ("60000", True)
 
         cluster.kill_broker(1)
         with pytest.raises(ClusterError, match="Broker 1 is down"):
