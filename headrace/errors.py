@@ -5,6 +5,12 @@ class CommandFailed(Exception):
     """The message is one sentence for the user."""
 
 
+class Misuse(CommandFailed):
+    """The words of the call are wrong, whatever state the cluster is in."""
+
+    STATUS = 2
+
+
 def require_text(argument: str, what: str) -> None:
     """An argument may be any bytes."""
     try:

@@ -27,10 +27,10 @@ def output_of(*arguments, **options):
     return output
 
 
-def refusal_of(*arguments, **options):
+def refusal_of(*arguments, status=1, **options):
     """The one sentence with which a command fails. Log lines, which start with the date, are left out."""
-    status, _, errors = headrace(*arguments, **options)
-    assert status == 1, errors
+    ended_with, _, errors = headrace(*arguments, **options)
+    assert ended_with == status, errors
     (sentence,) = [line for line in errors if not line[:4].isdigit()]
     return sentence
 
@@ -60,6 +60,10 @@ def failure_of(*arguments, status=1):
     ended_with, _, errors = in_process(*arguments)
     assert (ended_with, len(errors)) == (status, 1), errors
     return errors[0]
+
+
+def misuse_of(*arguments):
+    return failure_of(*arguments, status=2)
 
 
 def at_terminal(*arguments, typed=b""):

@@ -15,10 +15,10 @@ from typer.main import get_command
 from headrace.cli import invocation, output
 from headrace.cli.completion import profile_names
 from headrace.cli.invocation import Invocation
+from headrace.errors import Misuse
 
 _PROMPT = "$ "
 _EXAMPLES_OF_A_NOUN = 3
-_STATUS_OF_MISUSE = 2
 _PLACEHOLDERS = {
     "<int range>": "N",
     "<float range>": "N",
@@ -98,7 +98,7 @@ class Noun(TyperGroup):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         if not args and not ctx.resilient_parsing:
             output.say(ctx.get_help())
-            raise typer.Exit(_STATUS_OF_MISUSE)
+            raise typer.Exit(Misuse.STATUS)
         return super().parse_args(ctx, args)
 
     def format_commands(self, ctx: Any, formatter: Any) -> None:

@@ -39,13 +39,15 @@ def _attempt(words: Sequence[str]) -> tuple[int, str]:
     import typer
 
     from headrace.cli import completion, tree
-    from headrace.errors import CommandFailed
+    from headrace.errors import CommandFailed, Misuse
     from headrace_core.errors import CannotStart
 
     completion.prepare()
     words = tree.with_options_after_the_verb(words)
     try:
         return tree.build(*words[:1]).main(words, prog_name="headrace", standalone_mode=False) or 0, ""
+    except Misuse as misuse:
+        return misuse.STATUS, str(misuse)
     except (CannotStart, CommandFailed) as failure:
         return 1, str(failure)
     except typer.Abort:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from headrace.errors import CommandFailed
+from headrace.errors import Misuse
 from headrace.local.cluster_file import DEFAULT_DIRECTORY
 from headrace.variables import PROFILES_FILE_VARIABLE
 
@@ -30,7 +30,7 @@ ClientConfig = Annotated[
 
 def parse_assignments(option: str, assignments: list[str] | None) -> dict[str, str]:
     if malformed := [each for each in assignments or [] if "=" not in each]:
-        raise CommandFailed(f"{option} takes KEY=VALUE, and {malformed[0]!r} has no '='.")
+        raise Misuse(f"{option} takes KEY=VALUE, and {malformed[0]!r} has no '='.")
     return dict(each.split("=", 1) for each in assignments or [])
 
 

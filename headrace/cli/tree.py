@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from importlib import import_module
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand
-from typer.main import get_group
+from typer.main import get_command, get_group
 
+from headrace.cli import output
 from headrace.cli.command_types import Command, Noun
 
 _NOUNS = {
@@ -73,10 +74,32 @@ def build(first_word: str = "") -> Noun:
     return _Root(
         name="headrace",
         commands={**nouns, **verbs},
+        params=_own_options(),
         help=_HELP,
         rich_markup_mode=None,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
+
+
+def _own_options() -> list[Any]:
+    holder = typer.Typer(add_completion=False)
+
+    @holder.command()
+    def declare(
+        version: Annotated[
+            bool, typer.Option("--version", callback=_show_version, help="Show the release and exit.")
+        ] = False,
+    ) -> None: ...
+
+    return get_command(holder).params
+
+
+def _show_version(is_given: bool) -> None:
+    if is_given:
+        from importlib.metadata import version
+
+        output.say(f"headrace {version('headrace')}")
+        raise typer.Exit
 
 
 def _build_noun(name: str) -> Any:

@@ -13,7 +13,7 @@ from headrace.cli.options import NAME_OF_A_PROFILE, Assignments, Bootstrap, Clie
 from headrace.cli.output import say
 from headrace.cli.tables import Column, print_table, yes_or_no
 from headrace.cli.terminal import confirm
-from headrace.errors import CommandFailed
+from headrace.errors import CommandFailed, Misuse
 
 if TYPE_CHECKING:
     from headrace.cli.profiles import Profile
@@ -47,7 +47,7 @@ def create(
     from headrace.cli import profiles
 
     if not re.match(NAME_OF_A_PROFILE, name):
-        raise CommandFailed(f"A profile's name is up to 64 letters, digits, '.', '_' and '-', and not {name!r}.")
+        raise Misuse(f"A profile's name is up to 64 letters, digits, '.', '_' and '-', and not {name!r}.")
     profile = _checked(directory, bootstrap or None, client_config, config, assignments or [])
     with profiles.edited() as known:
         if name in known.profiles and not replace:
@@ -72,7 +72,7 @@ def use(
     from headrace.cli import profiles
 
     if none == (name is not None):
-        raise CommandFailed("Give either a profile or --none.")
+        raise Misuse("Give either a profile or --none.")
     with profiles.edited() as known:
         if name is not None:
             known.named(name)
@@ -141,9 +141,9 @@ def _checked(
     given = sources.gather(config, sets, {})
     sources.validate(given)
     if directory and (bootstrap or given):
-        raise CommandFailed("--dir goes with none of --bootstrap, --config and --set.")
+        raise Misuse("--dir goes with none of --bootstrap, --config and --set.")
     if not (directory or bootstrap or VOTERS in given):
-        raise CommandFailed(f"Give --dir, --bootstrap or the setting '{VOTERS}'.")
+        raise Misuse(f"Give --dir, --bootstrap or the setting '{VOTERS}'.")
     if client_config:
         sources.read_text(client_config)
     settings = {

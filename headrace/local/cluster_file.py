@@ -6,7 +6,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from headrace.errors import CommandFailed
+from headrace.errors import CommandFailed, Misuse
 
 DEFAULT_DIRECTORY = Path("headrace-data")
 CLUSTER_FILE = "cluster.json"
@@ -17,7 +17,7 @@ _DEFAULT_BOOTSTRAP = "127.0.0.1:9092"
 def find_cluster(directory: Path | None, bootstrap: str | None) -> str:
     """The bootstrap addresses. With neither option, those of the default directory, or else the default port."""
     if directory and bootstrap:
-        raise CommandFailed("Give either --dir or --bootstrap, not both.")
+        raise Misuse("Give either --dir or --bootstrap, not both.")
     path = (directory or DEFAULT_DIRECTORY) / CLUSTER_FILE
     if bootstrap or (directory is None and not path.exists()):
         return bootstrap or _DEFAULT_BOOTSTRAP

@@ -101,18 +101,18 @@ def test_quotas_are_set_listed_and_removed(secured):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "sentence"),
+    ("arguments", "status", "sentence"),
     [
-        (("tenant", "create", "../up"), "A tenant's name is"),
-        (("user", "remove", "nobody"), "There is no user 'nobody'"),
-        (("acl", "add", "bob", "read", "--topic", "a", "--host", "10.0.0.0/8"), "--host takes one IP address"),
-        (("quota", "set", "producer_byte_rate=1MB"), "A quota is given as KEY=NUMBER"),
-        (("quota", "set", "max_groups=5", "--user", "bob"), "There is no quota 'max_groups' for that"),
-        (("quota", "remove", "max_groups"), "There is no quota 'max_groups' for the whole tenant"),
+        (("tenant", "create", "../up"), 1, "A tenant's name is"),
+        (("user", "remove", "nobody"), 1, "There is no user 'nobody'"),
+        (("acl", "add", "bob", "read", "--topic", "a", "--host", "10.0.0.0/8"), 2, "--host takes one IP address"),
+        (("quota", "set", "producer_byte_rate=1MB"), 2, "A quota is given as KEY=NUMBER"),
+        (("quota", "set", "max_groups=5", "--user", "bob"), 1, "There is no quota 'max_groups' for that"),
+        (("quota", "remove", "max_groups"), 1, "There is no quota 'max_groups' for the whole tenant"),
     ],
 )
-def test_a_mistake_gets_one_sentence(secured, arguments, sentence):
-    assert refusal_of(*arguments, "--dir", secured.directory).startswith(sentence)
+def test_a_mistake_gets_one_sentence(secured, arguments, status, sentence):
+    assert refusal_of(*arguments, "--dir", secured.directory, status=status).startswith(sentence)
 
 
 def test_a_restore_keeps_passwords_and_does_not_bring_back_one_that_was_removed_since(secured, tmp_path):

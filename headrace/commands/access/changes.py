@@ -8,7 +8,7 @@ from ipaddress import ip_address
 from headrace.cli.output import say
 from headrace.cli.tables import Column, print_table
 from headrace.clients.cluster import ClusterClient
-from headrace.errors import CommandFailed
+from headrace.errors import CommandFailed, Misuse
 from headrace_core.generated.controller_pb2 import AlterAccessRequest
 from headrace_core.generated.metadata_pb2 import MetadataRecord
 from headrace_core.metadata import tenants
@@ -112,7 +112,7 @@ def address_of(host: str) -> str:
     try:
         return host if host == ANY else str(ip_address(host))
     except ValueError:
-        raise CommandFailed(f"--host takes one IP address, not {host!r}.") from None
+        raise Misuse(f"--host takes one IP address, not {host!r}.") from None
 
 
 def _user_count(tenant: Tenant) -> int:
@@ -132,7 +132,7 @@ def _print_acls(acls: Iterable[Acl]) -> None:
 
 def _text(name: str) -> str:
     if not name or not name.isprintable():
-        raise CommandFailed(f"The name {name!r} is not printable text.")
+        raise Misuse(f"The name {name!r} is not printable text.")
     return name
 
 

@@ -9,7 +9,7 @@ from headrace.cli import invocation
 from headrace.cli.command_types import Destroying
 from headrace.cli.connections import run_as_operator
 from headrace.cli.options import INT32_MAX, Assignments, ConfigFile, Directory
-from headrace.errors import CommandFailed
+from headrace.errors import Misuse
 
 app = typer.Typer(help="Create, list, confine and delete tenants.")
 
@@ -41,7 +41,7 @@ def create_tenant(
     if region is None and not anywhere:
         run_as_operator(work, directory, config, assignments)
     elif (region is not None and anywhere) or directory or config or assignments or invocation.current.profile:
-        raise CommandFailed("Give only one of --region, --anywhere and the options that name a cluster.")
+        raise Misuse("Give only one of --region, --anywhere and the options that name a cluster.")
     else:
         placement.create_on_best_cluster(name, region, work)
 

@@ -10,7 +10,7 @@ import typer
 from headrace.cli.command_types import Destroying
 from headrace.cli.connections import run_as_operator
 from headrace.cli.options import Assignments, ConfigFile, Directory, Tenant
-from headrace.errors import CommandFailed
+from headrace.errors import CommandFailed, Misuse
 from headrace_core.security.acls import ANY, CLUSTER_NAME, Acl, Operation, Pattern, Permission, Resource
 
 user_app = typer.Typer(help="Set and remove the passwords of users.")
@@ -119,7 +119,7 @@ def change_acls(
     subjects = [(resource, name, pattern) for resource, names in named.items() for name in names or []]
     subjects += [(Resource.CLUSTER, CLUSTER_NAME, Pattern.LITERAL)] if cluster else []
     if not subjects:
-        raise CommandFailed("Give --topic, --group, --transactional-id or --cluster.")
+        raise Misuse("Give --topic, --group, --transactional-id or --cluster.")
     principal, address = changes.principal_of(user), changes.address_of(host)
     acls = [Acl(*subject, principal, address, each, permission) for subject in subjects for each in operations]
     deed = None if context.info_name == "add" else f"Remove {len(acls)} ACL(s) of {user} in {tenant}"

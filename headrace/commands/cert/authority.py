@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-from headrace.errors import CommandFailed
+from headrace.errors import CommandFailed, Misuse
 
 _LOOPBACK = "localhost", "127.0.0.1", "::1"
 _LIFETIME = timedelta(days=365)
@@ -39,7 +39,7 @@ def write_set(directory: Path, hosts: Sequence[str], clients: Sequence[str]) -> 
     """Returns the files that it wrote. The servers' is left as it is if only clients are asked for."""
     if odd := [name for name in clients if not _CLIENT_NAME.fullmatch(name) or len(name) > _MAX_COMMON_NAME]:
         rule = f"of at most {_MAX_COMMON_NAME} ASCII letters, digits and '._@-'"
-        raise CommandFailed(f"A client is USER or TENANT/USER, {rule}, not {odd[0]!r}.")
+        raise Misuse(f"A client is USER or TENANT/USER, {rule}, not {odd[0]!r}.")
     names = x509.SubjectAlternativeName(map(_general_name, dict.fromkeys([*_LOOPBACK, *hosts])))
     directory.mkdir(parents=True, exist_ok=True)
     files = {}
@@ -83,7 +83,7 @@ def _general_name(host: str) -> x509.GeneralName:
         return x509.IPAddress(ip_address(host))
     except ValueError:
         if not _HOST_NAME.fullmatch(host):
-            raise CommandFailed(f"--host takes a name or an IP address, without a port, not {host!r}.") from None
+            raise Misuse(f"--host takes a name or an IP address, without a port, not {host!r}.") from None
         return x509.DNSName(host)
 
 

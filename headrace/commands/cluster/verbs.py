@@ -11,7 +11,7 @@ from headrace.cli.options import INT32_MAX, Assignments, ConfigFile, Directory, 
 from headrace.commands.cluster import operations_verbs
 from headrace.commands.doctor.verbs import doctor
 from headrace.commands.node import up
-from headrace.errors import CommandFailed
+from headrace.errors import Misuse
 
 app = typer.Typer(help="Start, watch, balance, resize and upgrade a cluster.")
 app.command(cls=Local)(up)
@@ -68,7 +68,7 @@ def drain(
     from headrace.commands.cluster import changes
 
     if undo and forget:
-        raise CommandFailed("Give either --undo or --forget, not both.")
+        raise Misuse("Give either --undo or --forget, not both.")
     work = partial(changes.drain, broker_id=broker, throttle=throttle or 0, wait=wait)
     if undo:
         work = partial(changes.undo_drain, broker_id=broker)
@@ -99,13 +99,13 @@ def reassign(
     from headrace_core.generated.controller_pb2 import Move, Replicas
 
     if (replicas is not None) + (replication_factor is not None) + cancel != 1:
-        raise CommandFailed("Give one of --replicas, --replication-factor and --cancel.")
+        raise Misuse("Give one of --replicas, --replication-factor and --cancel.")
     move = Move(cancel=True) if replication_factor is None else Move(replication_factor=replication_factor)
     if replicas is not None:
         try:
             move = Move(replicas=Replicas(broker_ids=map(int, replicas.split(","))))
         except ValueError:
-            raise CommandFailed(f"--replicas takes broker ids with commas, not {replicas!r}.") from None
+            raise Misuse(f"--replicas takes broker ids with commas, not {replicas!r}.") from None
     selection = changes.Selection(topic, partitions or [])
     work = partial(changes.reassign, selection=selection, move=move, throttle=throttle or 0, wait=wait)
     run_as_operator(work, directory, config, assignments)
@@ -130,7 +130,7 @@ def elect(
     from headrace.commands.cluster import changes
 
     if topic is None and (partitions or unclean):
-        raise CommandFailed("--partition and --unclean need a topic.")
+        raise Misuse("--partition and --unclean need a topic.")
     selection = changes.Selection(topic, partitions or [])
     work = partial(changes.elect, selection=selection, unclean=unclean)
     deed = f"Elect leaders of {topic} that may lack acknowledged records" if unclean else None

@@ -10,7 +10,7 @@ from headrace.cli.tables import print_table
 from headrace.cli.terminal import progress
 from headrace.clients.cluster import ClusterClient, with_client
 from headrace.commands.doctor.probes import Listing, Stranger, Unreachable, try_controller, try_kafka, try_port
-from headrace.errors import CommandFailed
+from headrace.errors import CommandFailed, Misuse
 from headrace.sources import read_certificates, read_secret
 from headrace_core.listeners import PLAINTEXT
 from headrace_core.metadata.image import MetadataImage, Node
@@ -40,7 +40,7 @@ def examine_as_client(bootstrap: str) -> None:
         for address in addresses:
             split_address(address)
     except ValueError as error:
-        raise CommandFailed(f"--bootstrap takes addresses with commas, and {error}.") from None
+        raise Misuse(f"--bootstrap takes addresses with commas, and {error}.") from None
     with progress("Trying addresses"):
         findings = asyncio.run(_follow_bootstrap(addresses))
     _report(findings)

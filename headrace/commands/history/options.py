@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from headrace.cli.connections import find_operator
-from headrace.errors import CommandFailed
+from headrace.errors import Misuse
 
 _AGO = re.compile(r"([0-9]{1,5})([smhd])")
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
@@ -43,7 +43,7 @@ def find_history(
     from headrace_core.history.options import TLS_OPTIONS
 
     if source and directory:
-        raise CommandFailed("Give either --dir or --from, not both.")
+        raise Misuse("Give either --dir or --from, not both.")
     if source:
         return {"directory": str(source.absolute())}
     settings = find_operator(directory, config, assignments)

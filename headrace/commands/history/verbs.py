@@ -10,7 +10,7 @@ import typer
 from headrace.cli.options import Assignments, ConfigFile, Directory
 from headrace.cli.output import emit, say
 from headrace.commands.history.options import Since, Source, Until, find_history
-from headrace.errors import CommandFailed
+from headrace.errors import CommandFailed, Misuse
 
 _PARTITION = re.compile(r"(.+)[/-]([0-9]{1,10})")  # Other commands print it with a hyphen, as Kafka does.
 
@@ -67,7 +67,7 @@ def why(
     from headrace_core.history.options import open_history
 
     if not (named := _PARTITION.fullmatch(partition)):
-        raise CommandFailed(f"Name a partition as TOPIC/PARTITION, such as orders/0, and not {partition!r}.")
+        raise Misuse(f"Name a partition as TOPIC/PARTITION, such as orders/0, and not {partition!r}.")
     topic, index = named[1], int(named[2])
     with _explained():
         lines = explain(open_history(find_history(source, directory, config, assignments)), topic, index)

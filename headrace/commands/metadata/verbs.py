@@ -13,7 +13,7 @@ from headrace.cli.terminal import confirm, progress
 from headrace.commands.history.options import Source
 from headrace.commands.history.verbs import history
 from headrace.commands.spark.verbs import audit
-from headrace.errors import CommandFailed
+from headrace.errors import CommandFailed, Misuse
 from headrace.local.cluster_file import DEFAULT_DIRECTORY, MAX_BROKERS
 
 app = typer.Typer(help="Read and audit the history, back it up, and rebuild the quorum.")
@@ -37,7 +37,7 @@ def backup(
     from headrace.commands.metadata import backups
 
     if source and directory:
-        raise CommandFailed("Give either --dir or --from, not both.")
+        raise Misuse("Give either --dir or --from, not both.")
     if file.exists() and not replace:
         raise CommandFailed(f"{file} exists; give --replace to write over it.")
     if file.exists():

@@ -8,7 +8,7 @@ import typer
 from headrace.cli.command_types import Destroying
 from headrace.cli.connections import run_as_operator
 from headrace.cli.options import Assignments, ConfigFile, Directory, Tenant
-from headrace.errors import CommandFailed
+from headrace.errors import Misuse
 from headrace_core.security.quotas import DEFAULT, KINDS
 
 app = typer.Typer(help="Limit a tenant, a user, a client id or an address.")
@@ -80,11 +80,11 @@ def _parse(assignment: str) -> tuple[str, float]:
     try:
         return key, float(value)
     except ValueError:
-        raise CommandFailed(f"A quota is given as KEY=NUMBER, not as {assignment!r}.") from None
+        raise Misuse(f"A quota is given as KEY=NUMBER, not as {assignment!r}.") from None
 
 
 def _names(*given: str | None) -> dict[str, str]:
     names = {kind: name for kind, name in zip(KINDS, given, strict=True) if name is not None}
     if not all(name and name.isprintable() for name in names.values()):
-        raise CommandFailed("A name is printable text, or * for the default.")
+        raise Misuse("A name is printable text, or * for the default.")
     return {kind: DEFAULT if name == "*" else name for kind, name in names.items()}

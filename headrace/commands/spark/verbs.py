@@ -12,7 +12,7 @@ import typer
 from headrace.cli.connections import find_client
 from headrace.cli.options import Assignments, Bootstrap, ConfigFile, Directory, parse_assignments
 from headrace.commands.history.options import Since, Source, Until, find_history, time_option
-from headrace.errors import CommandFailed
+from headrace.errors import CommandFailed, Misuse
 from spark_jobs.severity import Severity
 
 Master = Annotated[str | None, typer.Option(metavar="URL", help="A Spark master.", show_default="local mode")]
@@ -40,11 +40,11 @@ def audit(
     $ headrace audit --follow --out /srv/audit
     """
     if as_of and (since or until or follow or fail_on):
-        raise CommandFailed("--as-of goes with none of --since, --until, --follow and --fail-on.")
+        raise Misuse("--as-of goes with none of --since, --until, --follow and --fail-on.")
     if follow and (until or source):
-        raise CommandFailed("--follow goes with neither --until nor --from.")
+        raise Misuse("--follow goes with neither --until nor --from.")
     if since and until and since > until:
-        raise CommandFailed("--since is later than --until.")
+        raise Misuse("--since is later than --until.")
     history, spark = find_history(source, directory, config, assignments), parse_assignments("--conf", spark_settings)
     require_spark()
     from headrace.commands.spark import runs

@@ -13,7 +13,7 @@ from headrace.cli.output import say
 from headrace.cli.tables import print_table
 from headrace.cli.terminal import confirm
 from headrace.commands.spark.verbs import export
-from headrace.errors import CommandFailed, require_text
+from headrace.errors import CommandFailed, Misuse, require_text
 from headrace_core.pipeline.tiers import Tier
 
 if TYPE_CHECKING:
@@ -78,9 +78,9 @@ def alter(
     """
     configs, unwanted = _parse_configs(config), unset or []
     if not (configs or unwanted or partitions):
-        raise CommandFailed("Give --config, --unset or --partitions.")
+        raise Misuse("Give --config, --unset or --partitions.")
     if both := [key for key in unwanted if key in configs]:
-        raise CommandFailed(f"{both[0]!r} cannot be both set and unset.")
+        raise Misuse(f"{both[0]!r} cannot be both set and unset.")
     client = _connect(directory, bootstrap, client_config)
     if unknown := sorted(set(unwanted) - set(client.settings(name))):
         raise CommandFailed(f"There is no topic setting {unknown[0]!r}.")
@@ -111,7 +111,7 @@ def trim(
     $ headrace topic trim orders --all --yes
     """
     if everything == (before is not None):
-        raise CommandFailed("Give either --before or --all.")
+        raise Misuse("Give either --before or --all.")
     client = _connect(directory, bootstrap, client_config)
     which = "every record" if everything else f"the records before offset {before}"
     where = ", ".join(f"{name}-{index}" for index in partition or []) or name

@@ -8,7 +8,7 @@ import typer
 from headrace.cli.command_types import Destroying
 from headrace.cli.connections import run_as_operator
 from headrace.cli.options import Assignments, ConfigFile, Directory, Tenant
-from headrace.errors import CommandFailed, require_printable
+from headrace.errors import Misuse, require_printable
 
 app = typer.Typer(help="Inspect transactions, and abort one that holds consumers up.")
 
@@ -53,7 +53,7 @@ def describe(
     elif name is not None and topic is None:
         work = partial(print_transaction, name=require_printable(name, "The transactional id"))
     else:
-        raise CommandFailed("Give either a transactional id or --topic.")
+        raise Misuse("Give either a transactional id or --topic.")
     run_as_operator(work, directory, config, assignments, tenant=tenant)
 
 

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from benchmarks.testbed import Topics
-from tests.commands import failure_of, in_process, json_of, output_of
+from tests.commands import failure_of, in_process, json_of, misuse_of, output_of
 
 pytestmark = pytest.mark.usefixtures("profiles_file")
 
@@ -97,8 +97,8 @@ def test_a_bad_profile_is_refused_and_nothing_is_lost(profiles_file, tmp_path):
     before = profiles_file.read_bytes()
 
     assert "give --replace" in failure_of("profile", "create", "east", "--dir", tmp_path)
-    assert failure_of("profile", "create", "west").startswith("Give --dir, --bootstrap or")
-    assert "name is up to 64" in failure_of("profile", "create", "a b", *address)
+    assert misuse_of("profile", "create", "west").startswith("Give --dir, --bootstrap or")
+    assert "name is up to 64" in misuse_of("profile", "create", "a b", *address)
     assert "'cluster.secret'" in failure_of("profile", "create", "west", *address, "--set", "cluster.secrets=x")
     assert "Cannot read" in failure_of("profile", "create", "west", *address, "--client-config", tmp_path / "absent")
     assert "only UTF-8" in failure_of("profile", "create", "west", "--dir", "\udcff")

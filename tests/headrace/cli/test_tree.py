@@ -8,11 +8,12 @@ import shlex
 import signal
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import headrace as package
 from headrace.cli.tree import SHORT_FORMS, build
-from tests.commands import failure_of, in_process, json_of, output_of, refusal_of
+from tests.commands import in_process, json_of, misuse_of, output_of, refusal_of
 
 ROOT = build()
 NOUNS = {name: each for name, each in ROOT.commands.items() if name not in SHORT_FORMS}
@@ -72,15 +73,20 @@ def test_no_command_prints_past_the_mechanism_of_json():
 
 
 def test_misuse_is_one_sentence_with_status_2():
-    def misuse(*words):
-        return failure_of(*words, status=2)
+    assert misuse_of("topik") == "No such command 'topik'; did you mean 'topic'?"
+    assert misuse_of("topic", "create").endswith("; see `headrace topic create --help`.")
+    assert "--partitions" in misuse_of("topic", "create", "orders", "--partitions", "many")
+    assert "--frobnicate" in misuse_of("up", "--frobnicate")
+    assert "bash, zsh, fish" in misuse_of("completion", "script")
+    assert "nor an age" in misuse_of("history", "--since", "noon")
+    assert misuse_of("topic", "trim", "orders") == "Give either --before or --all."
+    assert misuse_of("topic", "list", "--dir", "data", "--bootstrap", "127.0.0.1:1").endswith("not both.")
 
-    assert misuse("topik") == "No such command 'topik'; did you mean 'topic'?"
-    assert misuse("topic", "create").endswith("; see `headrace topic create --help`.")
-    assert "--partitions" in misuse("topic", "create", "orders", "--partitions", "many")
-    assert "--frobnicate" in misuse("up", "--frobnicate")
-    assert "bash, zsh, fish" in misuse("completion", "script")
-    assert "nor an age" in misuse("history", "--since", "noon")
+
+def test_the_version_is_that_of_the_project():
+    project = tomllib.loads((Path(package.__file__).parent.parent / "pyproject.toml").read_text())["project"]
+
+    assert in_process("--version") == (0, f"headrace {project['version']}\n", [])
 
 
 def test_a_password_is_asked_for_only_at_a_terminal():

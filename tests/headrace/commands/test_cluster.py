@@ -8,7 +8,7 @@ from headrace.local.cluster_file import find_quorum
 from headrace.sources import validate
 from headrace_core.generated.controller_pb2 import CreateTopicsRequest, NewTopic
 from headrace_core.rpc.methods import CREATE_TOPICS
-from tests.commands import headrace, output_of, refusal_of
+from tests.commands import headrace, misuse_of, output_of, refusal_of
 from tests.faults.traffic import Traffic, assert_replicas_are_identical, stored_copies
 from tests.wire import PartitionWire, Wire
 
@@ -94,8 +94,8 @@ def test_each_failure_is_one_sentence(cluster, name, tmp_path):
         return command(cluster, *arguments, run=refusal_of)
 
     assert failure("reassign", "absent", "--cancel") == "There is no topic 'absent'."
-    assert failure("reassign", name).startswith("Give one of")
-    assert failure("reassign", name, "--replicas", "1,x").startswith("--replicas takes broker ids")
+    assert misuse_of("cluster", "reassign", name).startswith("Give one of")
+    assert misuse_of("cluster", "reassign", name, "--replicas", "1,x").startswith("--replicas takes broker ids")
     assert failure("reassign", name, "--replication-factor", 2).startswith(f"{name}-0: The replication factor cannot")
     assert failure("elect", name, "--partition", 5) == f"{name}-5: There is no such partition."
     assert failure("status", "--set", "no.such=1").startswith("Headrace has no setting 'no.such'")

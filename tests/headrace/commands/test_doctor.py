@@ -10,7 +10,7 @@ import pytest
 
 from benchmarks.testbed import Headrace, wait_until
 from headrace.local.ports import pick_ports
-from tests.commands import headrace, output_of, refusal_of
+from tests.commands import headrace, misuse_of, output_of
 
 
 def doctor(*arguments):
@@ -108,7 +108,7 @@ def test_a_wrong_secret_and_a_port_of_the_wrong_kind_are_named(misled):
 
 
 def test_a_malformed_address_is_refused():
-    assert refusal_of("doctor", "--bootstrap", "gateway").endswith("'gateway' is not of the form HOST:PORT.")
+    assert misuse_of("doctor", "--bootstrap", "gateway").endswith("'gateway' is not of the form HOST:PORT.")
 
 
 def test_a_restore_that_waits_is_not_taken_for_a_quorum_without_a_leader(tmp_path):

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from benchmarks.testbed import Headrace, wait_until
-from tests.commands import output_of, refusal_of
+from tests.commands import misuse_of, output_of, refusal_of
 from tests.wire import Wire
 
 
@@ -80,9 +80,9 @@ def test_the_second_secret_reads_the_history_and_nothing_else(cluster):
 def test_bad_input_gets_one_sentence(cluster, tmp_path):
     assert "no partition 1 of a topic 'orders'" in refusal_of("why", "orders/1", "--dir", cluster.directory)
     assert "no partition 1 of a topic 'my-orders'" in refusal_of("why", "my-orders-1", "--dir", cluster.directory)
-    assert "as TOPIC/PARTITION" in refusal_of("why", "orders")
+    assert "as TOPIC/PARTITION" in misuse_of("why", "orders")
     assert "Cannot read a controller's journal" in refusal_of("history", "--from", tmp_path)
-    assert "neither --until nor --from" in refusal_of("audit", "--follow", "--from", tmp_path)
+    assert "neither --until nor --from" in misuse_of("audit", "--follow", "--from", tmp_path)
 
 
 def test_without_the_extra_an_audit_says_what_to_install(tmp_path):

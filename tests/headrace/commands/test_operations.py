@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks.testbed import Headrace, Topics, wait_until
 from benchmarks.testbed.operator import image_of, slowed
-from tests.commands import at_terminal, failure_of, in_process, json_of
+from tests.commands import at_terminal, failure_of, in_process, json_of, misuse_of
 from tests.members import ClassicMember, assignment
 from tests.wire import BROKER, PartitionWire, Wire
 
@@ -144,7 +144,7 @@ def test_a_tenant_goes_to_the_region_and_to_the_most_headroom(north, ask, tmp_pa
         assert (
             create("mill", "--region", "west", run=failure_of) == "No cluster in the region west can take the tenant."
         )
-        assert ask("tenant", "create", "mill", "--anywhere", run=failure_of).startswith("Give only one of")
+        assert ask("tenant", "create", "mill", "--anywhere", run=misuse_of).startswith("Give only one of")
         assert (tenants_on("roomy"), tenants_on("full")) == ({"shop"}, {"bank"})
 
     placed = create("mill", "--anywhere")
