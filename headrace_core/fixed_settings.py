@@ -36,6 +36,10 @@ def from_three_brokers(default: int) -> Callable[[dict[str, Any]], int]:
     return lambda earlier: default if earlier["cluster_brokers"] >= 3 else 1
 
 
+def _up_to_three_brokers(earlier: dict[str, int]) -> int:
+    return min(3, earlier["cluster_brokers"])
+
+
 def parse_voters(text: str) -> dict[int, str]:
     voters: dict[int, str] = {}
     for part in text.split(","):
@@ -60,6 +64,7 @@ def _parse_directory(text: str) -> None:
 
 
 Positive = Annotated[int, Field(ge=1, le=INT32_MAX)]
+_ReplicationFactor = Annotated[int, Field(ge=1, le=32_767)]
 _InternalAddress = Annotated[str, parsed_by(_parse_internal_address)]
 
 
@@ -139,7 +144,7 @@ class FixedSettings(FixedOperationsSettings, DisklessSettings, SecuritySettings)
     num_partitions: Annotated[int, Field(ge=1, le=MAX_PARTITIONS_PER_REQUEST)] = Field(
         1, description="Partitions of a topic that is created without a count."
     )
-    default_replication_factor: Annotated[int, Field(ge=1, le=32_767)] = Field(
+    default_replication_factor: _ReplicationFactor = Field(
         default_factory=from_three_brokers(3),
         description="Replicas of a topic that is created without a factor: 3 if `cluster.brokers` is 3 or more, or 1.",
     )
@@ -209,8 +214,8 @@ class FixedSettings(FixedOperationsSettings, DisklessSettings, SecuritySettings)
     offsets_topic_num_partitions: Annotated[int, Field(ge=1, le=1000)] = Field(
         12, description="Shards of the group coordinator. It counts when the first group is used."
     )
-    offsets_topic_replication_factor: Annotated[int, Field(ge=1, le=32_767)] = Field(
-        default_factory=lambda earlier: min(3, earlier["cluster_brokers"]),
+    offsets_topic_replication_factor: _ReplicationFactor = Field(
+        default_factory=_up_to_three_brokers,
         description="Replicas of each shard. By default `cluster.brokers`, up to 3.",
     )
 
@@ -229,12 +234,12 @@ class FixedSettings(FixedOperationsSettings, DisklessSettings, SecuritySettings)
     transaction_state_log_num_partitions: Annotated[int, Field(ge=1, le=1000)] = Field(
         12, description="Shards of the transaction coordinator. It counts when the first transactional id is used."
     )
-    transaction_state_log_replication_factor: Annotated[int, Field(ge=1, le=32_767)] = Field(
-        default_factory=lambda earlier: min(3, earlier["cluster_brokers"]),
+    transaction_state_log_replication_factor: _ReplicationFactor = Field(
+        default_factory=_up_to_three_brokers,
         description="Replicas of each shard. By default `cluster.brokers`, up to 3.",
     )
-    diskless_sequencer_replication_factor: Annotated[int, Field(ge=1, le=32_767)] = Field(
-        default_factory=lambda earlier: min(3, earlier["cluster_brokers"]),
+    diskless_sequencer_replication_factor: _ReplicationFactor = Field(
+        default_factory=_up_to_three_brokers,
         description="Replicas of each shard of the sequencer. By default `cluster.brokers`, up to 3.",
     )
 

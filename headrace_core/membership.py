@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from contextlib import closing, suppress
+from contextlib import closing
 
 from headrace_core.controller_client import PAUSE_BETWEEN_ROUNDS_S, ControllerClient
 from headrace_core.errors import CannotStart, ErrorCode, Refusal, Unavailable
@@ -13,7 +13,7 @@ from headrace_core.metadata.view import MetadataView
 from headrace_core.rpc.methods import SESSION
 from headrace_core.rpc.transport import Link
 from headrace_core.settings import Settings
-from headrace_core.tasks import race
+from headrace_core.tasks import race, wait_at_most
 
 _MIN_ANSWER_TIMEOUT_S = 1.0
 _HAND_OVER_TIMEOUT_S = 5
@@ -102,10 +102,7 @@ class Membership:
             self._controller.prefer(address)
             log.debug("In session with the controller at %s, under epoch %d.", address, self._epoch)
             while True:
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(self._interval_s):
-                        await self._beat_now.wait()
-                self._beat_now.clear()
+                await wait_at_most(self._beat_now, self._interval_s)
                 await self._exchange(link, SessionRequest())
 
     async def _exchange(self, link: Link[SessionRequest, SessionResponse], request: SessionRequest) -> int:

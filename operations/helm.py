@@ -11,7 +11,6 @@ from headrace_core.errors import Refusal, Unavailable
 from headrace_core.generated.controller_pb2 import SteerRequest
 from headrace_core.generated.metadata_pb2 import Caller
 from headrace_core.metadata.image import INTERNAL_TENANT, MetadataImage, Node
-from headrace_core.roles import Role
 from headrace_core.rpc.methods import STEER
 from headrace_core.rpc.transport import Request, Response, Unary
 from headrace_core.services import Services
@@ -43,9 +42,6 @@ class Helm:
 
     def settings_of(self, node_id: int) -> Settings:
         return self._configs.of_broker(self.image, node_id)
-
-    def serving(self, role: Role) -> list[Node]:
-        return [node for _, node in sorted(self.image.nodes.items()) if role in node.roles and node.is_serving]
 
     async def ask(self, node: Node, method: Unary[Request, Response], request: Request) -> Response | None:
         with suppress(Unavailable, Refusal):

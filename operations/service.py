@@ -30,9 +30,8 @@ class Operations:
         self._settings = settings
         self._environment = environment
         self._watch: Watch | None = None
-        files = settings.ssl_certificate_location, settings.ssl_key_location, settings.ssl_ca_location
         has_tls = settings.console_listener and settings.listener_beside_http.has_tls
-        self._certificates = Certificates(*files) if has_tls else None
+        self._certificates = Certificates(*settings.certificate_files) if has_tls else None
 
     def add_routes(self, routes: Routes) -> None:
         routes.add_unary(REPORT, self._report)

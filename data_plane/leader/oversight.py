@@ -9,6 +9,7 @@ from headrace_core.controller_client import ControllerClient
 from headrace_core.errors import CannotStart, Refusal, Unavailable
 from headrace_core.generated.controller_pb2 import AlterIsrRequest, IsrChange
 from headrace_core.rpc.methods import ALTER_ISR
+from headrace_core.tasks import wait_at_most
 
 _TICK_MS = 100
 _CALL_TIMEOUT_MS = 5000
@@ -28,7 +29,6 @@ async def keep_time(shared: Shared, max_lag_ms: int) -> None:
 async def propose_changes(shared: Shared, controller: ControllerClient, broker_id: int, broker_epoch: int) -> None:
     """Runs until it is cancelled. It repeats a change until the metadata shows an outcome."""
     while True:
-        shared.has_proposals.clear()
         unsent = iter(list(shared.proposing))
         while leaderships := list(islice(unsent, _MAX_CHANGES_PER_CALL)):
             changes = [_change_of(each) for each in leaderships if each in shared.proposing]
@@ -38,9 +38,7 @@ async def propose_changes(shared: Shared, controller: ControllerClient, broker_i
                     await controller.call(ALTER_ISR, request, _CALL_TIMEOUT_MS)
             except Refusal as refusal:
                 raise CannotStart(refusal.message) from None
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_REPEAT_AFTER_S if shared.proposing else None):
-                await shared.has_proposals.wait()
+        await wait_at_most(shared.has_proposals, _REPEAT_AFTER_S if shared.proposing else None)
 
 
 def _change_of(leadership: Leadership) -> IsrChange:

@@ -7,6 +7,7 @@ from gateway.security.authenticator import Authenticator
 from gateway.security.identity import Identity, failure
 from gateway.security.login import Login
 from gateway.session import host_of
+from headrace_core.dotted import INT64_MAX
 from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.generated.console_pb2 import LogInRequest, LogInResponse, Ticket, Visitor
 from headrace_core.metadata.image import MetadataImage
@@ -26,7 +27,7 @@ async def log_in(cluster: Cluster, authenticator: Authenticator, request: LogInR
     if (credential := identity.credential) is not None:
         ticket.mechanism, ticket.credential_digest = credential.mechanism, sha256(credential.secret).digest()
     if login.lifetime_ms:
-        ticket.expires_ms = min(cluster.environment.now_ms() + login.lifetime_ms, 2**63 - 1)
+        ticket.expires_ms = min(cluster.environment.now_ms() + login.lifetime_ms, INT64_MAX)
     return LogInResponse(ticket=ticket)
 
 

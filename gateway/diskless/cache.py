@@ -124,8 +124,7 @@ class Cache:
 
     def _follow(self, image: MetadataImage, delta: Delta) -> None:
         if delta.nodes:
-            gateways = (each for each in image.nodes.values() if Role.GATEWAY in each.roles and each.is_serving)
-            self._zone = [each for each in gateways if each.rack == self._settings.broker_rack]
+            self._zone = [each for each in image.serving(Role.GATEWAY) if each.rack == self._settings.broker_rack]
             self._close_links_out_of_zone()
 
     def _close_links_out_of_zone(self) -> None:

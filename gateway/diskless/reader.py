@@ -10,7 +10,7 @@ from functools import partial
 from gateway.diskless.cache import Cache
 from headrace_core.broker.interface import Read
 from headrace_core.diskless.client import EPOCH, Sequencers
-from headrace_core.diskless.objects import path_of, sound_batches
+from headrace_core.diskless.objects import name_of, path_of, sound_batches
 from headrace_core.diskless.store import StoreFailed
 from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.generated.data_plane_pb2 import Landmark, OffsetQuery, OffsetResult, ReadRequest
@@ -155,7 +155,7 @@ def _batches(extents: Sequence[Extent], pieces: Sequence[_Piece], limit_offset: 
         end_offset = extent.base_offset
         for batch in sound_batches(piece):
             if batch is None:
-                name = f"{extent.object_id.time_ms:015d}-{extent.object_id.nonce:016x}"
+                name = name_of(extent.object_id)
                 where = f"at offset {end_offset}, and reading can resume at {extent.end_offset}"
                 raise Refusal(ErrorCode.CORRUPT_MESSAGE, f"The object {name} is damaged {where}.")
             if end_offset >= limit_offset:

@@ -14,8 +14,6 @@ from headrace_core.security.certificates import Certificates
 from headrace_core.security.name_rules import plain_rules
 from headrace_core.settings import Settings
 
-_VERIFY_MODES = {"none": ssl.CERT_NONE, "requested": ssl.CERT_OPTIONAL, "required": ssl.CERT_REQUIRED}
-
 Begin = Callable[[Passwords], Mechanism]
 
 
@@ -34,14 +32,13 @@ class Authenticator:
             self.mechanisms_of_http["bearer"] = self.mechanisms["OAUTHBEARER"]
         self._of_subject = plain_rules(settings.ssl_principal_mapping_rules)
         self._of_host = plain_rules(settings.anonymous_principal_mapping_rules, default=lambda _: "ANONYMOUS")
-        files = settings.ssl_certificate_location, settings.ssl_key_location, settings.ssl_ca_location
-        self._certificates = Certificates(*files) if any(each.has_tls for each in settings.bound_listeners) else None
+        has_tls = any(each.has_tls for each in settings.bound_listeners)
+        self._certificates = Certificates(*settings.certificate_files) if has_tls else None
 
     def context_for(self, listener: Listener) -> ssl.SSLContext | None:
         if self._certificates is None or not listener.has_tls:
             return None
-        mode = ssl.CERT_NONE if listener.has_sasl else _VERIFY_MODES[self._settings.ssl_client_auth]
-        return self._certificates.current().server_contexts[mode]
+        return self._certificates.current().server_contexts[self._settings.verify_mode_of(listener)]
 
     def identify(self, peer: socket.socket | ssl.SSLObject | None, host: str) -> Identity | None:
         """A client that does not use SASL. None if no rule matches it."""

@@ -32,8 +32,12 @@ def folder_of(shard: PartitionKey) -> str:
     return f"{shard[0].hex()}/{shard[1]}"
 
 
+def name_of(object_id: ObjectId) -> str:
+    return f"{object_id.time_ms:015d}-{object_id.nonce:016x}"
+
+
 def path_of(shard: PartitionKey, object_id: ObjectId) -> str:
-    return f"{folder_of(shard)}/{object_id.time_ms:015d}-{object_id.nonce:016x}"
+    return f"{folder_of(shard)}/{name_of(object_id)}"
 
 
 def time_of(path: str) -> int | None:

@@ -171,6 +171,10 @@ class MetadataImage:
         """In the order of their ids."""
         return [node for _, node in sorted(self.nodes.items()) if node.is_broker and not node.fenced]
 
+    def serving(self, role: Role) -> list[Node]:
+        """In the order of their ids."""
+        return [node for _, node in sorted(self.nodes.items()) if role in node.roles and node.is_serving]
+
     def active_brokers(self) -> frozenset[int]:
         return frozenset(node.id for node in self.nodes.values() if node.is_active)
 
@@ -180,10 +184,9 @@ class MetadataImage:
 
     def acting_operator(self) -> Node | None:
         """The one instance of `operations` that watches and steers: that which has been live the longest."""
-        able = [node for node in self.nodes.values() if Role.OPERATIONS in node.roles and node.is_serving]
         if self.cluster_version < OPERATIONS_FROM:
             return None
-        return min(able, key=lambda node: (node.live_from, node.epoch), default=None)
+        return min(self.serving(Role.OPERATIONS), key=lambda node: (node.live_from, node.epoch), default=None)
 
     def is_active_under(self, broker_id: int, broker_epoch: int) -> bool:
         node = self.nodes.get(broker_id)

@@ -1,5 +1,6 @@
 """The settings that say how a process proves who it is, and whom it admits. They change only with a restart."""
 
+import ssl
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -9,6 +10,7 @@ from headrace_core.listeners import PLAINTEXT, Listener
 from headrace_core.security.name_rules import kerberos_rules, plain_rules
 
 MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "GSSAPI")
+_VERIFY_MODES = {"none": ssl.CERT_NONE, "requested": ssl.CERT_OPTIONAL, "required": ssl.CERT_REQUIRED}
 
 
 def _check_mechanisms(text: str) -> None:
@@ -82,14 +84,23 @@ class SecuritySettings(DottedModel):
     allow_everyone_if_no_acl_found: bool = Field(False, description="Open a resource to all until an ACL covers it.")
 
     @property
+    def certificate_files(self) -> tuple[str, str, str]:
+        """As `Certificates` takes them."""
+        return self.ssl_certificate_location, self.ssl_key_location, self.ssl_ca_location
+
+    @property
     def internal_certificate_files(self) -> tuple[str, str, str] | None:
-        """As `Certificates` takes them. None if processes talk in the clear."""
+        """None if processes talk in the clear."""
         if self.security_inter_broker_protocol != "SSL":
             return None
         authorities = self.internal_ssl_ca_location or self.ssl_ca_location
         if self.internal_ssl_certificate_location:
             return self.internal_ssl_certificate_location, self.internal_ssl_key_location, authorities
         return self.ssl_certificate_location, self.ssl_key_location, authorities
+
+    def verify_mode_of(self, listener: Listener) -> ssl.VerifyMode:
+        """Whether a listener with TLS asks for the client's certificate."""
+        return ssl.CERT_NONE if listener.has_sasl else _VERIFY_MODES[self.ssl_client_auth]
 
     def authenticates(self, listener: Listener) -> bool:
         return listener.has_sasl or (listener.has_tls and self.ssl_client_auth != "none")

@@ -35,7 +35,7 @@ class Scaler:
 
     def assess(self) -> None:
         helm, settings, now_s = self._helm, self._helm.settings, self._helm.clock()
-        brokers, gateways = helm.serving(Role.DATA_PLANE), helm.serving(Role.GATEWAY)
+        brokers, gateways = helm.image.serving(Role.DATA_PLANE), helm.image.serving(Role.GATEWAY)
         if not brokers or not gateways or self._traffic.survey_count < _SURVEYS_BEFORE_A_FIGURE:
             return
         demand = demand_on_brokers(helm.image, brokers, self._traffic, helm.settings_of)

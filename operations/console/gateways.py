@@ -77,8 +77,8 @@ class Gateways:
     def _candidates(self) -> list[tuple[int, str]]:
         image = self._services.view.image
         require_version(OPERATIONS_FROM, image.cluster_version)
-        serving = [node for node in image.nodes.values() if Role.GATEWAY in node.roles and node.is_serving]
-        return [(node.id, node.address) for node in sorted(serving, key=lambda e: (e.id != self._preferred_id, e.id))]
+        serving = sorted(image.serving(Role.GATEWAY), key=lambda node: node.id != self._preferred_id)
+        return [(node.id, node.address) for node in serving]
 
 
 def _key_of(visitor: Visitor) -> _Key:

@@ -25,5 +25,5 @@ class Problem(Exception):
         self.status = status
 
     @staticmethod
-    def of(refusal: Refusal) -> "Problem":
-        return Problem(_STATUSES.get(refusal.code, 503), str(refusal))
+    def of(error: "Problem | Refusal") -> "Problem":
+        return error if isinstance(error, Problem) else Problem(_STATUSES.get(error.code, 503), str(error))

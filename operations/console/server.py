@@ -29,7 +29,6 @@ from operations.console.visit import Visit, see_other
 _MAX_FORM_BYTES = 1 << 20
 _FORM_TIMEOUT_S = 30
 _FORM_TYPE = "application/x-www-form-urlencoded"
-_VERIFY_MODES = {"none": ssl.CERT_NONE, "requested": ssl.CERT_OPTIONAL, "required": ssl.CERT_REQUIRED}
 _STATIC_TYPES = {"console.css": "text/css", "console.js": "text/javascript", "logo.svg": "image/svg+xml"}
 
 
@@ -45,7 +44,7 @@ async def serve(
     console = Console(settings, environment, services, templates, peers)
     runner = web.AppRunner(_application(console), shutdown_timeout=0.1)
     await runner.setup()
-    mode = ssl.CERT_NONE if settings.listener_beside_http.has_sasl else _VERIFY_MODES[settings.ssl_client_auth]
+    mode = settings.verify_mode_of(settings.listener_beside_http)
     assert runner.server is not None
 
     def current_tls() -> ssl.SSLContext | None:
@@ -96,7 +95,7 @@ async def _serve_page(console: Console, page: Page, request: web.Request) -> web
     try:
         response = await _enter(visit, page, is_api)
     except (Problem, Refusal) as error:
-        failure = Problem.of(error) if isinstance(error, Refusal) else error
+        failure = Problem.of(error)
         if is_api:
             response = web.json_response({"message": str(failure)}, status=failure.status)
         else:

@@ -33,6 +33,9 @@ class Sources:
         """Sentences about what the page lacks."""
         self.lacks_monitor = False
 
+    def note_gap(self, sentence: str) -> None:
+        self.gaps[sentence] = None
+
     async def report(self, **wishes: Any) -> ReportResponse:
         """An empty one if the monitor is off or away."""
         transport, image = self._services.controller.transport, self._services.view.image
@@ -40,7 +43,7 @@ class Sources:
             async with asyncio.timeout(_PATIENCE_S):
                 return await ask_operations(transport, image, REPORT, ReportRequest(**wishes))
         except (Refusal, TimeoutError) as error:
-            self.gaps[f"{str(error) or 'The monitor does not answer.'} Traffic and trends come from it."] = None
+            self.note_gap(f"{str(error) or 'The monitor does not answer.'} Traffic and trends come from it.")
             self.lacks_monitor = True
             return ReportResponse()
 
@@ -57,7 +60,7 @@ class Sources:
     async def ask_shards(self, shards: ShardClient, body: bytes, parse: Callable[[bytes], _Answer]) -> list[_Answer]:
         replies = await asyncio.gather(*(_if_in_time(shards.call(each, body)) for each in shards.all_shards()))
         if None in replies:
-            self.gaps[f"A {shards.kind.role} does not answer, so this page may be incomplete."] = None
+            self.note_gap(f"A {shards.kind.role} does not answer, so this page may be incomplete.")
         return [parse(each) for each in replies if each is not None]
 
     async def offsets(

@@ -49,7 +49,7 @@ class Canary:
     async def probe(self) -> None:
         """The pairs shift with each round, so every path is tried in time at a cost that is not their number."""
         await self._prepare_topic()
-        gateways, topic = self._helm.serving(Role.GATEWAY), canary_topic.find(self._helm.image)
+        gateways, topic = self._helm.image.serving(Role.GATEWAY), canary_topic.find(self._helm.image)
         if gateways and topic is not None:
             self._round += 1
             count = len(topic.partitions)

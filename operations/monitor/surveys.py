@@ -23,7 +23,7 @@ _STEPS_PER_TURN = 200
 
 
 async def survey_nodes(helm: Helm) -> Survey:
-    brokers, gateways = helm.serving(Role.DATA_PLANE), helm.serving(Role.GATEWAY)
+    brokers, gateways = helm.image.serving(Role.DATA_PLANE), helm.image.serving(Role.GATEWAY)
     replicas, counts, loads = await asyncio.gather(
         describe_replicas(helm.services.controller.transport, brokers, NODE_TIMEOUT_MS),
         helm.ask_all(gateways, COUNT_TRAFFIC, CountTrafficRequest()),

@@ -45,7 +45,7 @@ async def propose_record(visit: Visit) -> web.Response:
             WRITE_RECORD, _merged(request, WriteRecordRequest(visitor=visit.visitor, validate_only=True))
         )
     except (Problem, Refusal) as error:
-        problem = Problem.of(error) if isinstance(error, Refusal) else error
+        problem = Problem.of(error)
         return visit.render("produce", problem.status, topic=topic, problem=problem)
 
     async def make(visitor: Visitor) -> str:

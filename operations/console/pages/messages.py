@@ -32,12 +32,10 @@ async def show(visit: Visit) -> web.Response:
             request.since_ms = parse_time(visit.text("at"), visit.console.now_ms())
         found = await visit.console.gateways.ask(BROWSE, request)
     except (Problem, Refusal) as error:
-        problem = Problem.of(error) if isinstance(error, Refusal) else error
+        problem = Problem.of(error)
         return visit.render("messages", problem.status, problem=problem, **values)
     if found.unavailable:
-        visit.sources.gaps[f"These partitions cannot be read just now: {', '.join(map(str, found.unavailable))}."] = (
-            None
-        )
+        visit.sources.note_gap(f"These partitions cannot be read just now: {', '.join(map(str, found.unavailable))}.")
     return visit.render(
         "messages",
         status=200,

@@ -38,7 +38,7 @@ class PartitionRow(NamedTuple):
 
 async def catch_up_on_history(visit: Visit) -> None:
     if not await visit.console.chronicle.catch_up(visit.image.offset):
-        visit.sources.gaps["The console is still reading the history, so the latest changes are missing."] = None
+        visit.sources.note_gap("The console is still reading the history, so the latest changes are missing.")
 
 
 def rows_of(visit: Visit, census: Census, topics: Iterable[Topic]) -> Iterator[PartitionRow]:

@@ -59,7 +59,7 @@ async def show(visit: Visit) -> web.Response:
     for topic in census.topics:
         partitions[topic.tenant] += len(topic.partitions)
     groups, live = Counter(each.tenant for each in report.groups), {node.id for node in image.live_brokers()}
-    gateway_count = max(1, sum(Role.GATEWAY in node.roles and node.is_serving for node in image.nodes.values()))
+    gateway_count = max(1, len(image.serving(Role.GATEWAY)))
 
     def measured(amount: float) -> float:
         return -1 if visit.sources.lacks_monitor else amount
