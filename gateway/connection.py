@@ -62,6 +62,7 @@ class ClientConnection:
         self._on_settled: Final[Callable[[], None]] = self._settled
         # A large request is counted from its size prefix, and a small one from its start, until it is answered.
         self._requests: Final = Holding(session.cluster.request_budget)
+        self._unreserved_bytes = 0
         self._responses: Final = Holding(session.cluster.response_budget)
         self._taker: Final = Taker(self._advance)
         self._connection: Final = Connection(peer, buffers, session.max_frame_bytes, self._advance)
@@ -70,16 +71,23 @@ class ClientConnection:
 
     def was_idle(self) -> bool:
         """Whether nothing has been asked or awaited since the last call."""
-        is_waiting = len(self._unanswered) > 0 or (self._unmute is not None and not self._connection.ended)
+        is_held_back = self._unmute is not None or self._connection.inbox.is_blocked
+        is_waiting = len(self._unanswered) > 0 or (is_held_back and not self._connection.ended)
         was_active, self._was_active = self._was_active, is_waiting
         return not was_active
 
-    def request_bytes_held_up(self) -> int:
-        """The memory of its requests, unless it is the server that they wait for."""
+    def request_bytes_besides_writes(self) -> int:
+        """The memory of its requests, unless that is little, or they wait for their turn or for a broker."""
         is_owed = self._taker.is_waiting or self.has_writes_in_flight()
         return 0 if self._requests.size <= SMALL_FRAME_BYTES or is_owed else self._requests.size
 
-    def response_bytes_held_up(self) -> int:
+    def request_bytes_left_to_client(self) -> int:
+        return self.request_bytes_besides_writes() if self._handler is None and self._unmute is None else 0
+
+    def count_unsent_bytes(self) -> int:
+        """Of the responses that wait in memory. It brings the budget up to date."""
+        outbox = self._connection.outbox
+        self._responses.add((outbox.bytes_in_memory() if outbox.waiting_bytes > 0 else 0) - self._responses.size)
         return self._responses.size
 
     def moved_bytes(self) -> int:
@@ -91,7 +99,8 @@ class ClientConnection:
 
     def is_quiet(self) -> bool:
         """Whether it could close without leaving a request unanswered."""
-        return not self._unanswered and not self._has_waiting_requests() and self._connection.outbox.waiting_bytes == 0
+        is_owed = len(self._unanswered) > 0 or self._has_waiting_requests() or self._connection.inbox.is_blocked
+        return not is_owed and self._connection.outbox.waiting_bytes == 0
 
     def close(self, reason: str | None = None) -> None:
         if self._closed:
@@ -116,7 +125,10 @@ class ClientConnection:
         self._on_close(self)
 
     def _reserve(self, size: int) -> bool:
-        return self._requests.reserve(size, self._on_reserved)
+        """A request that could not start anyway is left in the socket, where it keeps nobody else waiting."""
+        is_busy = self._handler is not None and not self.has_writes_in_flight()
+        self._unreserved_bytes = size if is_busy or self._is_muted() else 0
+        return self._unreserved_bytes == 0 and self._requests.reserve(size, self._on_reserved)
 
     def _advance(self) -> None:
         """Starts every request that may start, and sends every response that is ready."""
@@ -126,8 +138,10 @@ class ClientConnection:
         self._end_lap()
         self._advancing = False
         connection = self._connection
+        if self._unreserved_bytes > 0 and not self._closed and self._reserve(self._unreserved_bytes):
+            connection.unblock()
         if self._responses.size > 0:
-            self._count_unsent()
+            self.count_unsent_bytes()
         self.session.has_left = connection.ended
         # With acks=0 a client may write and leave at once. What it sent is still served, and counted until then.
         if connection.ended and not self._has_waiting_writes():
@@ -258,9 +272,5 @@ class ClientConnection:
                 self.close(exchange.reason_to_close)
         if sent:
             self._connection.flush()
-            self._count_unsent()
+            self.count_unsent_bytes()
         return sent
-
-    def _count_unsent(self) -> None:
-        outbox = self._connection.outbox
-        self._responses.add((outbox.bytes_in_memory() if outbox.waiting_bytes > 0 else 0) - self._responses.size)

@@ -1,37 +1,31 @@
 """The gateway of one process: its listeners and its clients' connections."""
 
 import asyncio
-import logging
 import socket
-import ssl
 from collections import Counter
-from collections.abc import Coroutine, Sequence
-from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from gateway.admission import AUTHENTICATION_TIMEOUT_S, Admission, Port
 from gateway.agent_view import REPORTS_PER_LEASE
 from gateway.cluster import Cluster
 from gateway.connection import ClientConnection
 from gateway.console.routes import add_console_routes
 from gateway.probes import probe
-from gateway.proxy_protocol import read_source
 from gateway.quotas.doorman import Doorman
 from gateway.quotas.tuner import Tuner
 from gateway.security.authenticator import Authenticator
-from gateway.security.login import Login
-from gateway.session import TOO_MANY_CONNECTIONS, Session, host_of
+from gateway.session import Session
 from gateway.stalls import close_stalled
 from headrace_core.diskless.store import ObjectStore
 from headrace_core.environment import Environment
 from headrace_core.generated.gateway_pb2 import CountTrafficRequest, CountTrafficResponse
 from headrace_core.metadata.image import Delta, MetadataImage
-from headrace_core.net.addresses import split_address
 from headrace_core.net.inbox import Buffers
-from headrace_core.net.sockets import accept, listen, until_called
-from headrace_core.net.tls import describe_failure, secure
+from headrace_core.net.sockets import until_called
 from headrace_core.rpc.methods import COUNT_TRAFFIC, PROBE, READ_OBJECT
 from headrace_core.rpc.transport import Routes
 from headrace_core.services import Services
@@ -41,9 +35,6 @@ from headrace_core.telemetry import metrics
 if TYPE_CHECKING:
     from gateway.http.server import HttpServer
 
-_AUTHENTICATION_TIMEOUT_S = 30
-_PROXY_HEADER_TIMEOUT_S = 5
-_MAX_UNNAMED = 1024
 _DRAIN_TIMEOUT_S = 3
 _DRAIN_CHECK_S = 0.02
 # A request that meets a closed socket resets the connection, and the acknowledgements that are still on their way go
@@ -51,28 +42,6 @@ _DRAIN_CHECK_S = 0.02
 _CALM_S = 1
 _IDLE_CHECKS = 4
 _MAX_IDLE_CHECK_INTERVAL_S = 10**9
-
-log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Port:
-    listener_name: str
-    slot: int
-    socket: socket.socket
-    is_http: bool = False
-
-
-def bind_ports(settings: Settings, resources: ExitStack) -> list[Port]:
-    """Takes every port of every listener, so that a clash stops the start and not a later broker's arrival."""
-    ports = [
-        Port(listener.name, slot, resources.enter_context(listen(listener.host, port)))
-        for listener in settings.bound_listeners
-        for slot, port in enumerate(listener.ports)
-    ]
-    if settings.http_listener:
-        ports.append(Port("", 0, resources.enter_context(listen(*split_address(settings.http_listener))), is_http=True))
-    return ports
 
 
 class Gateway:
@@ -87,9 +56,6 @@ class Gateway:
     ) -> None:
         self._settings = settings
         self._authenticator = authenticator
-        self._listeners = {each.name: each for each in settings.bound_listeners}
-        self._greetings: set[asyncio.Task[None]] = set()
-        self._room_for_unnamed = asyncio.Semaphore(_MAX_UNNAMED)
         self._cluster = Cluster(settings, environment, services, store)
         self._doorman = Doorman(self._cluster)
         self._tuner = Tuner(self._cluster)
@@ -112,18 +78,18 @@ class Gateway:
             tasks.create_task(self._tuner.run())
             tasks.create_task(self._cluster.diskless.run())
             tasks.create_task(self._report_clients())
-            requests, responses = self._cluster.request_budget, self._cluster.response_budget
-            tasks.create_task(close_stalled(self._connections, requests, ClientConnection.request_bytes_held_up))
-            tasks.create_task(close_stalled(self._connections, responses, ClientConnection.response_bytes_held_up))
+            tasks.create_task(
+                close_stalled(self._connections, self._cluster.request_budget, self._cluster.response_budget)
+            )
+            admission = Admission(self._cluster, self._authenticator, self._doorman, tasks, partial(self._serve, tasks))
             accepting = [
-                tasks.create_task(self._serve_http(port) if port.is_http else self._accept(tasks, port))
-                for port in ports
+                tasks.create_task(self._serve_http(port) if port.is_http else admission.accept(port)) for port in ports
             ]
             try:
                 await self._close_idle_connections()
             finally:
                 # A group that is shutting down takes no new task, so all that could start one stops first.
-                for task in [*accepting, *self._greetings]:
+                for task in [*accepting, *admission.greetings]:
                     task.cancel()
                 for connection in list(self._connections):
                     connection.close()
@@ -174,76 +140,10 @@ class Gateway:
         self._http = server = module.HttpServer(self._cluster, self._authenticator, self._doorman)
         await server.run(port.socket)
 
-    async def _accept(self, tasks: asyncio.TaskGroup, port: Port) -> None:
-        """While it waits for room, further clients wait in the kernel's backlog."""
-        while True:
-            peer, source = await accept(port.socket)
-            if port.listener_name in self._cluster.proxied_listeners:
-                await self._room_for_unnamed.acquire()
-                self._start_greeting(tasks, self._admit_proxied(tasks, port, peer, source))
-            else:
-                await self._admit(tasks, port, peer, source)
-
-    async def _admit_proxied(self, tasks: asyncio.TaskGroup, port: Port, peer: socket.socket, balancer: str) -> None:
-        try:
-            async with asyncio.timeout(_PROXY_HEADER_TIMEOUT_S):
-                source = await read_source(peer)
-            await self._admit(tasks, port, peer, source or balancer)
-        except (OSError, ValueError) as error:
-            if not isinstance(error, ConnectionError):  # As a check of the port does.
-                reason = str(error) or f"it sent no whole PROXY header within {_PROXY_HEADER_TIMEOUT_S} s"
-                log.warning("Turned %s away: %s.", balancer, reason)
-            peer.close()
-        finally:
-            self._room_for_unnamed.release()
-
-    async def _admit(self, tasks: asyncio.TaskGroup, port: Port, peer: socket.socket, source: str) -> None:
-        with ExitStack() as unless_admitted:
-            unless_admitted.callback(peer.close)
-            if (delay_s := await self._doorman.admit(port.listener_name, host_of(source))) is not None:
-                unless_admitted.pop_all()
-                session = Session(self._cluster, port.listener_name, port.slot, source)
-                self._start_greeting(tasks, self._greet(tasks, peer, session, delay_s))
-
-    def _start_greeting(self, tasks: asyncio.TaskGroup, work: Coroutine[Any, Any, None]) -> None:
-        greeting = tasks.create_task(work)
-        self._greetings.add(greeting)
-        greeting.add_done_callback(self._greetings.discard)
-
-    async def _greet(self, tasks: asyncio.TaskGroup, peer: socket.socket, session: Session, delay_s: float) -> None:
-        if delay_s > 0:
-            await asyncio.sleep(delay_s)
-        try:
-            if (context := self._authenticator.context_for(self._listeners[session.listener_name])) is not None:
-                async with asyncio.timeout(_AUTHENTICATION_TIMEOUT_S):
-                    peer = await session.throttle.stopwatch.timing(secure(peer, context))
-            objection = self._identify(peer, session)
-        except (ssl.SSLEOFError, ssl.SSLZeroReturnError, ConnectionError):  # As a check of the port does.
-            objection = ""
-        except OSError as error:
-            objection = describe_failure(error)
-        if objection is None:
-            self._serve(tasks, peer, session)
-            return
-        if objection:
-            log.warning("Turned %s away: %s.", session.source_address, objection)
-        peer.close()
-        self._doorman.leave(session.listener_name, session.host)
-
-    def _identify(self, peer: socket.socket, session: Session) -> str | None:
-        """Returns why it must go, if it must."""
-        if self._listeners[session.listener_name].has_sasl:
-            session.login = Login(self._cluster, self._authenticator.mechanisms)
-            return None
-        identity = self._authenticator.identify(peer, session.host)
-        if identity is None or not identity.holds_in(self._cluster.view.image):
-            return "no rule maps it to a user of a tenant that exists"
-        return None if session.assume(identity) else TOO_MANY_CONNECTIONS
-
     def _serve(self, tasks: asyncio.TaskGroup, peer: socket.socket, session: Session) -> None:
         connection = ClientConnection(peer, session, self._buffers, tasks, self._forget)
         self._connections[connection] = (
-            asyncio.get_running_loop().call_later(_AUTHENTICATION_TIMEOUT_S, _close_if_stranger, connection)
+            asyncio.get_running_loop().call_later(AUTHENTICATION_TIMEOUT_S, _close_if_stranger, connection)
             if session.identity is None
             else None
         )

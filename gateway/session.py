@@ -11,10 +11,11 @@ from gateway.security.identity import Identity
 from gateway.security.login import Login
 from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.metadata.tenants import DEFAULT_TENANT
+from headrace_core.net.inbox import SMALL_FRAME_BYTES
 from headrace_core.security.acls import CLUSTER_NAME, Operation, Permissions, Resource
 
 TOO_MANY_CONNECTIONS: Final = "its tenant has all the connections that it may have"
-_MAX_FRAME_BYTES_OF_A_STRANGER: Final = 512 * 1024
+_MAX_FRAME_BYTES_OF_A_STRANGER: Final = SMALL_FRAME_BYTES  # So that it can reserve none of the request budget.
 _OWN_READERS: Final = ("headrace-router", "headrace-monitor")
 _DENIALS: Final = {
     Resource.TOPIC: ErrorCode.TOPIC_AUTHORIZATION_FAILED,

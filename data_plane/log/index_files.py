@@ -11,7 +11,7 @@ from data_plane.log.scanner import Damage, Landmark, Scanner
 from data_plane.log.segment import Segment
 from headrace_core.disk import Disk
 
-_logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 _BLOCK_BYTES = 64 << 10
 
@@ -35,7 +35,7 @@ def extend_index(disk: Disk, path: Path, position: int, entries: bytes) -> None:
 
 
 def rebuild_indexes(disk: Disk, segment: Segment, size: int, index_interval_bytes: int) -> Segment:
-    _logger.warning("An index of %s is missing or damaged, and is being rebuilt.", segment.path)
+    log.warning("An index of %s is missing or damaged, and is being rebuilt.", segment.path)
     return survey_segment(disk, segment, size, index_interval_bytes, 0)
 
 

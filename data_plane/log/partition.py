@@ -174,7 +174,7 @@ class PartitionLog:
         """Exact near the end of the log and an estimate before it. It does no I/O."""
         return self._state.estimate_bytes(offset, limit_offset)
 
-    # The methods from here to `close` are for `LogStore`.
+    # The methods from here to `close` are for the log's keepers: `LogStore` and the cleaner.
 
     def needs_checkpoint(self) -> bool:
         return not self._syncer.has_failed and not self._state.is_retired and needs_checkpoint(self._state)

@@ -16,7 +16,7 @@ from headrace_core.dotted import INT64_MAX
 from headrace_core.errors import CannotStart
 from headrace_core.generated.log_pb2 import LogOrigin
 
-_logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 _BLOCK_BYTES = 1 << 20
 
@@ -66,7 +66,7 @@ def _recover_segments(
             problem = (
                 f"promises offsets up to {synced_offset} that the segments lack" if checkpoint else "is damaged or old"
             )
-            _logger.error("%s %s, so the whole log is read.", checkpoint_path, problem)
+            log.error("%s %s, so the whole log is read.", checkpoint_path, problem)
         state = state_at(origin, directory)
         state.end_offset = base_offsets[0] if base_offsets else origin.start_offset
         if state.end_offset > origin.start_offset:
@@ -82,7 +82,7 @@ def _recover_segments(
 
     # All of this is made durable now. Otherwise a second crash could mix what was cut off with what replaced it.
     for segment, damage in torn:
-        _logger.warning("%s is cut off at offset %d: %s.", segment.path, segment.end_offset, damage)
+        log.warning("%s is cut off at offset %d: %s.", segment.path, segment.end_offset, damage)
         file = disk.open(segment.path)
         file.truncate(segment.size)
         file.sync()
@@ -92,7 +92,7 @@ def _recover_segments(
     for base_offset in stranded:
         path = segment_path(directory, base_offset)
         fate = "set aside" if has_lost_synced else "removed"
-        _logger.warning("%s is %s, because the records before it were lost.", path, fate)
+        log.warning("%s is %s, because the records before it were lost.", path, fate)
         discard_segment(disk, path, SET_ASIDE_SUFFIX if has_lost_synced else None)
     if is_checkpoint_void or stranded:
         disk.sync_directory(directory)

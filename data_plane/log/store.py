@@ -25,7 +25,7 @@ from headrace_core.topic_config import TopicConfig
 
 _logger = logging.getLogger(__name__)
 
-UPKEEP_INTERVAL_SECONDS = 60
+UPKEEP_INTERVAL_S = 60
 LOGS_PER_TURN = 200  # A round over all logs yields to the loop after this many.
 _RECOVERY_THREADS = 4
 _CLOSING_THREADS = 16  # They only wait for the device, which commits their syncs together.
@@ -196,7 +196,7 @@ class LogStore:
 
     async def _keep_up(self) -> None:
         while True:
-            await asyncio.sleep(UPKEEP_INTERVAL_SECONDS)
+            await asyncio.sleep(UPKEEP_INTERVAL_S)
             cutoff_ms = self._environment.now_ms() - self._producer_expiration_ms
             async for log in in_turns(self._logs(), LOGS_PER_TURN):
                 log.rest(cutoff_ms)

@@ -12,7 +12,7 @@ from data_plane.log.state import LogState
 from headrace_core.disk import Disk
 from headrace_core.errors import ErrorCode, Refusal
 
-_logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 _NONE_NAMED: Final = -1
 
@@ -107,14 +107,14 @@ class Syncer:
             self.synced_offset = current.end_offset
             self._named_offset = current.named_offset
         elif current.lost_writes:
-            _logger.error("Cannot sync %s, which takes no more writes: %s", self._state.directory, error)
+            log.error("Cannot sync %s, which takes no more writes: %s", self._state.directory, error)
             self.has_failed = True
             self._on_lost_writes(error)
             if self._next is not None:
                 current.waiters.extend(self._next.waiters)
                 self._next = None
         else:
-            _logger.error("Cannot sync %s: %s", self._state.directory, error)
+            log.error("Cannot sync %s: %s", self._state.directory, error)
 
         for waiter in current.waiters:
             if waiter.cancelled():

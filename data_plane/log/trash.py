@@ -9,7 +9,7 @@ from pathlib import Path
 from headrace_core.disk import Disk
 from headrace_core.tasks import finish_in_thread, wait_at_most
 
-_logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 
 class Trash:
@@ -35,4 +35,4 @@ class Trash:
             try:
                 await finish_in_thread(partial(self._disk.remove, path))
             except OSError as error:
-                _logger.error("Cannot remove %s: %s", path, error)
+                log.error("Cannot remove %s: %s", path, error)

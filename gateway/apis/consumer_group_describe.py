@@ -1,9 +1,9 @@
 """ConsumerGroupDescribe: groups of the consumer protocol."""
 
 from gateway import admin, groups
+from gateway.authorized_operations import operations_on
 from gateway.exchange import Api, Exchange
 from gateway.lookup import Lookup
-from gateway.operations import operations_on
 from gateway.protocol.generated import consumer_group_describe as wire
 from headrace_core.errors import Refusal
 from headrace_core.generated import groups_pb2 as messages

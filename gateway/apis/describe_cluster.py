@@ -1,7 +1,7 @@
 """DescribeCluster."""
 
+from gateway.authorized_operations import operations_on
 from gateway.exchange import Api, Exchange
-from gateway.operations import operations_on
 from gateway.picture import take_picture
 from gateway.protocol.generated import describe_cluster as wire
 from headrace_core.errors import ErrorCode

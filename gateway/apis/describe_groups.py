@@ -1,8 +1,8 @@
 """DescribeGroups: those of the classic protocol."""
 
 from gateway import admin, groups
+from gateway.authorized_operations import operations_on
 from gateway.exchange import Api, Exchange
-from gateway.operations import operations_on
 from gateway.protocol.generated import describe_groups as wire
 from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.generated import groups_pb2 as messages

@@ -1,8 +1,8 @@
 """DescribeTopicPartitions: like Metadata, but in pages, and with the replicas that are eligible to lead."""
 
+from gateway.authorized_operations import operations_on
 from gateway.exchange import Api, Exchange
 from gateway.lookup import Lookup
-from gateway.operations import operations_on
 from gateway.picture import take_picture
 from gateway.protocol.generated import describe_topic_partitions as wire
 from headrace_core.errors import ErrorCode

@@ -1,10 +1,10 @@
 """Metadata: the brokers or gateways, and the topics asked for, which it may create."""
 
 from gateway.agent_view import departed_agents
+from gateway.authorized_operations import operations_on
 from gateway.broker_view import endpoints
 from gateway.exchange import Api, Exchange
 from gateway.lookup import Lookup
-from gateway.operations import operations_on
 from gateway.picture import Picture, take_picture
 from gateway.protocol.generated import metadata as wire
 from gateway.protocol.message import ZERO_UUID

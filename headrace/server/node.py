@@ -41,8 +41,9 @@ from txn_coordinator.transactions import Transactions
 
 if TYPE_CHECKING:
     from data_plane.service import DataPlane
+    from gateway.admission import Port
     from gateway.security.authenticator import Authenticator
-    from gateway.service import Gateway, Port
+    from gateway.service import Gateway
     from metadata_quorum.service import Controller
     from operations.service import Operations
 

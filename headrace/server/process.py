@@ -61,7 +61,7 @@ class _Process:
         self._secret = secret
         self._ports = []
         if Role.GATEWAY in roles:
-            from gateway.service import bind_ports
+            from gateway.admission import bind_ports
 
             self._ports = bind_ports(settings, resources)
         self._lane_port = resources.enter_context(listen(*lane_address(settings.internal_listener)))

@@ -15,14 +15,14 @@ from ipaddress import ip_address
 _SHARED_FOR_S = 1.0
 """Callers share a lookup that is under way, which bounds the threads. An older one may predate the name's return."""
 
-_latest: dict[str, tuple[float, Future[str]]] = {}
+_latest: dict[str, tuple[float, Future[list[str]]]] = {}
 
 
-async def resolve(host: str) -> str:
-    """The IPv4 address that a name has now. An address is returned as it is."""
+async def resolve(host: str) -> list[str]:
+    """The IPv4 addresses that a name has now. An address stands for itself."""
     with suppress(ValueError):
         ip_address(host)
-        return host
+        return [host]
     begun_s, lookup = _latest.get(host, (0.0, None))
     if lookup is None or lookup.done() or time.monotonic() - begun_s > _SHARED_FOR_S:
         lookup = Future()
@@ -32,9 +32,9 @@ async def resolve(host: str) -> str:
     return await asyncio.wrap_future(lookup)
 
 
-def _look_up(host: str, lookup: Future[str]) -> None:
+def _look_up(host: str, lookup: Future[list[str]]) -> None:
     try:
-        lookup.set_result(socket.gethostbyname(host))
+        lookup.set_result(socket.gethostbyname_ex(host)[2])
     except OSError as error:
         lookup.set_exception(error)
     except UnicodeError:

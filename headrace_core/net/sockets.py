@@ -71,9 +71,9 @@ async def connect(host: str, port: int) -> socket.socket:
             peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, PROBE_PEER_AFTER_S)
             peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 1)
             peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, UNANSWERED_TIMEOUT_MS)
-        address = await resolve(host)
+        address, *_ = await resolve(host)
         await asyncio.get_running_loop().sock_connect(peer, (address, port))
-        if await resolve(host) != address:  # Whoever has answered got the address while the call was waiting.
+        if address not in await resolve(host):  # Whoever has answered got the address while the call was waiting.
             raise ConnectionAbortedError(errno.ECONNABORTED, f"{host} has moved")
     except BaseException:
         peer.close()

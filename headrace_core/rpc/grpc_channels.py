@@ -56,7 +56,7 @@ class Channels:
         try:
             if not await _connects(channel):
                 await asyncio.sleep(_PAUSE_AFTER_FAILURE_S)  # Calls fail at once meanwhile.
-            elif await meaning == await _meaning_of(address):
+            elif _agree(await meaning, await _meaning_of(address)):
                 await channel.wait_for_state_change(ChannelConnectivity.READY)
         finally:
             meaning.cancel()
@@ -73,9 +73,14 @@ async def _connects(channel: aio.Channel) -> bool:
     return channel.get_state() == ChannelConnectivity.READY
 
 
-async def _meaning_of(address: str) -> str | None:
+async def _meaning_of(address: str) -> set[str]:
     try:
         async with asyncio.timeout(_LOOKUP_TIMEOUT_S):
-            return await resolve(split_address(address)[0])
+            return set(await resolve(split_address(address)[0]))
     except OSError:
-        return None
+        return set()
+
+
+def _agree(before: set[str], after: set[str]) -> bool:
+    """A name that only gRPC can resolve has no address either time."""
+    return before == after or not before.isdisjoint(after)

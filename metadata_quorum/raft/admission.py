@@ -26,7 +26,7 @@ from headrace_core.journal.frames import Standing
 from metadata_quorum.raft.journal import Journal
 from metadata_quorum.raft.limits import HEARTBEAT_S
 
-_logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 
 class Admission:
@@ -77,7 +77,7 @@ class Admission:
         if self.surveying:
             self._survey(now)
         elif not self.voting and journal.holds(journal.commit_index, journal.term):
-            _logger.info("This voter has caught up with the quorum and votes again")
+            log.info("This voter has caught up with the quorum and votes again")
             journal.standing = Standing.VOTING
 
     def _survey(self, now: float) -> None:
@@ -85,9 +85,7 @@ class Admission:
         stranger_ids = [] if silent_ids or any(self._terms.values()) else sorted(self._strangers)
         if stranger_ids and not self._has_warned:
             self._has_warned = True
-            _logger.warning(
-                "No quorum can form until voters %s and this one are restored from one backup", stranger_ids
-            )
+            log.warning("No quorum can form until voters %s and this one are restored from one backup", stranger_ids)
         if not silent_ids and not stranger_ids:
             self._conclude()
         elif now >= self._asks_at:
@@ -100,9 +98,9 @@ class Admission:
             self._journal.standing = Standing.VOTING
             return
         if self._seed:
-            _logger.warning("Another voter is in a quorum already, so this one drops what it was restored from")
+            log.warning("Another voter is in a quorum already, so this one drops what it was restored from")
             self._journal.truncate(ORIGIN.raft_index + 1)
-        _logger.warning("This voter has an empty journal in an existing quorum, and will not vote until it catches up")
+        log.warning("This voter has an empty journal in an existing quorum, and will not vote until it catches up")
         peer_id, term = max(self._terms.items(), key=lambda report: report[1])
         self._adopt_term(peer_id, term + 1)
         self._journal.standing = Standing.CATCHING_UP

@@ -10,8 +10,7 @@ from metadata_quorum.rules.decision import Decision
 def decide_place_shards(image: MetadataImage) -> Decision[None]:
     records: list[MetadataRecord] = []
     for kind in KINDS:
-        able = [node for _, node in sorted(image.nodes.items()) if kind.role in node.roles]
-        able = [node for node in able if node.is_serving]
+        able = image.serving(kind.role)
         if able and (topic := kind.topic(image)) is not None:
             records += _place(image, topic, able)
     return Decision(records, None)

@@ -39,7 +39,7 @@ def test_a_half_sent_request_is_dropped_once_its_room_is_needed_and_a_slow_one_i
             written, sent = pool.submit(waiting.write, bytes(9 * MB)), 1000
 
             while not written.done() and sent < 8 * MB:
-                sent += slow.socket.send(frame[sent : sent + 40_000])
+                sent += slow.socket.send(frame[sent : sent + 25_000])
                 time.sleep(0.05)
 
             assert closings(cluster) == before + 1
@@ -59,6 +59,20 @@ def test_more_large_requests_than_fit_at_once_are_all_stored_though_their_client
         list(pool.map(send, [frames[0] * 10, frames[1] * 3] * 20 + [frames[2]] * 3))
 
         wait_until(lambda: partition.list_offset(-1).offset == 263, "every request to be stored")
+
+
+def test_a_request_behind_a_long_poll_takes_no_room_until_it_can_start(cluster):
+    before = closings(cluster)
+    with PartitionWire.created(cluster.bootstrap, "polled") as polling, ThreadPoolExecutor() as pool:
+        polling.send_fetch(0, max_wait=100_000, min_bytes=1)
+        sending = pool.submit(polling.socket.sendall, frame_for("polled", 19 * MB))
+
+        with PartitionWire(cluster.bootstrap, "polled") as other:
+            assert other.write(bytes(19 * MB)) == 0
+            assert len(values_of(polling.receive_fetched())) == 1
+            sending.result()
+            wait_until(lambda: other.list_offset(-1).offset == 2, "the request behind the poll to be stored")
+    assert closings(cluster) == before
 
 
 def test_a_consumer_that_does_not_read_is_dropped(cluster):

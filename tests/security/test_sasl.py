@@ -120,7 +120,7 @@ def test_a_mechanism_that_is_not_enabled_is_answered_with_those_that_are(secured
 
 def test_a_stranger_may_send_only_small_frames(secured, name):
     with secured.stranger() as wire:
-        wire.socket.sendall((512 * 1024 + 1).to_bytes(4))
+        wire.socket.sendall((64 * 1024 + 1).to_bytes(4))
         assert not wire.read_frame()
     with secured.connect() as wire:
         wire.create(name)
@@ -132,9 +132,9 @@ def test_strangers_that_have_left_take_no_memory(secured):
     gateway = psutil.Process(secured.processes[0].pid)
     before = gateway.memory_info().rss
 
-    for _ in range(60):
+    for _ in range(500):
         with secured.stranger() as wire:
-            wire.socket.sendall((512 * 1024).to_bytes(4) + bytes(500_000))
+            wire.socket.sendall((64 * 1024).to_bytes(4) + bytes(60_000))
             wire.socket.shutdown(socket.SHUT_WR)
             while wire.socket.recv(4096):
                 pass

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from random import Random
 
-from gateway.service import Port
+from gateway.admission import Port
 from headrace.server.node import Node
 from headrace_core.disk import read_file
 from headrace_core.environment import Environment

@@ -90,7 +90,7 @@ def _read_listing(reader: Reader) -> Listing:
 async def _connected(address: str) -> AsyncIterator[socket.socket]:
     host, port = split_address(address)
     try:
-        resolved = await asyncio.wait_for(resolve(host), _TIMEOUT_S)
+        resolved, *_ = await asyncio.wait_for(resolve(host), _TIMEOUT_S)
     except OSError:
         raise Unreachable("the name does not resolve") from None
     try:

@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 from data_plane.log import LogStore, WouldBlock
-from data_plane.log.store import UPKEEP_INTERVAL_SECONDS
+from data_plane.log.store import UPKEEP_INTERVAL_S
 from headrace_core.environment import Environment
 from headrace_core.errors import CannotStart, ErrorCode, Refusal
 from tests.batches import read_records
@@ -117,7 +117,7 @@ def test_an_idle_partition_holds_no_file(tmp_path):
         async with running(await open_real_store(tmp_path)) as store:
             append(orders(store), [b"a"])
             assert len(open_files()) == 1
-            await asyncio.sleep(2.5 * UPKEEP_INTERVAL_SECONDS)
+            await asyncio.sleep(2.5 * UPKEEP_INTERVAL_S)
             assert open_files() == []
             append(orders(store), [b"b"])
             assert await values(orders(store)) == [b"a", b"b"]
@@ -131,7 +131,7 @@ async def test_an_unread_index_leaves_memory_and_comes_back_with_a_cold_read(dis
         log = orders(store, index_interval_bytes=0)
         for number in range(10):
             append(log, [b"%d" % number])
-        await asyncio.sleep(2.5 * UPKEEP_INTERVAL_SECONDS)
+        await asyncio.sleep(2.5 * UPKEEP_INTERVAL_S)
 
         with pytest.raises(WouldBlock):
             log.reader.read(5, NO_LIMIT, 1, True)
@@ -140,7 +140,7 @@ async def test_an_unread_index_leaves_memory_and_comes_back_with_a_cold_read(dis
         assert read_records(first)[0].value == b"5"
 
 
-@pytest.mark.parametrize(("segment_bytes", "within_seconds"), [(100, 1), (1 << 20, UPKEEP_INTERVAL_SECONDS + 1)])
+@pytest.mark.parametrize(("segment_bytes", "within_seconds"), [(100, 1), (1 << 20, UPKEEP_INTERVAL_S + 1)])
 @simulated
 async def test_a_checkpoint_follows_a_roll_or_else_the_next_upkeep(disk, segment_bytes, within_seconds):
     async with running(await open_store(disk)) as store:
@@ -168,7 +168,7 @@ async def test_a_checkpoint_that_meets_a_full_disk_is_taken_later(disk, caplog):
 async def test_an_expired_producer_may_resume_at_any_sequence_even_after_a_restart(disk):
     async with running(await open_store(disk)) as store:
         append(orders(store), [b"a"], **sequenced(0))
-        await asyncio.sleep(PRODUCER_EXPIRATION_MS / 1000 + 2 * UPKEEP_INTERVAL_SECONDS)
+        await asyncio.sleep(PRODUCER_EXPIRATION_MS / 1000 + 2 * UPKEEP_INTERVAL_S)
         append(orders(store), [b"b"])
     await store.close()
 

@@ -179,7 +179,7 @@ async def test_a_stream_that_is_closed_before_it_connects_leaves_no_task():
 
 async def test_a_channel_is_given_up_if_its_name_moved_while_it_connected(monkeypatch):
     answers = iter(["127.0.0.1", "127.0.0.3"])
-    monkeypatch.setattr(socket, "gethostbyname", lambda host: next(answers))
+    monkeypatch.setattr(socket, "gethostbyname_ex", lambda host: (host, [], [next(answers)]))
     async with connected("grpc") as (transport, address):
         link = await transport.open(address.replace("127.0.0.1", "localhost"), methods.READ)
         with closing(link), pytest.raises(Unavailable):
