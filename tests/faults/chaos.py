@@ -42,48 +42,71 @@ class Result:
     """A fault counts for every role of its process."""
 
 
-def run(directory, seconds, *, separate=False, diskless=False, clients=(), seed=0, report=lambda line: None):
-    """Each kind of fault comes once before any comes twice. Each of `clients` runs a transactional pipeline.
+@dataclass
+class Stage:
+    cluster: Headrace
+    proxies: Proxies
+    store: S3Server | None
 
-    With `diskless` there is traffic on such topics too, the pipelines write to one, and the store fails as well.
-    """
+
+def run(directory, seconds, *, separate=False, diskless=False, clients=(), seed=0, report=lambda line: None):
+    with staged(directory, separate, diskless) as stage:
+        return play(stage, seconds, clients, Random(seed), report)
+
+
+@contextlib.contextmanager
+def staged(directory, separate, diskless, more_settings=None):
+    """A healthy cluster behind proxies. In the end every process must be alive, and none may have crashed."""
     with contextlib.ExitStack() as servers:
         store = servers.enter_context(S3Server(directory.parent / "s3")) if diskless else None
-        settings, variables = _SETTINGS | (store.settings if store else {}), S3Server.variables
-        cluster = servers.enter_context(Headrace(directory, 3, separate, settings, variables=variables))
+        settings = _SETTINGS | (store.settings if store else {}) | (more_settings or {})
+        cluster = servers.enter_context(Headrace(directory, 3, separate, settings, variables=S3Server.variables))
         proxies = servers.enter_context(Proxies(cluster))
         cluster.wait_until_healthy()
-        topics = Topics(cluster.bootstrap)
-        topics.create("orders", _PARTITIONS, 3, {"min.insync.replicas": "2", "segment.ms": "20000"})
-        pipelines = [Pipeline(cluster.bootstrap, directory.parent, client, is_diskless=diskless) for client in clients]
-        with (
-            Traffic(cluster, "orders", _PARTITIONS) as traffic,
-            Churn(cluster, "orders", _PARTITIONS, "classic") as classic,
-            Churn(cluster, "orders", _PARTITIONS, "consumer") as consumer,
-            contextlib.ExitStack() as running,
-        ):
-            faults, of_diskless = _Faults(cluster, proxies, pipelines, Random(seed), report), []
-            if diskless:
-                faults.add_store(store, traffic)
-                for name, kind in ("events", Traffic), ("wide", WideTraffic):
-                    topics.create(name, _PARTITIONS, config=DISKLESS)
-                    of_diskless.append(running.enter_context(kind(cluster, name, _PARTITIONS)))
-            for pipeline in pipelines:
-                running.enter_context(pipeline)
-            for pipeline in pipelines:
-                pipeline.every_worker_commits()
-            deadline = time.monotonic() + seconds
-            while time.monotonic() < deadline or len(faults.done) < len(faults.kinds):
-                classic.turn()
-                consumer.turn()
-                faults.strike()
-                for each in traffic, *of_diskless, *pipelines:
-                    each.flows()
-        for topic in "orders", *(each.target for each in pipelines if not diskless):
-            assert_replicas_are_identical(cluster, topic)
+        yield Stage(cluster, proxies, store)
         assert {each.pid for each in cluster.processes} <= set(cluster.pids)
         assert "Traceback" not in cluster.log_text()
         cluster.stop()
+
+
+def play(stage, seconds, clients, random, report, *, prefix="", spared=(), session_ms=SESSION_MS):
+    """Each kind of fault comes once before any comes twice. Each of `clients` runs a transactional pipeline.
+
+    With a store there is traffic on diskless topics too, the pipelines write to one, and the store fails as well.
+    The name of every topic starts with `prefix`. The processes in `spared` are paused and cut off, and never ended.
+    """
+    cluster, diskless, orders = stage.cluster, stage.store is not None, f"{prefix}orders"
+    topics = Topics(cluster.bootstrap)
+    topics.create(orders, _PARTITIONS, 3, {"min.insync.replicas": "2", "segment.ms": "20000"})
+    pipelines = [
+        Pipeline(cluster.bootstrap, cluster.directory.parent, client, 3, prefix + client, session_ms, diskless)
+        for client in clients
+    ]
+    with (
+        Traffic(cluster, orders, _PARTITIONS) as traffic,
+        Churn(cluster, orders, _PARTITIONS, "classic") as classic,
+        Churn(cluster, orders, _PARTITIONS, "consumer") as consumer,
+        contextlib.ExitStack() as running,
+    ):
+        faults, of_diskless = _Faults(cluster, stage.proxies, pipelines, random, report, spared), []
+        if diskless:
+            faults.add_store(stage.store, traffic)
+            for name, kind in (f"{prefix}events", Traffic), (f"{prefix}wide", WideTraffic):
+                topics.create(name, _PARTITIONS, config=DISKLESS)
+                of_diskless.append(running.enter_context(kind(cluster, name, _PARTITIONS)))
+        for pipeline in pipelines:
+            running.enter_context(pipeline)
+        for pipeline in pipelines:
+            pipeline.every_worker_commits()
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline or len(faults.done) < len(faults.kinds):
+            classic.turn()
+            consumer.turn()
+            faults.strike()
+            for each in traffic, *of_diskless, *pipelines:
+                each.flows()
+    for topic in orders, *(each.target for each in pipelines if not diskless):
+        assert_replicas_are_identical(cluster, topic)
     return Result(traffic.history, [each.history for each in of_diskless], pipelines, faults.done, faults.by_role)
 
 
@@ -94,17 +117,20 @@ def _in_turns(random, choices):
 
 
 class _Faults:
-    def __init__(self, cluster, proxies, pipelines, random, report):
+    def __init__(self, cluster, proxies, pipelines, random, report, spared):
         self.done, self.by_role = Counter(), defaultdict(Counter)
         self._of_one_process = [self._kill, self._stop, self._pause, self._isolate, self._cut_one_way]
         self.kinds = [*self._of_one_process, self._kill_all]
         self._cluster, self._proxies, self._random, self._report = cluster, proxies, random, report
         self._names = [each.name for each in cluster.processes]
+        self._mortals = [name for name in self._names if name not in spared]
         self._brokers = [each.name for each in cluster.processes if each.broker_id]
         self._roles = {each.name: each.roles for each in cluster.processes}
         self._turns = _in_turns(random, self.kinds)
-        roles = sorted({role for each in cluster.processes for role in each.roles})
-        self._role_turns = {kind: _in_turns(random, roles) for kind in (self._kill, self._pause)}
+        self._role_turns = {
+            kind: _in_turns(random, sorted({role for name in self._exposed_to(kind) for role in self._roles[name]}))
+            for kind in (self._kill, self._pause)
+        }
         self._pipelines = pipelines
         self._worker_turns = _in_turns(
             random, [(kind, each) for kind in (self._kill_worker, self._pause_worker) for each in pipelines]
@@ -125,14 +151,19 @@ class _Faults:
                 lasting.enter_context(harm(pipeline, self._random.choice(pipeline.workers)))  # It is healed last.
             self._inflict(lasting, kind, first)
             if kind != self._kill_all and self._random.random() < 0.4:
-                self._inflict(lasting, self._random.choice(self._of_one_process), second)
+                kinds = [each for each in self._of_one_process if second in self._exposed_to(each)]
+                self._inflict(lasting, self._random.choice(kinds), second)
         time.sleep(self._random.uniform(0, 2))
 
+    def _exposed_to(self, kind):
+        return self._mortals if kind in (self._kill, self._stop) else self._names
+
     def _victim(self, kind):
+        names = self._exposed_to(kind)
         if kind in self._role_turns:
             role = next(self._role_turns[kind])
-            return self._random.choice([name for name in self._names if role in self._roles[name]])
-        return self._random.choice(self._random.choice([self._brokers, self._names]))
+            return self._random.choice([name for name in names if role in self._roles[name]])
+        return self._random.choice(self._random.choice([[name for name in self._brokers if name in names], names]))
 
     def _note(self, label, name, roles):
         self._report(f"{label} {name}")
@@ -176,7 +207,7 @@ class _Faults:
         return self._down([name], self._cluster.kill)
 
     def _kill_all(self, name):
-        return self._down(self._names, self._cluster.kill)
+        return self._down(self._mortals, self._cluster.kill)
 
     def _stop(self, name):
         return self._down([name], self._cluster.terminate)

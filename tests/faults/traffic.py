@@ -1,5 +1,6 @@
 """A real idempotent producer and real consumers that keep going in the background while a test does damage."""
 
+import glob
 import itertools
 import threading
 import time
@@ -105,7 +106,9 @@ class Traffic:
 def stored_copies(cluster, topic):
     """By partition and then by process, the bytes of its segments."""
     copies = defaultdict(lambda: defaultdict(bytes))
-    for segment in sorted(cluster.directory.glob(f"*/logs/default/*/{topic}-*/*.log")):
+    # Path.glob fails if another topic's directory vanishes under it.
+    for found in sorted(glob.glob(f"*/logs/default/*/{topic}-*/*.log", root_dir=cluster.directory)):  # noqa: PTH207
+        segment = cluster.directory / found
         copies[segment.parent.name][segment.relative_to(cluster.directory).parts[0]] += segment.read_bytes()
     return copies
 
