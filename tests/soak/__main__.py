@@ -5,7 +5,6 @@ outgrows this process. The cluster and the other workloads go on through all act
 """
 
 import argparse
-import contextlib
 import random
 import resource
 import shutil
@@ -18,13 +17,10 @@ from pathlib import Path
 from confluent_kafka.admin import AdminClient
 
 from benchmarks.testbed import Topics
-from tests.conftest import DISKLESS
+from benchmarks.testbed.program import Program
 from tests.faults import chaos
 from tests.faults.workers import CLIENTS
 from tests.soak.gauges import Gauges
-from tests.soak.lasting import Compacted, Retained
-from tests.soak.shapes import Shapes
-from tests.soak.visitors import HttpVisits, PassingGroups, RudeConnections
 
 _ACT_S = 240
 _WORKERS_SESSION_MS = 8000  # Their transactions time out a second later, and here they share the cores with much else.
@@ -52,13 +48,14 @@ def main():
     with chaos.staged(directory / "data", options.separate, True, _SETTINGS) as stage:
         spared = _first_of_each_role(stage.cluster)
         _report(f"Never ended: {', '.join(sorted(spared))}.")
-        with contextlib.ExitStack() as running:
-            chores = [running.enter_context(each) for each in _workloads(stage.cluster)]
-            gauges = running.enter_context(Gauges(stage.cluster, directory / "samples.csv"))
-            totals = _play_acts(stage, spared, [*chores, gauges], options)
+        http_addresses = [each.setting("http.listener") for each in stage.cluster.processes if "gateway" in each.roles]
+        with Program("The crowd", [sys.executable, "-m", "tests.soak.crowd"]) as crowd:
+            crowd.call("begin", bootstrap=stage.cluster.bootstrap, http_addresses=http_addresses)
+            with Gauges(stage.cluster, directory / "samples.csv") as gauges:
+                totals = _play_acts(stage, spared, [gauges.check, lambda: crowd.call("check")], options)
             courses = gauges.courses()
             _print_use(gauges, courses)
-    totals.update({each.unit: each.done for each in chores})
+            totals.update(crowd.call("end"))
     print("No anomaly in", ", ".join(f"{count} {unit}" for unit, count in totals.items()) + ".")
     if not spared <= courses.keys() or not all(each and each.is_flat for own in courses.values() for each in own):
         sys.exit("Not every process that lasted is flat.")
@@ -74,17 +71,7 @@ def _first_of_each_role(cluster):
     return set({role: each.name for each in reversed(cluster.processes) for role in each.roles}.values())
 
 
-def _workloads(cluster):
-    yield Retained(cluster, "retained", {})
-    yield Retained(cluster, "retained-diskless", DISKLESS)
-    yield Compacted(cluster, "compacted")
-    yield HttpVisits(cluster, "posted")
-    yield PassingGroups(cluster, "retained")
-    yield RudeConnections(cluster)
-    yield Shapes(cluster)
-
-
-def _play_acts(stage, spared, chores, options):
+def _play_acts(stage, spared, checks, options):
     totals, dice = Counter(), random.Random(options.seed)
     deadline = time.monotonic() + options.minutes * 60
     while (left_s := deadline - time.monotonic()) > 0:
@@ -97,8 +84,8 @@ def _play_acts(stage, spared, chores, options):
         totals["writes of the fault test"] += sum(len(it.sends) for it in [result.history, *result.diskless_histories])
         totals["transactions of its pipelines"] += sum(len(each.noted("committed")) for each in result.pipelines)
         del result
-        for chore in chores:
-            chore.check()
+        for check in checks:
+            check()
         assert "Traceback" not in stage.cluster.log_text()
         _delete_topics(stage.cluster, prefix)
         _report(f"Act {number} shows no anomaly.")

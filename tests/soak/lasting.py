@@ -21,12 +21,12 @@ class _Writes(Chore):
 
     period_s = 0.2
 
-    def __init__(self, cluster, topic, config):
+    def __init__(self, bootstrap, topic, config):
         super().__init__()
         self.unit = f"records of {topic}"
-        self._topic, self._topics, self._failures = topic, Topics(cluster.bootstrap), []
+        self._topic, self._topics, self._failures = topic, Topics(bootstrap), []
         self._topics.create(topic, _PARTITIONS, 3, config)
-        self._config = {"bootstrap.servers": cluster.bootstrap} | QUICK_TO_RETURN
+        self._config = {"bootstrap.servers": bootstrap} | QUICK_TO_RETURN
         reports = {"delivery.report.only.error": True, "on_delivery": lambda error, _: self._failures.append(error)}
         self._producer = Producer(self._config | reports | {"enable.idempotence": True, "compression.type": "lz4"})
 
@@ -48,8 +48,8 @@ class _Writes(Chore):
 class Retained(_Writes):
     """A consumer follows it, and must find each record at the offset that its number gives."""
 
-    def __init__(self, cluster, topic, config):
-        super().__init__(cluster, topic, RETAINED | config)
+    def __init__(self, bootstrap, topic, config):
+        super().__init__(bootstrap, topic, RETAINED | config)
         wishes = {"group.id": "unused", "enable.auto.commit": False, "auto.offset.reset": "error", "check.crcs": True}
         self._consumer = Consumer(self._config | wishes)
         self._consumer.assign([TopicPartition(topic, index, OFFSET_BEGINNING) for index in range(_PARTITIONS)])
@@ -82,8 +82,8 @@ class Retained(_Writes):
 class Compacted(_Writes):
     """In the end it must have each key's last value, no deleted key, and not half of what was written."""
 
-    def __init__(self, cluster, topic):
-        super().__init__(cluster, topic, _COMPACTED)
+    def __init__(self, bootstrap, topic):
+        super().__init__(bootstrap, topic, _COMPACTED)
 
     def judge(self):
         super().judge()

@@ -18,9 +18,9 @@ class Shapes(Chore):
 
     period_s, unit = 5, "rounds of the benchmark"
 
-    def __init__(self, cluster):
+    def __init__(self, bootstrap):
         super().__init__()
-        self._server = Server("Headrace", cluster.bootstrap, [])
+        self._server = Server("Headrace", bootstrap, [])
         self._workloads = itertools.cycle(WORKLOADS[name].scaled(scale) for name, scale in _SCALES.items())
         self._java = start_java("Load", "ERROR")
 

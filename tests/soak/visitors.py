@@ -21,20 +21,16 @@ _RESET_ON_CLOSE = struct.pack("ii", 1, 0)
 _VISIT_S = 10
 
 
-def _gateways(cluster):
-    return [each for each in cluster.processes if "gateway" in each.roles]
-
-
 class HttpVisits(Chore):
     """What one gateway acknowledges, the next must have at those offsets."""
 
     period_s, unit = 0.25, "records over HTTP"
 
-    def __init__(self, cluster, topic):
+    def __init__(self, bootstrap, http_addresses, topic):
         super().__init__()
-        Topics(cluster.bootstrap).create(topic, 1, 3, RETAINED)
+        Topics(bootstrap).create(topic, 1, 3, RETAINED)
         self._topic, self._numbers = topic, itertools.count()
-        urls = [f"http://{each.setting('http.listener')}" for each in _gateways(cluster)]
+        urls = [f"http://{each}" for each in http_addresses]
         self._routes = itertools.pairwise(itertools.cycle(urls))
 
     def step(self):
@@ -63,9 +59,9 @@ class PassingGroups(Chore):
 
     period_s, unit = 2, "passing groups"
 
-    def __init__(self, cluster, topic):
+    def __init__(self, bootstrap, topic):
         super().__init__()
-        self._config = {"bootstrap.servers": cluster.bootstrap, "enable.auto.commit": False} | QUICK_TO_RETURN
+        self._config = {"bootstrap.servers": bootstrap, "enable.auto.commit": False} | QUICK_TO_RETURN
         self._topic, self._turns = topic, enumerate(itertools.cycle(["classic", "consumer"]))
 
     def step(self):
@@ -84,13 +80,13 @@ class RudeConnections(Chore):
 
     period_s, unit = 0.1, "rude connections"
 
-    def __init__(self, cluster):
+    def __init__(self, bootstrap, http_addresses):
         super().__init__()
-        targets = [(each, _API_VERSIONS) for each in cluster.bootstrap.split(",")]
+        targets = [(each, _API_VERSIONS) for each in bootstrap.split(",")]
         upload = (
             b"POST /topics/none HTTP/1.1\r\nHost: a\r\nContent-Type: application/jsonl\r\nContent-Length: 9\r\n\r\n1"
         )
-        targets += [(each.setting("http.listener"), upload) for each in _gateways(cluster)]
+        targets += [(each, upload) for each in http_addresses]
         self._turns = itertools.cycle(itertools.product([False, True], [0, 0.5, 1], targets))
 
     def step(self):
