@@ -97,6 +97,9 @@ class FixedSettings(FixedOperationsSettings, DisklessSettings, SecuritySettings)
     http_request_max_bytes: Annotated[int, Field(ge=1, le=100 * _MIB)] = Field(
         8 * _MIB, description="The largest body, once it is decompressed."
     )
+    http_uploads_max_bytes: Annotated[int, Field(ge=1, le=INT64_MAX)] = Field(
+        64 * _MIB, description="The bodies that a gateway holds at once. Further ones get 429."
+    )
     fronting_enable: bool = Field(False, description="Refuse all consumers but [routers](pipeline.md) and monitors.")
     fronting_readers: str = Field("router,monitor", description="Their users, as `USER` or `TENANT/USER`.")
     internal_listener: _InternalAddress = Field(

@@ -1,20 +1,20 @@
 """What each path does for a caller that is known."""
 
 from collections.abc import Mapping
-from functools import partial
 
 import msgspec
 from aiohttp import web
 
 from gateway.http import reads, topics, writes
-from gateway.http.bodies import expand, read_body
 from gateway.http.callers import keeping_access, wait_for_quota
 from gateway.http.problems import MALFORMED, Problem
+from gateway.http.uploads import Uploads
 from gateway.quotas.ledger import FETCH, PRODUCE, REQUEST
 from gateway.session import Session
 from headrace_core.dotted import INT32_MAX, INT64_MAX
 from headrace_core.security.acls import Operation
-from headrace_core.stopwatch import in_thread
+
+UPLOADS = web.AppKey("uploads", Uploads)
 
 _RESPONSE_TYPE = "application/vnd.kafka.v2+json"
 _MAX_COUNT = 10_000
@@ -38,17 +38,15 @@ async def describe_topic(request: web.Request, session: Session) -> web.Response
 
 async def produce(request: web.Request, session: Session) -> web.Response:
     name, acks = request.match_info["topic"], _choice(request, "acks", {"all": -1, "1": 1})
-    with keeping_access(session, Operation.WRITE, name):
-        await wait_for_quota(session, PRODUCE)
-        topic = await topics.look_for_topic(session, name, Operation.WRITE)
-        content = await request.read()
-    if (encoding := request.headers.get("Content-Encoding", "").lower()) not in ("", "identity"):
-        content = await in_thread(partial(expand, encoding, content, request.client_max_size))
-    # aiohttp's `content_type` parses the parameters too, which is slow for some and raises for others.
-    body = read_body(request.headers.get("Content-Type", "").partition(";")[0].strip().lower(), content)
-    if topic is None:
-        writes.check_for_new_topic(session, body)
-    outcomes = await writes.write(session, topic or await topics.create_on_demand(session, name), body, acks)
+    uploads = request.app[UPLOADS]
+    with uploads.begin() as upload:
+        with keeping_access(session, Operation.WRITE, name):
+            await wait_for_quota(session, PRODUCE)
+            topic = await topics.look_for_topic(session, name, Operation.WRITE)
+            body = await uploads.receive(upload, request)
+        if topic is None:
+            writes.check_for_new_topic(session, body)
+        outcomes = await writes.write(session, topic or await topics.create_on_demand(session, name), body, acks)
     status = 200 if any(each.error_code is None for each in outcomes) else 503
     return respond({"offsets": outcomes, "key_schema_id": None, "value_schema_id": None}, status)
 

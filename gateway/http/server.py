@@ -13,8 +13,9 @@ from aiohttp.http import HttpProcessingError
 
 from gateway.cluster import Cluster
 from gateway.http.callers import Caller
-from gateway.http.problems import MALFORMED, TOO_LARGE, TRY_AGAIN, Problem
-from gateway.http.routes import ROUTES, respond
+from gateway.http.problems import MALFORMED, TRY_AGAIN, Problem
+from gateway.http.routes import ROUTES, UPLOADS, respond
+from gateway.http.uploads import Uploads
 from gateway.quotas.doorman import Doorman
 from gateway.security.authenticator import Authenticator
 from gateway.session import Session, host_of
@@ -46,6 +47,7 @@ class HttpServer:
     async def run(self, port: socket.socket) -> None:
         """Runs until it is cancelled."""
         app = web.Application(client_max_size=self._cluster.settings.http_request_max_bytes, middlewares=[_explain])
+        app[UPLOADS] = Uploads(self._cluster.settings.http_uploads_max_bytes)
         app.add_routes([web.route(method, path, partial(self._serve, handle)) for method, path, handle in ROUTES])
         app.add_routes([web.get("/openapi.json", _describe)])
         runner = web.AppRunner(app, shutdown_timeout=0.1)
@@ -105,9 +107,7 @@ async def _explain(
     try:
         return await handler(request)
     except Problem as raised:
-        problem = raised
-    except web.HTTPRequestEntityTooLarge:
-        problem = Problem(TOO_LARGE, f"A body has at most {request.client_max_size} bytes.")
+        problem = raised.with_traceback(None)  # Its frames hold the body, and this one would close a cycle.
     except web.HTTPError as error:
         problem = Problem(100 * error.status, f"{error.reason}: /openapi.json lists what there is.")
     except (web.RequestPayloadError, HttpProcessingError, ConnectionError):
