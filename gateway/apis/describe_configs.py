@@ -17,10 +17,7 @@ async def describe_configs(request: wire.DescribeConfigsRequest, exchange: Excha
     lookup = Lookup(exchange.session, Operation.DESCRIBE_CONFIGS)
     await lookup.settle_doubt()  # A change that was made through another gateway shows at once.
     response = wire.DescribeConfigsResponse()
-    distinct = {
-        (each.resource_type, each.resource_name, *(each.configuration_keys or [])): each for each in request.resources
-    }
-    async for resource in in_turns(distinct.values(), per_turn=10):
+    async for resource in in_turns(_without_repeats(request.resources), per_turn=10):
         lookup.refresh()
         result = wire.DescribeConfigsResult(resource_type=resource.resource_type, resource_name=resource.resource_name)
         response.results.append(result)
@@ -33,6 +30,18 @@ async def describe_configs(request: wire.DescribeConfigsRequest, exchange: Excha
             if refusal.code == ErrorCode.UNKNOWN_TOPIC_OR_PARTITION and not lookup.confirmed:
                 result.error_code, result.error_message = ErrorCode.REQUEST_TIMED_OUT, "No controller answers."
     return response
+
+
+def _without_repeats(resources: list[wire.DescribeConfigsResource]) -> list[wire.DescribeConfigsResource]:
+    """A value can be a thousand times as large as the request for it. A resource without keys asks for all."""
+    merged: dict[tuple[int, str], wire.DescribeConfigsResource] = {}
+    for each in resources:
+        first = merged.setdefault((each.resource_type, each.resource_name), each)
+        if first is not each and first.configuration_keys and each.configuration_keys:
+            first.configuration_keys += each.configuration_keys
+        elif first is not each:
+            first.configuration_keys = None
+    return list(merged.values())
 
 
 def _entries(resource: wire.DescribeConfigsResource, lookup: Lookup, exchange: Exchange) -> Iterator[Entry]:
