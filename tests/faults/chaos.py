@@ -69,7 +69,7 @@ def staged(directory, separate, diskless, more_settings=None):
         cluster.stop()
 
 
-def play(stage, seconds, clients, random, report, *, prefix="", spared=(), session_ms=SESSION_MS):
+def play(stage, seconds, clients, random, report, *, prefix="", spared=(), session_ms=SESSION_MS, records_per_s=500):
     """Each kind of fault comes once before any comes twice. Each of `clients` runs a transactional pipeline.
 
     With a store there is traffic on diskless topics too, the pipelines write to one, and the store fails as well.
@@ -83,7 +83,7 @@ def play(stage, seconds, clients, random, report, *, prefix="", spared=(), sessi
         for client in clients
     ]
     with (
-        Traffic(cluster, orders, _PARTITIONS) as traffic,
+        Traffic(cluster, orders, _PARTITIONS, records_per_s) as traffic,
         Churn(cluster, orders, _PARTITIONS, "classic") as classic,
         Churn(cluster, orders, _PARTITIONS, "consumer") as consumer,
         contextlib.ExitStack() as running,
@@ -93,7 +93,7 @@ def play(stage, seconds, clients, random, report, *, prefix="", spared=(), sessi
             faults.add_store(stage.store, traffic)
             for name, kind in (f"{prefix}events", Traffic), (f"{prefix}wide", WideTraffic):
                 topics.create(name, _PARTITIONS, config=DISKLESS)
-                of_diskless.append(running.enter_context(kind(cluster, name, _PARTITIONS)))
+                of_diskless.append(running.enter_context(kind(cluster, name, _PARTITIONS, records_per_s)))
         for pipeline in pipelines:
             running.enter_context(pipeline)
         for pipeline in pipelines:

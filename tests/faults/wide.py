@@ -10,12 +10,12 @@ from tests.diskless.observations import send
 from tests.history import History, Outcome
 from tests.wire import Wire, error_of
 
-_PAUSE_S = 0.02
 _SPOILED_EVERY = 15
 
 
 class WideTraffic:
-    def __init__(self, cluster, topic, partitions):
+    def __init__(self, cluster, topic, partitions, records_per_s=500):
+        self._pause_s = 10 / records_per_s  # As many requests as `Traffic` has bursts.
         self.history = History()
         self._cluster, self._topic, self._partitions = cluster, topic, partitions
         self._is_over = threading.Event()
@@ -43,7 +43,7 @@ class WideTraffic:
 
     def _produce(self):
         gateways = itertools.cycle(self._cluster.bootstrap.split(","))
-        while not self._is_over.wait(_PAUSE_S):
+        while not self._is_over.wait(self._pause_s):
             with contextlib.suppress(OSError), Wire(next(gateways)) as wire:
                 self._send(wire, len(self.history.atomic_requests))
 

@@ -78,7 +78,7 @@ def _play_acts(stage, spared, checks, options):
         totals["acts"] += 1
         number = totals["acts"]
         prefix, client = f"act{number}.", CLIENTS[number % len(CLIENTS)]
-        wishes = {"prefix": prefix, "spared": spared, "session_ms": _WORKERS_SESSION_MS}
+        wishes = {"prefix": prefix, "spared": spared, "session_ms": _WORKERS_SESSION_MS, "records_per_s": 60}
         result = chaos.play(stage, min(left_s, _ACT_S), [client], dice, _report, **wishes)
         totals["faults"] += result.faults.total()
         totals["writes of the fault test"] += sum(len(it.sends) for it in [result.history, *result.diskless_histories])

@@ -18,7 +18,7 @@ _MAX_DISK_MIB = 1024
 class Gauges(Chore):
     """A process that starts again is a new one. Every sample is also a line of `journal`, for a plot."""
 
-    period_s, unit = 2, "samples"
+    period_s, unit = 5, "samples"
 
     def __init__(self, cluster, journal):
         super().__init__()
