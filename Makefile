@@ -6,7 +6,7 @@ unexport PYTHONDONTWRITEBYTECODE
 SPARK_PINS := docker/spark/requirements.txt
 GENERATED := headrace_core/generated gateway/protocol/generated docs/settings.md docs/compatibility.md
 
-.PHONY: up test test-faults test-interop test-console test-kerberos test-package test-containers test-jaeger test-audit-image test-spark pipeline demo simulate faults soak fuzz bench bench-recovery bench-scale bench-cleaner bench-groups bench-telemetry bench-quotas bench-diskless bench-pipeline bench-operations bench-steadiness bench-console bench-audit lint format generate check-generated native pins
+.PHONY: up test test-faults test-interop test-console test-kerberos test-package test-containers test-jaeger test-audit-image test-spark pipeline demo simulate faults soak fixture fuzz bench bench-recovery bench-scale bench-cleaner bench-groups bench-telemetry bench-quotas bench-diskless bench-pipeline bench-operations bench-steadiness bench-console bench-audit lint format generate check-generated native pins
 
 up: native
 	$(BIN)/headrace up $(ARGS)
@@ -72,6 +72,10 @@ faults: native
 # It takes an hour. ARGS="--minutes 10 --separate".
 soak: native
 	$(BIN)/python -m tests.soak --minutes 60 $(ARGS)
+
+# ARGS=NAME. docs/upgrades.md says when one is due.
+fixture: native .venv/spark
+	$(BIN)/python -m tests.upgrades $(ARGS)
 
 # ARGS="--targets batches --minutes 5". atheris has wheels for few platforms, so it is not among the pins.
 fuzz: native
