@@ -34,13 +34,13 @@ class Shapes(Chore):
             self._java.call("transactional")
             self._java.call("close_transactors")
             expected += workload.producers * workload.records_per_transaction  # Connecting commits too.
-            wait_until(lambda: insist(topics.is_stable, topic, PARTITIONS), f"every transaction of {topic} to end")
+            wait_until(lambda: self._ask(topics.is_stable, topic), f"every transaction of {topic} to end")
             stored = sum(map(len, insist(topics.read_committed, topic, PARTITIONS)))
         else:
             if workload.pattern is Pattern.BACKLOG:
                 self._java.call("stream", **request)
             self._java.call(workload.pattern.name.lower(), **request)
-            stored = sum(insist(topics.end_offsets, topic, PARTITIONS))
+            stored = sum(self._ask(topics.end_offsets, topic))
         if stored != expected:
             kind = "lost write" if stored < expected else "duplicate"
             raise Anomaly(kind, f"{topic} holds {stored} records, not {expected}")
@@ -49,3 +49,10 @@ class Shapes(Chore):
 
     def close(self):
         self._java.close()
+
+    def _ask(self, question, topic):
+        def attempt():
+            self._server.topics.leaders(topic)  # The admin client keeps to those that it knows, whatever they answer.
+            return question(topic, PARTITIONS)
+
+        return insist(attempt)
