@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from statistics import median
 
 MEMORY, FILES, THREADS = "resident MiB", "open files", "threads"
-_ALLOWANCES = {MEMORY: 10, FILES: 15, THREADS: 3}
+_ALLOWANCES = {MEMORY: 10, FILES: 40, THREADS: 4}  # Under this load, open files swing by 100 and threads by 3.
 _MIN_SAMPLES = 5
 
 

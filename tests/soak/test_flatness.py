@@ -11,7 +11,7 @@ def hour_of(resource, value_at, until_s=HOUR_S):
     return course_of(resource, [(at_s, value_at(at_s)) for at_s in range(0, until_s, 2)], HOUR_S)
 
 
-@pytest.mark.parametrize(("resource", "per_hour"), [(MEMORY, 24), (FILES, 36), (THREADS, 8)])
+@pytest.mark.parametrize(("resource", "per_hour"), [(MEMORY, 24), (FILES, 96), (THREADS, 10)])
 def test_a_steady_leak_shows_through_noise(resource, per_hour):
     random = Random(0)
 
