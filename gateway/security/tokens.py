@@ -12,6 +12,7 @@ import jwt
 
 from gateway.security.identity import Identity, check_acts_as_itself, failure
 from headrace_core.dotted import INT64_MAX, split_list
+from headrace_core.errors import Refusal
 from headrace_core.metadata.tenants import DEFAULT_TENANT
 from headrace_core.security.scram import MAX_USER_CHARACTERS
 from headrace_core.security.settings import SecuritySettings
@@ -43,7 +44,7 @@ class Tokens:
         try:
             claims = self._claims(bearer, await self._key(jwt.get_unverified_header(bearer).get("kid")))
         except (jwt.PyJWTError, RecursionError) as error:
-            raise failure(f"the token is refused ({error!s:.200})") from None
+            raise _invalid(f"the token is refused ({error!s:.200})") from None
         settings = self._settings
         user, tenant_claim = (
             claims[settings.sasl_oauthbearer_sub_claim_name],
@@ -51,7 +52,7 @@ class Tokens:
         )
         tenant = claims[tenant_claim] if tenant_claim else DEFAULT_TENANT
         if not (_is_name(user) and _is_name(tenant)):
-            raise failure(
+            raise _invalid(
                 f"the token does not name its user or tenant as text of 1 to {MAX_USER_CHARACTERS} characters"
             )
         check_acts_as_itself(found[1] or "", user)
@@ -75,10 +76,10 @@ class Tokens:
         is_stale = loop.time() - self._fetched_s > self._settings.sasl_oauthbearer_jwks_endpoint_refresh_ms / 1000
         if key_id not in self._keys or (is_stale and not self._fetching.locked()):
             await self._fetch_keys()
+        if not self._keys:
+            raise failure("the issuer's keys are not known")
         if key_id not in self._keys:
-            raise failure(
-                "the token's key is not among its issuer's" if self._keys else "the issuer's keys are not known"
-            )
+            raise _invalid("the token's key is not among its issuer's")
         return self._keys[key_id]
 
     async def _fetch_keys(self) -> None:
@@ -94,6 +95,11 @@ class Tokens:
                 self._keys, self._fetched_s = await loop.run_in_executor(None, _read_keys, url), loop.time()
             except (OSError, HTTPException, *_MALFORMED_KEY_SET) as error:
                 log.warning("Cannot read the keys at %s: %s.", url, error)
+
+
+def _invalid(reason: str) -> Refusal:
+    """With OAuth's error code, as in Kafka's message. It tells a client that a new token may help."""
+    return failure(f"invalid_token: {reason}")
 
 
 def _is_name(claim: object) -> bool:

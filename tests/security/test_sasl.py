@@ -203,7 +203,6 @@ def test_a_token_is_refused_unless_all_of_it_is_right(secured):
         "user or tenant as text": issuer.token("\ud800"),
         "1 to 1000 characters": issuer.token("a" * 1001),
         r"extension: \ud800\n": jwt.encode(claims, None, "none", {"crit": ["\ud800\n"]}),
-        "does not exist": issuer.token("admin", tenant="nowhere"),
         "verification failed": ".".join([header, issuer.token("admin").split(".")[1], signature]),
         "alg value is not allowed": jwt.encode(claims, None, "none", {"kid": issuer.key_id}),
         "not among its issuer's": jwt.encode(claims, b64decode("k" * 44), "HS256", {"kid": "symmetric"}),
@@ -213,7 +212,17 @@ def test_a_token_is_refused_unless_all_of_it_is_right(secured):
             answer = wire.log_in_with(token)
 
             assert (error_of(answer), reason in answer.error_message) == (FAILED, True), answer
+            assert answer.error_message.startswith("Authentication failed: invalid_token: ")
     assert not any(token in secured.log_text() for token in wrong.values())
+
+
+def test_a_sound_token_of_an_unknown_tenant_is_refused_but_not_called_invalid(secured):
+    with secured.stranger() as wire:
+        answer = wire.log_in_with(token := secured.issuer.token("admin", tenant="nowhere"))
+
+    assert error_of(answer) == FAILED
+    assert answer.error_message == "Authentication failed: the user or its tenant does not exist."
+    assert token not in secured.log_text()
 
 
 def test_a_new_key_of_the_issuer_works_at_once_and_retires_the_old(secured):

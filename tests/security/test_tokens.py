@@ -23,5 +23,5 @@ async def test_a_key_that_cannot_serve_fails_only_the_login(tmp_path, published)
     (path := tmp_path / "jwks.json").write_text(json.dumps({"keys": [published]}))
     tokens = Tokens(SecuritySettings.model_validate({"sasl.oauthbearer.jwks.endpoint.url": path.as_uri()}))
 
-    with pytest.raises(Refusal, match="keys are not known"):
+    with pytest.raises(Refusal, match="failed: the issuer's keys are not known"):
         await tokens.step(f"n,,\x01auth=Bearer {jwt.encode({}, KEY, 'RS256')}\x01\x01".encode())
