@@ -86,6 +86,9 @@ class BuildNative(build_ext):
 DIGESTS = digests()
 extensions = mypycify([*MYPY_OPTIONS, *SOURCES], group_name=f"{NATIVE_PACKAGE}.hot", opt_level="2", debug_level="0")
 for extension in extensions:
+    if sys.platform == "linux":
+        # Otherwise the compiler must allow for another library replacing any function, and so inlines none.
+        extension.extra_compile_args = [*extension.extra_compile_args, "-fno-semantic-interposition", "-fno-plt"]
     if extension.name in FILE_STEMS:
         extension.name = f"{NATIVE_PACKAGE}.{FILE_STEMS[extension.name]}"
 
