@@ -2,11 +2,15 @@
 
 import contextlib
 import resource
+import selectors
 import socket
 import struct
 import threading
+import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import cast
 
 import psutil
 
@@ -19,6 +23,8 @@ from headrace_core.records.walk import encode_record
 
 _MB = 1_000_000
 _PRODUCE, _FETCH, _API_VERSIONS = 0, 1, 18
+_LEAD_S = 2
+_RESET_AT_CLOSE = struct.pack("ii", 1, 0)
 _SHORT_LIVED = {"retention.bytes": "50000000", "segment.bytes": "50000000", "file.delete.delay.ms": "0"}
 
 
@@ -49,30 +55,34 @@ def measure(load: Load, directory: Path) -> Iterator[str]:
 
 @contextlib.contextmanager
 def _sending(bootstrap: str, connections: int, content: bytes, is_endless: bool) -> Iterator[None]:
-    """Each connection sends it once before the block begins, and perhaps again and again. None reads."""
+    """Each connection sends it as fast as the server takes it, and perhaps again and again. None reads."""
     host, _, port = bootstrap.rpartition(":")
-    is_over, peers = threading.Event(), list[socket.socket]()
+    is_over, whole = threading.Event(), memoryview(content)
 
-    def flood(peer: socket.socket) -> None:
-        with contextlib.suppress(OSError):
-            while not is_over.is_set():
-                peer.sendall(content)
+    def send() -> None:
+        while not is_over.is_set():
+            for key, _ in unsent.select(0.1):
+                peer = cast(socket.socket, key.fileobj)
+                try:
+                    rest = key.data[peer.send(key.data, socket.MSG_DONTWAIT) :] or (is_endless and whole)
+                except ConnectionError:  # It has been closed as stalled.
+                    rest = None
+                if rest:
+                    unsent.modify(peer, selectors.EVENT_WRITE, rest)
+                else:
+                    unsent.unregister(peer)
 
-    for _ in range(connections):
-        peers.append(socket.create_connection((host, int(port))))
-        peers[-1].sendall(content)
-    threads = [threading.Thread(target=flood, args=[each]) for each in peers if is_endless]
-    for thread in threads:
-        thread.start()
-    try:
+    with contextlib.ExitStack() as stack:
+        unsent = stack.enter_context(selectors.DefaultSelector())
+        for _ in range(connections):
+            peer = stack.enter_context(socket.create_connection((host, int(port))))
+            peer.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _RESET_AT_CLOSE)
+            unsent.register(peer, selectors.EVENT_WRITE, whole)
+        sending = stack.enter_context(ThreadPoolExecutor(1)).submit(send)
+        stack.callback(is_over.set)
+        time.sleep(_LEAD_S)
         yield
-    finally:
-        is_over.set()
-        for peer in peers:
-            with peer, contextlib.suppress(OSError):
-                peer.shutdown(socket.SHUT_RDWR)
-        for thread in threads:
-            thread.join()
+    sending.result()
 
 
 @contextlib.contextmanager
