@@ -170,7 +170,7 @@ class FixedSettings(FixedOperationsSettings, DisklessSettings, SecuritySettings)
         1000, description="Fetch sessions that a gateway keeps."
     )
     queued_max_request_bytes: Annotated[int, Field(ge=_MIB, le=INT64_MAX)] = Field(
-        128 * _MIB, description="A gateway's memory for requests. Then large ones wait. Kafka's default is no limit."
+        128 * _MIB, description="A gateway's memory for requests. When it is full, large ones wait."
     )
     queued_max_response_bytes: Annotated[int, Field(ge=_MIB, le=INT64_MAX)] = Field(
         256 * _MIB, description="A gateway's memory for unread responses. As it fills, fetches return less."

@@ -44,6 +44,7 @@ DIFFERENCES = {
     "A broker's settings": [
         _OWN_SETTINGS + r"[a-z.]+: '' -> \{",
         _OWN_SETTINGS + r"(broker.(heartbeat.interval|session.timeout).ms|leader.imbalance[a-z.]+)/value: ",
+        _OWN_SETTINGS + r"queued.max.request.bytes/value: ",
         _OWN_SETTINGS + r"producer.id.expiration.ms/read_only: ",
         _OWN_SETTINGS + r"(allow.everyone|listener.security|sasl|ssl)[a-z.]+/",
     ],
