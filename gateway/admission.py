@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import socket
-import ssl
 from collections.abc import Callable, Coroutine
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -17,7 +16,7 @@ from gateway.security.login import Login
 from gateway.session import TOO_MANY_CONNECTIONS, Session, host_of
 from headrace_core.net.addresses import split_address
 from headrace_core.net.sockets import accept, listen
-from headrace_core.net.tls import describe_failure, secure
+from headrace_core.net.tls import PEER_LEFT, describe_failure, secure
 from headrace_core.settings import Settings
 
 AUTHENTICATION_TIMEOUT_S = 30
@@ -111,7 +110,7 @@ class Admission:
                 async with asyncio.timeout(AUTHENTICATION_TIMEOUT_S):
                     peer = await session.throttle.stopwatch.timing(secure(peer, context))
             objection = self._identify(peer, session)
-        except (ssl.SSLEOFError, ssl.SSLZeroReturnError, ConnectionError):  # As a check of the port does.
+        except PEER_LEFT:
             objection = ""
         except OSError as error:
             objection = describe_failure(error)

@@ -5,6 +5,9 @@ import socket
 import ssl
 from collections.abc import Callable
 
+PEER_LEFT = ssl.SSLEOFError, ssl.SSLZeroReturnError, ConnectionError
+"""What a handshake raises when the peer just goes, as a check of the port does. It deserves no warning."""
+
 
 async def secure(peer: socket.socket, context: ssl.SSLContext, server_name: str | None = None) -> ssl.SSLSocket:
     """As the client, if it has a `server_name`. It takes `peer` over, and closes it if it raises `OSError`."""

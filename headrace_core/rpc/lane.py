@@ -21,7 +21,7 @@ from headrace_core.net.addresses import split_address
 from headrace_core.net.connection import Connection
 from headrace_core.net.inbox import Buffers
 from headrace_core.net.sockets import accept_forever, connect
-from headrace_core.net.tls import describe_failure, secure
+from headrace_core.net.tls import PEER_LEFT, describe_failure, secure
 from headrace_core.rpc.secret import ClusterSecret
 from headrace_core.rpc.transport import MAX_MESSAGE_BYTES, SEND_QUEUE_BYTES, Link, Request, Response, Routes, Streaming
 
@@ -135,7 +135,7 @@ class Lane:
             if (certificates := self._secret.certificates) is not None:
                 async with asyncio.timeout(_HANDSHAKE_TIMEOUT_S):
                     peer = await secure(peer, certificates.current().server_contexts[ssl.CERT_REQUIRED])
-        except (ssl.SSLEOFError, ssl.SSLZeroReturnError, ConnectionError):  # As a check of the port does.
+        except PEER_LEFT:
             return
         except OSError as error:
             log.warning("Closed a record-lane connection from %s: %s.", source, describe_failure(error))
