@@ -30,11 +30,10 @@ class Plan:
 def compare(plan: Plan, directory: Path) -> Iterator[Comparison]:
     """Runs one variant at a time, since even idle processes would take CPU from another variant's rounds."""
     _write_and_delete(directory / "first-file", plan.first_file_bytes)
-    run([sys.executable, "-m", "headrace", "certs", directory / "keys"])
     with Load() as load:
         groups = itertools.groupby(plan.variants, key=lambda variant: (variant.replication, variant.has_tls))
         for number, ((replication, has_tls), variants) in enumerate(groups):
-            keys = directory / "keys" if has_tls else None
+            keys = _write_keys(directory / "keys") if has_tls else None
             with ApacheKafka(directory / f"apache-kafka-{number}", replication.factor, keys=keys) as cluster:
                 kafka = _server("Apache Kafka", cluster, replication, keys)
                 for variant in variants:
@@ -65,6 +64,11 @@ def repeat(load: Load, workload: Workload, server: Server) -> Generator[Sample, 
     with load.prepared_topic(workload, server) as topic:
         while True:
             yield load.measure(workload, server, topic)
+
+
+def _write_keys(directory: Path) -> Path:
+    run([sys.executable, "-m", "headrace", "certs", directory])
+    return directory
 
 
 def _server(name: str, cluster: ApacheKafka | Headrace, replication: Replication, keys: Path | None) -> Server:

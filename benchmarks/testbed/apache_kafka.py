@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from confluent_kafka import KafkaException
 from confluent_kafka.admin import AdminClient
@@ -18,6 +18,7 @@ from confluent_kafka.admin import AdminClient
 from benchmarks.testbed.errors import TestbedError
 from benchmarks.testbed.java import QUICK_START, java_command
 from benchmarks.testbed.processes import run
+from benchmarks.testbed.topics import client_config
 from benchmarks.testbed.waiting import wait_until
 
 _HOST = "127.0.0.1"
@@ -93,10 +94,8 @@ class ApacheKafka:
                 command = java_command("kafka.Kafka", node.properties_file, options=_JVM_OPTIONS)
                 self._jvms.append(subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log))
         # Refused connections are expected meanwhile, so the client is told to log nothing.
-        config: dict[str, Any] = {"log_level": 0, "reconnect.backoff.ms": 20, "reconnect.backoff.max.ms": 20}
-        if self._keys:
-            config |= {"security.protocol": "SSL", "ssl.ca.location": str(self._keys / "ca.pem")}
-        admin = AdminClient({"bootstrap.servers": self.bootstrap, **config})
+        config = client_config(self.bootstrap, authority=self._keys and self._keys / "ca.pem")
+        admin = AdminClient(config | {"log_level": 0, "reconnect.backoff.ms": 20, "reconnect.backoff.max.ms": 20})
         wait_until(lambda: self._lists_every_broker(admin), "Apache Kafka to start", timeout_s=120)
         self.start_up_s = time.monotonic() - launched_s
 

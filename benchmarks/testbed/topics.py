@@ -42,18 +42,20 @@ _NOT_SERVED_YET = {
 }
 
 
+def client_config(bootstrap: str, user: str = "", authority: Path | None = None) -> dict[str, Any]:
+    """For librdkafka. Without a user it does not log in, and a user's password is its name."""
+    config = {"bootstrap.servers": bootstrap}
+    if authority:
+        config |= {"security.protocol": "SSL", "ssl.ca.location": str(authority)}
+    if user:
+        config |= {"security.protocol": "SASL_SSL" if authority else "SASL_PLAINTEXT", "sasl.mechanism": "PLAIN"}
+        config |= {"sasl.username": user, "sasl.password": user}
+    return config
+
+
 class Topics:
     def __init__(self, bootstrap: str, user: str = "", authority: Path | None = None) -> None:
-        """Without a user it does not log in, and a user's password is its name."""
-        self.config: dict[str, Any] = {"bootstrap.servers": bootstrap}
-        if authority:
-            self.config |= {"security.protocol": "SSL", "ssl.ca.location": str(authority)}
-        if user:
-            self.config |= {
-                "security.protocol": "SASL_SSL" if authority else "SASL_PLAINTEXT",
-                "sasl.mechanism": "PLAIN",
-            }
-            self.config |= {"sasl.username": user, "sasl.password": user}
+        self.config = client_config(bootstrap, user, authority)
         # A failure reaches the caller as an exception, so the client's log would only repeat it.
         self._admin = AdminClient(
             self.config | {"allow.auto.create.topics": False, "reconnect.backoff.max.ms": 200},
