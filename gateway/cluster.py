@@ -46,7 +46,7 @@ class Cluster:
         self.fetch_sessions: Final = FetchSessions(
             settings.max_incremental_fetch_session_cache_slots, environment.random
         )
-        self.turns: Final = Turns()
+        self.turns: Final = Turns(environment.weigh_s)
         self.request_budget: Final = Budget("queued.max.request.bytes", settings.queued_max_request_bytes)
         self.response_budget: Final = Budget("queued.max.response.bytes", settings.queued_max_response_bytes)
         self.fetches_in_progress = 0

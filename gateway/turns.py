@@ -25,7 +25,8 @@ class Turns:
     for about one slice, however many others flood the gateway.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, weigh_s: Callable[[float], float] = float) -> None:
+        self._weigh_s: Final = weigh_s
         self._clock_s = 0.0
         self._spent_s = 0.0
         self._arrivals = 0
@@ -47,8 +48,9 @@ class Turns:
             self._ask_for_slice()
         return False
 
-    def charge(self, taker: Taker, cost_s: float) -> None:
+    def charge(self, taker: Taker, busy_s: float) -> None:
         """As a request starts. What the one before it took stands for its own cost, which is not known yet."""
+        cost_s = self._weigh_s(busy_s)
         if taker.due_s > self._clock_s:
             self._clock_s = taker.due_s
         taker.due_s = self._clock_s + cost_s

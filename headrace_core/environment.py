@@ -27,3 +27,5 @@ class Environment:
     disk: Disk = field(default_factory=LocalDisk)
     start_child: Callable[[Program], Child] = ChildProcess
     open_store: Callable[[DisklessSettings], ObjectStore] = open_store
+    weigh_s: Callable[[float], float] = float
+    """What the time that work has really taken counts as, wherever that decides which work comes next."""

@@ -71,7 +71,9 @@ class Process:
         settings = Settings.model_validate(self.machine.settings)
         disk.make_directory(DIRECTORY)
         now_ms, store = asyncio.get_running_loop().now_ms, self._cluster.store
-        environment = Environment(now_ms, random, disk, partial(InlineChild, disk), lambda _: store)
+        environment = Environment(
+            now_ms, random, disk, partial(InlineChild, disk), lambda _: store, lambda _: random.uniform(0, 0.0005)
+        )
         ports = [Port("PLAINTEXT", port - FIRST_PORT, listener) for port, listener in self.listeners.items()]
         async with asyncio.TaskGroup() as calls:
             direct = DirectTransport(self.routes, calls)
