@@ -10,6 +10,7 @@ from headrace_core.buffers import Chunk
 from headrace_core.errors import Unavailable
 from headrace_core.generated.data_plane_pb2 import PartitionToRead, ReadRequest, ReadResponse
 from headrace_core.rpc.transport import Link
+from headrace_core.tasks import in_task_group
 
 
 class ReadStream:
@@ -21,17 +22,19 @@ class ReadStream:
         self._reading: Final[dict[int, asyncio.Task[None]]] = {}
 
     async def serve(self) -> None:
-        async with asyncio.TaskGroup() as tasks:
-            with suppress(Unavailable):
-                while True:
-                    await self._link.drain()
-                    request, _ = await self._link.receive()
-                    if not request.cancel:
-                        self._reading[request.call_id] = tasks.create_task(self._read(request))
-                    elif request.call_id in self._reading:
-                        self._reading.pop(request.call_id).cancel()
-            for task in self._reading.values():
-                task.cancel()
+        await in_task_group(self._serve)
+
+    async def _serve(self, tasks: asyncio.TaskGroup) -> None:
+        with suppress(Unavailable):
+            while True:
+                await self._link.drain()
+                request, _ = await self._link.receive()
+                if not request.cancel:
+                    self._reading[request.call_id] = tasks.create_task(self._read(request))
+                elif request.call_id in self._reading:
+                    self._reading.pop(request.call_id).cancel()
+        for task in self._reading.values():
+            task.cancel()
 
     async def _read(self, request: ReadRequest) -> None:
         reads = [_read_of(wanted) for wanted in request.partitions]

@@ -35,6 +35,16 @@ async def race(*coroutines: Coroutine[Any, Any, object]) -> None:
         raise failures[0]
 
 
+async def in_task_group(work: Callable[[asyncio.TaskGroup], Awaitable[None]]) -> None:
+    """For compiled modules, which must not wait while they handle an exception, as leaving a `TaskGroup` does.
+
+    mypyc leaves that exception set for the whole thread meanwhile. Those of other tasks then chain to it, and are
+    never freed.
+    """
+    async with asyncio.TaskGroup() as tasks:
+        await work(tasks)
+
+
 async def whenever(event: asyncio.Event, work: Callable[[], Awaitable[None]]) -> None:
     while True:
         await event.wait()

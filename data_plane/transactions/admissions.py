@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import deque
+from functools import partial
 
 from data_plane.leader.leadership import Leadership
 from data_plane.replicas import Replicas, not_leader
@@ -12,6 +13,7 @@ from headrace_core.coordinator.transactions import for_producer, vouch_for
 from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.generated.data_plane_pb2 import TransactionTag
 from headrace_core.metadata.view import MetadataView
+from headrace_core.tasks import in_task_group
 
 _MAX_HOLD_S = 4  # Less than a gateway waits for any append.
 _MAX_HELD = 10_000  # Of one producer.
@@ -59,13 +61,15 @@ class Admissions:
 
     async def run(self, coordinators: ShardClient) -> None:
         """Runs until it is cancelled."""
-        async with asyncio.TaskGroup() as tasks:
-            while True:
-                await self._has_unattended.wait()
-                self._has_unattended.clear()
-                for producer in self._unattended:
-                    tasks.create_task(self._attend(producer, coordinators))
-                self._unattended = []
+        await in_task_group(partial(self._attend_all, coordinators))
+
+    async def _attend_all(self, coordinators: ShardClient, tasks: asyncio.TaskGroup) -> None:
+        while True:
+            await self._has_unattended.wait()
+            self._has_unattended.clear()
+            for producer in self._unattended:
+                tasks.create_task(self._attend(producer, coordinators))
+            self._unattended = []
 
     async def _attend(self, producer: _Producer, coordinators: ShardClient) -> None:
         held = self._held[producer]

@@ -15,6 +15,7 @@ from headrace_core.generated.coordinator_pb2 import CoordinateRequest, Coordinat
 from headrace_core.metadata.image import Delta, MetadataImage, Topic
 from headrace_core.metadata.view import MetadataView
 from headrace_core.rpc.transport import Link, Routes
+from headrace_core.tasks import in_task_group
 from headrace_core.telemetry import spans
 
 
@@ -34,7 +35,11 @@ class Runtime:
 
     async def run(self, load: Load, node_id: int, node_epoch: int, brokers: Mapping[int, Broker]) -> None:
         """Runs until it is cancelled."""
+        await in_task_group(partial(self._own_shards, load, (node_id, node_epoch), brokers))
 
+    async def _own_shards(
+        self, load: Load, incarnation: tuple[int, int], brokers: Mapping[int, Broker], tasks: asyncio.TaskGroup
+    ) -> None:
         def start(topic: Topic, index: int, epoch: int) -> None:
             journal = partial(Journal, (topic.id, index), epoch, view=self._view, brokers=brokers)
             shard = Shard(topic, index, epoch, load, journal, self._view, self._environment, tasks)
@@ -42,13 +47,12 @@ class Runtime:
             task.add_done_callback(partial(_close, shard))  # A task that is cancelled before it starts runs no code.
             self._shards[index] = shard, task
 
-        async with asyncio.TaskGroup() as tasks:
-            follow = partial(self._follow_metadata, (node_id, node_epoch), start)
-            self._view.subscribe(follow)
-            try:
-                await asyncio.Event().wait()
-            finally:
-                self._view.unsubscribe(follow)
+        follow = partial(self._follow_metadata, incarnation, start)
+        self._view.subscribe(follow)
+        try:
+            await asyncio.Event().wait()
+        finally:
+            self._view.unsubscribe(follow)
 
     def _follow_metadata(
         self, incarnation: tuple[int, int], start: Callable[[Topic, int, int], None], image: MetadataImage, delta: Delta
