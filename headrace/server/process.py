@@ -86,6 +86,7 @@ class _Process:
                 node.run(self._ports, self._buffers, self._console_port),
                 self._lane.serve(self._lane_port, self._routes),
                 vitals.run(self._monitoring_port),
+                runtime.return_spare_memory(self._buffers.pool),
                 self._attend(node, on_ready, stop),
             )
         await node.close()  # Not after a bug: the logs are then left for recovery to check.

@@ -1,5 +1,6 @@
 """Sets up the interpreter of a server process: its log, its open files, its allocator and its garbage collector."""
 
+import asyncio
 import ctypes
 import gc
 import logging
@@ -8,12 +9,15 @@ import resource
 from contextlib import suppress
 
 from headrace_core import native
+from headrace_core.net.pool import BufferPool
 from headrace_core.settings import Settings
 from headrace_core.telemetry import logs
 
 _M_TRIM_THRESHOLD = -1
 _M_MMAP_THRESHOLD = -3
 _MAX_MMAP_THRESHOLD_BYTES = 32 << 20  # The most that glibc accepts.
+_GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+_SPARE_MEMORY_KEPT_S = 10
 
 log = logging.getLogger(__name__)
 
@@ -22,11 +26,10 @@ def prepare(settings: Settings) -> None:
     logs.configure(settings)
     if native.why_interpreted:
         log.warning("The hot modules run uncompiled and several times slower, because %s.", native.why_interpreted)
-    if platform.libc_ver()[0] == "glibc":
+    if _GLIBC is not None:
         # Otherwise every large buffer is mapped afresh, and faulting its pages in costs more than filling them.
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_THRESHOLD, _MAX_MMAP_THRESHOLD_BYTES)
-        libc.mallopt(_M_TRIM_THRESHOLD, 2 * _MAX_MMAP_THRESHOLD_BYTES)
+        _GLIBC.mallopt(_M_MMAP_THRESHOLD, _MAX_MMAP_THRESHOLD_BYTES)
+        _GLIBC.mallopt(_M_TRIM_THRESHOLD, 2 * _MAX_MMAP_THRESHOLD_BYTES)
     _, most_open_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError):  # macOS reports no hard limit, and then refuses to lift the soft one altogether.
         resource.setrlimit(resource.RLIMIT_NOFILE, (most_open_files, most_open_files))
@@ -38,3 +41,12 @@ def settle() -> None:
     A start leaves next to no garbage, and a collection would keep the first client waiting.
     """
     gc.freeze()
+
+
+async def return_spare_memory(pool: BufferPool) -> None:
+    """Runs until it is cancelled. Otherwise a process would stay as large as its busiest moment made it."""
+    while True:
+        await asyncio.sleep(_SPARE_MEMORY_KEPT_S)
+        pool.shrink()
+        if _GLIBC is not None:
+            _GLIBC.malloc_trim(0)

@@ -14,6 +14,8 @@ class BufferPool:
     def __init__(self, max_bytes: int = 128 * 1024 * 1024) -> None:
         self._spare_bytes = max_bytes
         self._by_capacity: Final[dict[int, list[bytearray]]] = {}
+        self._most_needed: dict[int, int] = {}
+        """How many buffers of each capacity have been in use at once, since the last `shrink`."""
 
     def take(self, size: int) -> Slice:
         """`size` bytes of undefined content."""
@@ -21,14 +23,24 @@ class BufferPool:
             return Slice(bytearray(size), 0, size)
         capacity = 1 << (size - 1).bit_length()
         buffers = self._by_capacity.setdefault(capacity, [])
-        for buffer in buffers:
-            if _is_free(buffer):
-                return Slice(buffer, 0, size)
-        if capacity > self._spare_bytes or len(buffers) == _MAX_BUFFERS_OF_A_SIZE:
-            return Slice(bytearray(size), 0, size)
-        self._spare_bytes -= capacity
-        buffers.append(bytearray(capacity + 1))  # The extra byte is the one that `_is_free` plays with.
-        return Slice(buffers[-1], 0, size)
+        index = 0
+        while index < len(buffers) and not _is_free(buffers[index]):
+            index += 1
+        if index == len(buffers):
+            if capacity > self._spare_bytes or index == _MAX_BUFFERS_OF_A_SIZE:
+                return Slice(bytearray(size), 0, size)
+            self._spare_bytes -= capacity
+            buffers.append(bytearray(capacity + 1))  # The extra byte is the one that `_is_free` plays with.
+        self._most_needed[capacity] = max(self._most_needed.get(capacity, 0), index + 1)
+        return Slice(buffers[index], 0, size)
+
+    def shrink(self) -> None:
+        """Lets go of the buffers that it has not needed since the last call."""
+        for capacity, buffers in self._by_capacity.items():
+            needed = self._most_needed.get(capacity, 0)
+            self._spare_bytes += capacity * (len(buffers) - needed)
+            del buffers[needed:]
+        self._most_needed = {}
 
 
 def _is_free(buffer: bytearray) -> bool:
