@@ -20,6 +20,7 @@ HOT_MODULES = {
     "headrace_core/coordinator": ["client", "journal", "machine", "runtime", "shard"],
     "headrace_core/net": ["connection", "inbox", "outbox", "pool"],
     "headrace_core/records": ["batch", "compression", "integers", "markers", "partitioning", "validation", "walk"],
+    "headrace_core/rpc": ["lane_link"],
     "headrace_core/telemetry": ["distribution"],
     "data_plane": ["append_stream", "broker", "producers", "read_stream", "reading", "replica", "replicas", "traces"],
     "data_plane/cleaner": ["courtesy", "draft", "offset_map", "outcomes", "sieve"],

@@ -23,7 +23,7 @@ from headrace_core.generated.lane_pb2 import LaneRefusal
 from headrace_core.journal.entry import Entry
 from headrace_core.net.inbox import Buffers
 from headrace_core.records.validation import check_framing, check_records, recompress
-from headrace_core.rpc.lane import LaneLink
+from headrace_core.rpc.lane_link import LaneLink
 from metadata_quorum.raft.journal import Journal
 from tests.batches import CODECS, TIMESTAMP_MS, Record, build_batch, end_offset_of, read_records
 from tests.data_plane.log import fixtures as logs
