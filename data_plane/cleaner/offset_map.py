@@ -25,7 +25,7 @@ class OffsetMap:
         self._table: Final = bytearray(self._slots * SLOT_BYTES)
         self._room: i64 = max(1, int(int(self._slots) * load_factor))
 
-    def put(self, key: bytearray, offset: i64) -> i64:
+    def put(self, key: bytes, offset: i64) -> i64:
         """Returns the offset that the key had, or ABSENT, or FULL if there is no room for another key."""
         digest = blake2s(key).digest()
         at = self._find(digest)
@@ -41,7 +41,7 @@ class OffsetMap:
         write_int64(self._table, at + _DIGEST_BYTES, offset + 1)
         return previous
 
-    def get(self, key: bytearray) -> i64:
+    def get(self, key: bytes) -> i64:
         return read_int64(self._table, self._find(blake2s(key).digest()) + _DIGEST_BYTES) - 1
 
     def _find(self, digest: bytes) -> i64:

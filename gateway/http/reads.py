@@ -96,7 +96,7 @@ def _fill(page: Page, found: wire.PartitionData, count: int) -> None:
         records = Records(batch) if is_visible else None
         while records is not None and records.advance():
             if records.offset >= page.next_offset:
-                key = bytes(records.key()) if records.has_key else None
+                key = records.key() if records.has_key else None
                 page.records.append(Fetched(records.offset, records.timestamp, key, records.value()))
                 page.next_offset, size = records.offset + 1, size + records.stop - records.start
                 if len(page.records) == count or size >= _MAX_BYTES:

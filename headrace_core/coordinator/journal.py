@@ -98,6 +98,6 @@ def _collect(batches: Slice, values: dict[bytes, bytes | None]) -> int:
             raise Refusal(ErrorCode.CORRUPT_MESSAGE, f"its partition is damaged at offset {batch.base_offset}")
         records = Records(batch)
         while records.advance():
-            values[bytes(records.key())] = records.value()
+            values[records.key()] = records.value()
         end_offset = batch.end_offset
     return end_offset

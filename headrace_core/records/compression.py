@@ -5,7 +5,6 @@ from typing import Final
 
 import cramjam
 
-from headrace_core.buffers import Slice
 from headrace_core.disk import Bytes
 from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.records.batch import GZIP, HEADER_BYTES, LZ4, SNAPPY, UNCOMPRESSED, ZSTD, Batch
@@ -50,18 +49,21 @@ def compress(records: Bytes, codec: int, level: int) -> Bytes:
     return records
 
 
-def expand(batch: Batch, max_bytes: int) -> Slice:
-    """The records of a batch, end to end."""
-    codec = batch.codec
+def expand(batch: Batch, max_bytes: int) -> bytes:
+    """The records of a batch, end to end.
+
+    Even uncompressed ones are copied. Compiled code walks `bytes` three times as fast as a `bytearray`, which for each
+    record saves what the copy of a kilobyte costs.
+    """
+    codec, packed = batch.codec, batch.data.view[HEADER_BYTES:]
     if codec == UNCOMPRESSED:
-        return Slice(batch.data.buffer, batch.data.start + HEADER_BYTES, batch.data.stop)
-    packed = batch.data.view[HEADER_BYTES:]
+        return bytes(packed)
     try:
         if codec == LZ4:
             _check_lz4_frame(packed)
-            records = bytearray(cramjam.lz4.decompress(packed, max_output_size=max_bytes))
+            records = bytes(cramjam.lz4.decompress(packed, max_output_size=max_bytes))
         elif codec == ZSTD:
-            records = bytearray(cramjam.zstd.decompress(packed, max_output_size=max_bytes))
+            records = bytes(cramjam.zstd.decompress(packed, max_output_size=max_bytes))
         elif codec == SNAPPY:
             records = _expand_snappy(packed, max_bytes)
         elif codec == GZIP:
@@ -72,7 +74,7 @@ def expand(batch: Batch, max_bytes: int) -> Slice:
         raise Refusal(ErrorCode.MESSAGE_TOO_LARGE, f"The batch expands to more than {max_bytes} bytes.") from None
     except (cramjam.DecompressionError, zlib.error) as error:
         raise Refusal(ErrorCode.INVALID_RECORD, f"The batch cannot be decompressed: {error}.") from None
-    return Slice(records, 0, len(records))
+    return records
 
 
 def _check_lz4_frame(packed: memoryview) -> None:
@@ -88,7 +90,7 @@ def _check_lz4_frame(packed: memoryview) -> None:
         raise cramjam.DecompressionError("it is not exactly one lz4 frame")
 
 
-def _expand_gzip(packed: memoryview, max_bytes: int) -> bytearray:
+def _expand_gzip(packed: memoryview, max_bytes: int) -> bytes:
     """librdkafka reads only the first member of a gzip stream, so there must be no other."""
     stream = zlib.decompressobj(wbits=_GZIP_WINDOW_BITS)
     records = stream.decompress(packed, max_bytes + 1)
@@ -96,12 +98,12 @@ def _expand_gzip(packed: memoryview, max_bytes: int) -> bytearray:
         raise cramjam.OutputLimitExceededError
     if not stream.eof or stream.unused_data:
         raise cramjam.DecompressionError("it is not exactly one gzip member")
-    return bytearray(records)
+    return records
 
 
-def _expand_snappy(packed: memoryview, max_bytes: int) -> bytearray:
+def _expand_snappy(packed: memoryview, max_bytes: int) -> bytes:
     if bytes(packed[: len(_XERIAL_MARK)]) != _XERIAL_MARK:
-        return bytearray(cramjam.snappy.decompress_raw(packed, max_output_size=max_bytes))
+        return bytes(cramjam.snappy.decompress_raw(packed, max_output_size=max_bytes))
     records = bytearray()
     position = _XERIAL_HEADER_BYTES
     while position < len(packed):
@@ -111,4 +113,4 @@ def _expand_snappy(packed: memoryview, max_bytes: int) -> bytearray:
             raise cramjam.DecompressionError("a snappy block is cut short")
         block = cramjam.snappy.decompress_raw(packed[start:position], max_output_size=max_bytes - len(records))
         records.extend(memoryview(block))
-    return records
+    return bytes(records)

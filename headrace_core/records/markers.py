@@ -24,4 +24,4 @@ def read_marker(marker: Batch) -> tuple[bool, int]:
     """Whether it commits, and its coordinator's epoch."""
     record = Records(marker)
     record.advance()
-    return bytes(record.key()) == _COMMIT, int.from_bytes((record.value() or b"")[len(_VERSION) :], signed=True)
+    return record.key() == _COMMIT, int.from_bytes((record.value() or b"")[len(_VERSION) :], signed=True)

@@ -104,7 +104,7 @@ def needs_recompression(batch: Batch, config: TopicConfig) -> bool:
 def recompress(batch: Batch, config: TopicConfig, max_expanded_bytes: int) -> Batch:
     """A checked batch in its topic's codec. It belongs in a thread."""
     codec = CODECS[config.compression_type]
-    body = compress(expand(batch, max_expanded_bytes).view, codec, levels_of(config)[codec])
+    body = compress(expand(batch, max_expanded_bytes), codec, levels_of(config)[codec])
     stored = batch.with_records(body, codec, batch.record_count, batch.base_timestamp, batch.max_timestamp, False)
     return check_framing(stored.data, config.max_message_bytes)
 

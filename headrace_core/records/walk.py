@@ -9,7 +9,6 @@ from typing import Final
 
 from mypy_extensions import i64
 
-from headrace_core.buffers import Slice
 from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.records.batch import NO_TIMESTAMP, Batch
 from headrace_core.records.compression import expand
@@ -44,7 +43,7 @@ def check_layout(
     except IndexError:
         raise _malformed("a record is cut short") from None
     if traced_at > 0:
-        value = records.buffer[traced_at + _TRACEPARENT_START_BYTES : traced_at + _TRACEPARENT_HEADER_BYTES]
+        value = records[traced_at + _TRACEPARENT_START_BYTES : traced_at + _TRACEPARENT_HEADER_BYTES]
         batch.traceparent = value.decode("latin-1")
     if least > greatest:
         return NO_TIMESTAMP, NO_TIMESTAMP, lacks_key
@@ -55,10 +54,9 @@ class Records:
     """Stands at one record after another of a stored batch, which has passed `check_layout`."""
 
     def __init__(self, batch: Batch) -> None:
-        records = expand(batch, _MAX_STORED_EXPANSION)
-        self._buffer: Final = records.buffer
-        self.view: Final = memoryview(records.buffer)
-        self._end: Final[i64] = records.stop
+        self._buffer: Final = expand(batch, _MAX_STORED_EXPANSION)
+        self.view: Final = memoryview(self._buffer)
+        self._end: Final[i64] = len(self._buffer)
         self._has_log_append_time: Final = batch.has_log_append_time
         self._base_timestamp: Final = batch.max_timestamp if self._has_log_append_time else batch.base_timestamp
         self._base_offset: Final[i64] = batch.base_offset
@@ -67,7 +65,7 @@ class Records:
         self._after_timestamp: i64 = 0
         self._key_start: i64 = 0
         self._key_length: i64 = 0
-        self.stop: i64 = records.start
+        self.stop: i64 = 0
         self.offset: i64 = 0
 
     def advance(self) -> bool:
@@ -96,19 +94,19 @@ class Records:
     def is_tombstone(self) -> bool:
         return self.has_key and _varint(self._buffer, self._key_start + self._key_length, _INT32_SHIFT)[0] < 0
 
-    def key(self) -> bytearray:
+    def key(self) -> bytes:
         return self._buffer[self._key_start : self._key_start + self._key_length]
 
     def value(self) -> bytes | None:
         length, start = _varint(self._buffer, self._key_start + max(self._key_length, 0), _INT32_SHIFT)
-        return None if length < 0 else bytes(self.view[start : start + length])
+        return None if length < 0 else self._buffer[start : start + length]
 
     def rebased(self, base_timestamp: int) -> bytes | None:
         """The record for a batch with another base timestamp. None if it lies absurdly far from that."""
         delta = self.timestamp - base_timestamp
         if abs(delta) > _MAX_TIMESTAMP_DELTA:
             return None
-        body = b"\0" + _encode_varint(delta) + bytes(self.view[self._after_timestamp : self.stop])
+        body = b"\0" + _encode_varint(delta) + self._buffer[self._after_timestamp : self.stop]
         return _encode_varint(len(body)) + body
 
 
@@ -136,13 +134,12 @@ class Selection:
 
 
 def _walk(
-    records: Slice, count: i64, no_timestamp_delta: i64, max_record_bytes: i64, needs_keys: bool
+    buffer: bytes, count: i64, no_timestamp_delta: i64, max_record_bytes: i64, needs_keys: bool
 ) -> tuple[i64, i64, i64, bool]:
     # The position only rises, so one comparison at a record's end catches any field that ran past it. Until then the
-    # walk may read bytes beyond the slice, or raise IndexError beyond the buffer.
-    buffer = records.buffer
-    position: i64 = records.start
-    stop: i64 = records.stop
+    # walk may raise IndexError.
+    position: i64 = 0
+    stop: i64 = len(buffer)
     least: i64 = _BEYOND_ANY_DELTA
     greatest: i64 = -_BEYOND_ANY_DELTA
     index: i64 = 0
@@ -191,7 +188,7 @@ def _walk(
     return least, greatest, traced_at, lacks_key
 
 
-def _skip_field(buffer: bytearray, position: i64, min_length: i64) -> i64:
+def _skip_field(buffer: bytes, position: i64, min_length: i64) -> i64:
     length, position = _varint(buffer, position, _INT32_SHIFT)
     if length >= 0:
         return position + length
@@ -200,7 +197,7 @@ def _skip_field(buffer: bytearray, position: i64, min_length: i64) -> i64:
     return position
 
 
-def _varint(buffer: bytearray, position: i64, max_shift: i64) -> tuple[i64, i64]:
+def _varint(buffer: bytes, position: i64, max_shift: i64) -> tuple[i64, i64]:
     """Returns the number and the position after it."""
     byte: i64 = buffer[position]
     zigzag: i64 = byte & 0x7F
