@@ -41,7 +41,7 @@ class File(Protocol):
     def send(self, socket_descriptor: int, position: int, size: int) -> int:
         """Sends bytes to a non-blocking socket with no copy, and returns how many it took."""
 
-    def reserve(self, size: int) -> None:
+    def reserve(self, position: int, size: int) -> None:
         """Asks the file system to set room aside, if it can, without changing the size. `truncate` gives it back."""
 
     def truncate(self, size: int) -> None: ...
@@ -138,9 +138,9 @@ class LocalFile:
     def send(self, socket_descriptor: int, position: int, size: int) -> int:
         return os.sendfile(socket_descriptor, self._descriptor, position, size)
 
-    def reserve(self, size: int) -> None:
+    def reserve(self, position: int, size: int) -> None:
         if _allocate is not None:
-            _allocate(self._descriptor, _KEEP_SIZE, ctypes.c_int64(0), ctypes.c_int64(size))
+            _allocate(self._descriptor, _KEEP_SIZE, ctypes.c_int64(position), ctypes.c_int64(size))
 
     def truncate(self, size: int) -> None:
         os.ftruncate(self._descriptor, size)

@@ -18,6 +18,9 @@ from headrace_core.topic_config import TopicConfig
 _logger = logging.getLogger(__name__)
 
 _MAX_RELATIVE_OFFSET: Final = 0x7FFF_FFFF
+# Writing into reserved room takes ext4 a tenth to a quarter less time. A segment gets up to a quarter of its size.
+_RESERVES_FROM_BYTES: Final = 1 << 20
+_MAX_RESERVED_BYTES: Final = 8 << 20
 
 
 class Appender:
@@ -37,6 +40,7 @@ class Appender:
         self._on_error: Final = on_error
         self.appended_bytes = 0
         self._is_failing = False  # Keeps a full disk to one log line.
+        self._reserved_up_to = 0  # In the last segment.
 
         # Copied out of the topic's settings, which are slow to read.
         self._stamps_append_time = False
@@ -118,12 +122,13 @@ class Appender:
         state = self._state
         if not state.segments:
             self._environment.disk.make_directory(state.directory)
-        elif self._preallocates:
+        elif self._preallocates or state.segments[-1].size >= _RESERVES_FROM_BYTES:
             self._files.file_of(state.segments[-1]).truncate(state.segments[-1].size)
         segment = state.next_segment()
         file = self._files.file_of(segment, create=True)
+        self._reserved_up_to = self._segment_bytes if self._preallocates else 0
         if self._preallocates:
-            file.reserve(self._segment_bytes)
+            file.reserve(0, self._segment_bytes)
         state.segments.append(segment)
         self._draw_jitter()
         if len(state.segments) > 1:
@@ -131,6 +136,10 @@ class Appender:
 
     def _write(self, segment: Segment, batch: Batch) -> None:
         file = self._files.file_of(segment)
+        if segment.size >= _RESERVES_FROM_BYTES and segment.size + batch.size > self._reserved_up_to:
+            ahead = min(segment.size // 4, _MAX_RESERVED_BYTES)
+            file.reserve(segment.size, ahead)
+            self._reserved_up_to = segment.size + ahead
         try:
             file.write(segment.size, [batch.data.view])
         except OSError:

@@ -74,7 +74,7 @@ class SimulatedFile:
     def send(self, socket_descriptor, position, size):
         return os.write(socket_descriptor, self.read(position, size))
 
-    def reserve(self, size):
+    def reserve(self, position, size):
         pass
 
     def truncate(self, size):

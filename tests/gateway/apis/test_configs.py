@@ -188,3 +188,17 @@ def test_preallocation_reserves_room_until_the_segment_is_closed(cluster, name):
     closed, last = (path.stat() for path in segment_files(cluster.directory, name))
     assert (closed.st_size, closed.st_blocks * 512 < 1 << 20) == (last.st_size, True)
     assert last.st_blocks * 512 >= 8 << 20
+
+
+def test_a_growing_segment_has_a_little_room_reserved_until_it_is_closed(cluster, name):
+    def spare_bytes():
+        first = segment_files(cluster.directory, name)[0].stat()
+        return first.st_blocks * 512 - first.st_size
+
+    with PartitionWire.created(cluster.bootstrap, name, configs={"segment.ms": "1"}) as partition:
+        for value in bytes(900_000), bytes(900_000), b"a":
+            partition.write(value, timestamp_ms=0)
+        assert 400_000 < spare_bytes() < 500_000
+        partition.write(b"b", timestamp_ms=5)
+
+    assert spare_bytes() < 50_000
