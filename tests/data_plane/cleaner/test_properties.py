@@ -161,8 +161,8 @@ def test_the_offset_map_is_a_dict_until_it_is_full(keys, slots):
     offsets, expected = OffsetMap(slots * SLOT_BYTES, 0.9, 1000), {}
     for offset, key in enumerate(keys):
         fits = key in expected or len(expected) < int(slots * 0.9)
-        assert offsets.put(bytearray(key), offset) == (expected.get(key, ABSENT) if fits else FULL)
+        assert offsets.put(key, offset) == (expected.get(key, ABSENT) if fits else FULL)
         if fits:
             expected[key] = offset
 
-    assert [offsets.get(bytearray(key)) for key in keys] == [expected.get(key, ABSENT) for key in keys]
+    assert [offsets.get(key) for key in keys] == [expected.get(key, ABSENT) for key in keys]
