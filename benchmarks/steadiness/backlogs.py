@@ -22,23 +22,26 @@ _BULK = WORKLOADS["bulk"]
 _BACKLOG_ROUNDS = 3
 _ROUNDS = 3
 _CONSUMERS = 10
+_THROTTLE_BYTES_PER_S = 10_000_000
 
 
 def measure_cold_reads(load: Load, directory: Path) -> Iterator[str]:
-    with Headrace(directory / "data", 2) as cluster:
-        server = Server("Headrace", cluster.bootstrap, cluster.pids)
-        server.topics.create("backlog")
-        for _ in range(_BACKLOG_ROUNDS):
-            load.fill(_BULK, server, "backlog", _BULK.records)
-        os.sync()
+    """A consumer of another cluster is the control: it takes the cores and the disk, but asks nothing of this one."""
+    with Headrace(directory / "data", 2) as cluster, Headrace(directory / "control") as control:
+        server, _ = _with_backlog(load, cluster), _with_backlog(load, control)
         bystander, (leader,) = Bystander(load, server), server.topics.leaders("backlog")
-        alone = [bystander.p99_ms(1) for _ in range(_ROUNDS)]
-        for label, reading in ("consumer", _consumer), ("follower", _follower):
-            _evict(cluster)
-            before = _bytes_from_disk(cluster)
-            with reading(cluster, leader):
+        usual = Spread.of([bystander.p99_ms(1) for _ in range(_ROUNDS)]).median
+        for label, source, reading in (
+            ("consumer of another cluster", control, _consumer(control)),
+            ("consumer", cluster, _consumer(cluster)),
+            ("throttled follower", cluster, _follower(cluster, leader, "--throttle", str(_THROTTLE_BYTES_PER_S))),
+            ("follower", cluster, _follower(cluster, leader)),
+        ):
+            _evict(source)
+            before = _bytes_from_disk(source)
+            with reading:
                 beside = Spread.of([bystander.p99_ms(1) for _ in range(_ROUNDS)])
-            read_mb, usual = (_bytes_from_disk(cluster) - before) / 1e6, Spread.of(alone).median
+            read_mb = (_bytes_from_disk(source) - before) / 1e6
             yield (
                 f"Beside a {label} that had {read_mb:,.0f} MB read from disk: p99 {beside.median:.2f} ms "
                 f"({beside.low:.2f} to {beside.high:.2f}), against {usual:.2f} ms alone."
@@ -68,8 +71,17 @@ def measure_long_log(load: Load, directory: Path) -> Iterator[str]:
     yield f"Bulk after 10 GB: {ratio.median:.2f} of its rate on a new log ({ratio.low:.2f} to {ratio.high:.2f})."
 
 
+def _with_backlog(load: Load, cluster: Headrace) -> Server:
+    server = Server("Headrace", cluster.bootstrap, cluster.pids)
+    server.topics.create("backlog")
+    for _ in range(_BACKLOG_ROUNDS):
+        load.fill(_BULK, server, "backlog", _BULK.records)
+    os.sync()
+    return server
+
+
 @contextlib.contextmanager
-def _consumer(cluster: Headrace, leader: int) -> Iterator[None]:
+def _consumer(cluster: Headrace) -> Iterator[None]:
     is_over = threading.Event()
 
     def consume() -> None:
@@ -88,10 +100,11 @@ def _consumer(cluster: Headrace, leader: int) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _follower(cluster: Headrace, leader: int) -> Iterator[None]:
+def _follower(cluster: Headrace, leader: int, *options: str) -> Iterator[None]:
     command = [*cluster.processes[0].command[:3], "cluster", "reassign", "backlog", "--dir", str(cluster.directory)]
-    run([*command, "--replicas", f"{leader},{3 - leader}", "--no-wait"])
+    run([*command, "--replicas", f"{leader},{3 - leader}", "--no-wait", *options])
     yield
+    run([*command, "--replicas", str(leader)])
 
 
 def _evict(cluster: Headrace) -> None:
