@@ -1,5 +1,6 @@
 """A Headrace cluster of any shape, whose processes are known by name."""
 
+import json
 import os
 import re
 import subprocess
@@ -31,9 +32,16 @@ class Headrace(Launch):
         node_id, _ = max(terms, key=lambda pair: int(pair[1]))
         return next(process for process in self.processes if process.setting("node.id") == node_id)
 
-    def wait_until_healthy(self) -> None:
+    def wait_until_healthy(self, but_for_demotions: bool = False) -> None:
+        """A broker that has been slow several times stays demoted for up to 16 minutes."""
         topics = Topics(self.bootstrap)
         brokers = sum(each.broker_id is not None and each.pid in self.pids for each in self.processes)
         wait_until(lambda: topics.are_in_sync(brokers), "every replica to be in sync")  # Far cheaper to repeat.
-        command = [sys.executable, "-m", "headrace", "cluster", "health", "--dir", str(self.directory)]
-        wait_until(lambda: subprocess.run(command, capture_output=True).returncode == 0, "the cluster to be healthy")
+        wait_until(lambda: self._is_healthy(but_for_demotions), "the cluster to be healthy")
+
+    def _is_healthy(self, but_for_demotions: bool) -> bool:
+        command = [sys.executable, "-m", "headrace", "cluster", "health", "--json", "--dir", str(self.directory)]
+        outcome = subprocess.run(command, capture_output=True)
+        if but_for_demotions and outcome.stdout:
+            return all(" is demoted, " in problem for problem in json.loads(outcome.stdout)["problems"])
+        return outcome.returncode == 0

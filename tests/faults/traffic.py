@@ -113,7 +113,7 @@ def stored_copies(cluster, topic):
 
 
 def assert_replicas_are_identical(cluster, topic, factor=3):
-    cluster.wait_until_healthy()
+    cluster.wait_until_healthy(but_for_demotions=True)
     copies = stored_copies(cluster, topic)
     assert {len(by_process) for by_process in copies.values()} == {factor}
     check_replicas(copies)
