@@ -23,6 +23,7 @@ TIMEOUT_S = 5
 # If the broker that librdkafka last took for the group's coordinator has died, `send_offsets_to_transaction` waits for
 # some connection to open or close, whatever its timeout. Closing idle ones ends that wait.
 NEVER_STUCK = {"connections.max.idle.ms": 2000}
+TRANSIENT = KafkaError._TIMED_OUT, KafkaError.NOT_COORDINATOR, KafkaError.COORDINATOR_NOT_AVAILABLE
 T = TypeVar("T")
 
 stopping = threading.Event()
@@ -35,7 +36,7 @@ def retry(call: Callable[[], T]) -> T:
             return call()
         except KafkaException as failure:
             error = failure.args[0]
-            is_transient = error.retriable() or error.code() == KafkaError._TIMED_OUT
+            is_transient = error.retriable() or error.code() in TRANSIENT
             if stopping.is_set() or error.txn_requires_abort() or error.fatal() or not is_transient:
                 raise
             logging.warning("Trying again: %s", error.str())
@@ -50,10 +51,12 @@ class Source:
         self._consumer.subscribe([topic], on_assign=self._start_over)
         self._topic = topic
         self._batch: list[Message] = []
+        self._next_offsets: dict[int, int] = {}
 
     def _start_over(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         # After a rebalance every partition is read from its committed offset again.
         self._batch.clear()
+        self._next_offsets.clear()
         # The group refuses offsets under an old generation, so a copier that has lost its partitions cannot commit.
         self.membership = consumer.consumer_group_metadata()
 
@@ -64,12 +67,28 @@ class Source:
             if message is None:
                 break
             if (error := message.error()) is None:
-                self._batch.append(message)
+                self._take(message)
             elif error.code() == KafkaError._FATAL:
                 raise KafkaException(error)
             else:
                 logging.warning("While reading: %s", error.str())
         return self._batch
+
+    def _take(self, message: Message) -> None:
+        # If librdkafka loses a partition while it looks up where that begins, it reads on unseen. Should the partition
+        # come back, those records may be delivered ahead of the ones from the committed offset.
+        index, offset = cast(int, message.partition()), cast(int, message.offset())
+        if index not in self._next_offsets:
+            self._next_offsets[index] = self._committed(index)
+        if offset >= self._next_offsets[index]:
+            self._next_offsets[index] = offset + 1
+            self._batch.append(message)
+
+    def _committed(self, index: int) -> int:
+        (committed,) = retry(lambda: self._consumer.committed([TopicPartition(self._topic, index)], TIMEOUT_S))
+        if committed.error:
+            raise KafkaException(committed.error)
+        return committed.offset if committed.offset >= 0 else OFFSET_BEGINNING
 
     def offsets(self) -> list[TopicPartition]:
         """Where the batch ends in each of its partitions."""
@@ -77,12 +96,9 @@ class Source:
         return [TopicPartition(self._topic, cast(int, index), cast(int, last) + 1) for index, last in ends.items()]
 
     def rewind(self) -> None:
-        partitions = self.offsets()
-        for committed in retry(lambda: self._consumer.committed(partitions, TIMEOUT_S)):
-            if committed.error:
-                raise KafkaException(committed.error)
-            offset = committed.offset if committed.offset >= 0 else OFFSET_BEGINNING
-            self._consumer.seek(TopicPartition(committed.topic, committed.partition, offset))
+        for each in self.offsets():
+            each.offset = self._next_offsets[each.partition] = self._committed(each.partition)
+            self._consumer.seek(each)
 
     def close(self) -> None:
         self._consumer.close()

@@ -98,3 +98,34 @@ def test_a_copier_exits_when_another_takes_its_id(copying):
     assert "fenced" in first.stderr.read().lower()
     copying.wait_until_copied(20)
     assert copying.copies() == list(range(20))
+
+
+def test_records_that_the_client_delivers_again_are_skipped(cluster, name):
+    config = {"bootstrap.servers": cluster.bootstrap, "group.id": name}
+    Topics(cluster.bootstrap).create(name, 1)
+    producer = Producer({"bootstrap.servers": cluster.bootstrap})
+    with contextlib.closing(Consumer(config)) as outsider:
+        copier.retry(lambda: outsider.commit(offsets=[TopicPartition(name, 0, 2)], asynchronous=False))
+
+    def read_after_writing(count, last_offset):
+        for _ in range(count):
+            producer.produce(name, b"")
+        producer.flush()
+        offsets = []
+
+        def has_read_all():
+            offsets.extend(each.offset() for each in source.next_batch())
+            return last_offset in offsets
+
+        wait_until(has_read_all, "the last record")
+        return offsets
+
+    with contextlib.closing(copier.Source(name, config)) as source:
+        assert read_after_writing(5, 4) == [2, 3, 4]
+
+        source._consumer.seek(TopicPartition(name, 0, 0))
+        assert read_after_writing(1, 5) == [5]
+
+        source._start_over(source._consumer, [])
+        source._consumer.seek(TopicPartition(name, 0, 0))
+        assert read_after_writing(1, 6) == [2, 3, 4, 5, 6]
