@@ -43,6 +43,8 @@ def take_wish(directory: Path, layout: Layout) -> bool:
     if not (path := directory / _WISH_FILE).exists():
         return False
     wish = json.loads(path.read_bytes())
+    if wish["format_version"] != FORMAT_VERSION:
+        return False  # Whoever wrote it gives up, and removes it.
     path.unlink()
     layout.scaled_brokers, layout.scaled_gateways = wish["brokers"], wish["gateways"]
     layout.save(directory)
