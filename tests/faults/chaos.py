@@ -106,7 +106,7 @@ def play(stage, seconds, clients, random, report, *, prefix="", spared=(), sessi
             for each in traffic, *of_diskless, *pipelines:
                 each.flows()
     for topic in orders, *(each.target for each in pipelines if not diskless):
-        assert_replicas_are_identical(cluster, topic)
+        assert_replicas_are_identical(cluster, topic, but_for_demotions=True)
     return Result(traffic.history, [each.history for each in of_diskless], pipelines, faults.done, faults.by_role)
 
 

@@ -112,8 +112,8 @@ def stored_copies(cluster, topic):
     return copies
 
 
-def assert_replicas_are_identical(cluster, topic, factor=3):
-    cluster.wait_until_healthy(but_for_demotions=True)
+def assert_replicas_are_identical(cluster, topic, factor=3, but_for_demotions=False):
+    cluster.wait_until_healthy(but_for_demotions)
     copies = stored_copies(cluster, topic)
     assert {len(by_process) for by_process in copies.values()} == {factor}
     check_replicas(copies)
