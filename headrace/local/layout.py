@@ -153,7 +153,9 @@ def load_layout(directory: Path, brokers: int, separate: bool) -> Layout:
     layout = read_layout(path)
     if (layout.brokers, layout.separate) != (brokers, separate):
         flags = f"--brokers {layout.brokers}{' --separate' if layout.separate else ''}"
-        raise CannotStart(f"The directory {directory} holds a cluster of another shape: start it with {flags}.")
+        raise CannotStart(
+            f"The directory {directory} holds a cluster of another shape: start it with {flags}, or give another --dir."
+        )
     return layout
 
 

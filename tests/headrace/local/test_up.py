@@ -113,7 +113,7 @@ def test_a_directory_that_does_not_fit_stops_the_start(tmp_path):
         pass
     up = ("up", "--dir", ours.directory, "--port", 0)
 
-    assert "another shape: start it with --brokers 2." in refusal_of(*up)
+    assert "another shape: start it with --brokers 2, or give another --dir." in refusal_of(*up)
     assert "start that with `headrace up`" in refusal_of(
         "run", ",".join(ALL_ROLES), "--set", f"log.dirs={ours.directory}"
     )
