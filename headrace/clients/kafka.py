@@ -30,7 +30,9 @@ class KafkaClient:
             self._admin.poll(0)
             if refusals := [each.str() for each in errors if each.code() in _REFUSALS]:
                 raise CommandFailed(f"Cannot connect: {refusals[-1]}.") from None
-            raise CommandFailed(f"No cluster answers at {bootstrap}.") from None
+            # A secured listener only hangs up on a plain client, which librdkafka does not count as a refusal.
+            doubt = "" if "security.protocol" in self._config else ", or it asks for TLS or SASL"
+            raise CommandFailed(f"No cluster answers at {bootstrap}{doubt}.") from None
 
     def topic_id(self, name: str) -> str:
         self._topic(name)

@@ -76,6 +76,10 @@ def test_reading_a_topic_needs_no_permission_on_a_group(secured, name, tmp_path)
     assert output_of("topic", "consume", name, "--client-config", config, "--dir", secured.directory) == "a\n"
 
 
+def test_a_command_without_client_settings_says_that_the_cluster_may_be_secured(secured):
+    assert refusal_of("topic", "list", "--dir", secured.directory).endswith(", or it asks for TLS or SASL.")
+
+
 def test_acls_are_added_listed_and_removed(secured):
     found, acls = ("--dir", secured.directory), ("bob", "read", "write", "--topic", "app-", "--prefix", "--deny")
 
