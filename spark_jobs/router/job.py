@@ -12,7 +12,7 @@ from headrace_core.pipeline.declaration import Declaration
 from headrace_core.pipeline.directory import POLL_S, DirectoryStore
 from headrace_core.pipeline.errors import PipelineFailed
 from spark_jobs.router import events
-from spark_jobs.router.stream import Stream
+from spark_jobs.router.stream import LAST_BATCH_S, Stream
 from spark_jobs.session import JobFailed
 
 SPARK_SETTINGS = {
@@ -24,7 +24,7 @@ SPARK_SETTINGS = {
 LOCAL_THREADS = max(16, os.cpu_count() or 0)
 """More than there may be cores, since a task can wait seconds for a dead cluster."""
 
-_STOPPING_S = 20
+_STOPPING_S = LAST_BATCH_S + 10
 
 
 class Router:

@@ -19,6 +19,8 @@ from spark_jobs.router import events
 
 _CHECK_S = 1
 _PAUSE_S = 1.0
+LAST_BATCH_S = 15
+"""How long a stream that stops waits for its batch. Spark logs pages of errors about one that is broken off."""
 _MAX_RECORDS_PER_BATCH = 500_000
 # A task that waits for a dead cluster holds a core that the standby's stream may need.
 _PATIENCE_MS = "8000"
@@ -46,6 +48,8 @@ class Stream:
         self._tell = tell
         self._last_told = ""
         self._is_over = threading.Event()
+        self._is_between_batches = threading.Event()
+        self._is_between_batches.set()
         self._thread = threading.Thread(target=self._keep_running, name=f"{name}@{cluster}", daemon=True)
         self._thread.start()
 
@@ -85,6 +89,7 @@ class Stream:
                         published = reached
                         self._say("runs.")
         finally:
+            self._is_between_batches.wait(LAST_BATCH_S)
             query.stop()
 
     def _start(self, topic_id: str) -> StreamingQuery:
@@ -102,12 +107,19 @@ class Stream:
             "kafka.allow.auto.create.topics": "false",
         }
         records = self._spark.readStream.format("kafka").options(**options).load()
-        writer = events.parse(records, self._route, topic_id).writeStream.foreachBatch(self._deliver)
+        writer = events.parse(records, self._route, topic_id).writeStream.foreachBatch(self._take_batch)
         writer.option("checkpointLocation", _for_spark(f"{self._declaration.checkpoints}/{self._name}/{topic_id}"))
         return writer.trigger(processingTime=f"{round(self._declaration.batch_seconds * 1000)} milliseconds").start()
 
-    def _deliver(self, parsed: DataFrame, batch_id: int) -> None:
+    def _take_batch(self, parsed: DataFrame, batch_id: int) -> None:
         """Spark repeats a batch that did not end, with the same records and the same id."""
+        self._is_between_batches.clear()
+        try:
+            self._deliver(parsed, batch_id)
+        finally:
+            self._is_between_batches.set()
+
+    def _deliver(self, parsed: DataFrame, batch_id: int) -> None:
         route, counts = self._route, parsed.persist().agg(F.count("*"), F.count("event")).collect()[0]
         try:
             if counts[0] > counts[1]:

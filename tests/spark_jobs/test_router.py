@@ -132,6 +132,23 @@ def post(cluster, numbers):
 
 
 @pytest.mark.lengthy
+@pytest.mark.timeout(600)
+def test_a_router_that_is_interrupted_in_mid_batch_ends_the_batch_and_stops_quietly(tmp_path):
+    with Headrace(tmp_path / "data") as cluster:
+        file, archive = small_pipeline(cluster, tmp_path), tmp_path / "archive"
+        post(cluster, range(10_000))
+        with routing(file) as router:
+            while not any(archive.glob("*/_temporary")):  # As fast as it can look.
+                assert router.status() != psutil.STATUS_ZOMBIE
+            router.send_signal(signal.SIGINT)
+            wait_until(lambda: router.status() == psutil.STATUS_ZOMBIE, "the router to stop")
+
+    said = file.with_name("router.log").read_text()
+    assert [each for each in ("Error", "Exception", "waits") if each in said] == [], said[-3000:]
+    assert len(rows(archive)) == 10_000
+
+
+@pytest.mark.lengthy
 @pytest.mark.timeout(900)
 def test_a_router_that_is_killed_in_mid_batch_loses_nothing_and_repeats_nothing_in_parquet(tmp_path):
     with Headrace(tmp_path / "data") as cluster:

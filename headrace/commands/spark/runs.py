@@ -125,7 +125,9 @@ def route(declaration: Declaration, allow_gaps: bool, master: str | None, settin
         stack.enter_context(_explained())
         if "://" not in declaration.checkpoints:
             stack.enter_context(locked(Path(declaration.checkpoints)))
-        router.run(stack.enter_context(spark_session("headrace router", master, config, routing.LOCAL_THREADS)))
+        spark = stack.enter_context(spark_session("headrace router", master, config, routing.LOCAL_THREADS))
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # PySpark's would break off every batch.
+        router.run(spark)
 
 
 @contextmanager
