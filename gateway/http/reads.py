@@ -1,6 +1,6 @@
 """Reads committed records from one offset of a partition. It keeps nothing between two requests."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 import msgspec
@@ -40,7 +40,9 @@ class Page(msgspec.Struct):
     end_offset: int
 
 
-async def read(session: Session, topic: Topic, index: int, offset: int, count: int, wait_ms: int) -> Page:
+async def read(
+    session: Session, topic: Topic, index: int, offset: int, count: int, wait_ms: int, take_room: Callable[[int], None]
+) -> Page:
     """Raises a `Problem`."""
     if not 0 <= index < len(topic.partitions):
         raise Problem(NO_PARTITION, f"The topic has no partition {index}.")
@@ -55,6 +57,8 @@ async def read(session: Session, topic: Topic, index: int, offset: int, count: i
     (found,) = response.responses[0].partitions
     if found.error_code:
         raise Problem.of(found.error_code, f"Offset {offset} cannot be read")
+    if found.records is not None:
+        take_room(len(found.records))
     page = Page([], offset, found.last_stable_offset)
     await in_thread(partial(_fill, page, found, count))
     return page

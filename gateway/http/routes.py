@@ -1,12 +1,14 @@
 """What each path does for a caller that is known."""
 
 from collections.abc import Mapping
+from functools import partial
 
 import msgspec
 from aiohttp import web
 
 from gateway.http import reads, topics, writes
 from gateway.http.callers import keeping_access, wait_for_quota
+from gateway.http.downloads import Downloads
 from gateway.http.problems import MALFORMED, Problem
 from gateway.http.uploads import Uploads
 from gateway.quotas.ledger import FETCH, PRODUCE, REQUEST
@@ -15,6 +17,7 @@ from headrace_core.dotted import INT32_MAX, INT64_MAX
 from headrace_core.security.acls import Operation
 
 UPLOADS = web.AppKey("uploads", Uploads)
+DOWNLOADS = web.AppKey("downloads", Downloads)
 
 _RESPONSE_TYPE = "application/vnd.kafka.v2+json"
 _MAX_COUNT = 10_000
@@ -39,11 +42,11 @@ async def describe_topic(request: web.Request, session: Session) -> web.Response
 async def produce(request: web.Request, session: Session) -> web.Response:
     name, acks = request.match_info["topic"], _choice(request, "acks", {"all": -1, "1": 1})
     uploads = request.app[UPLOADS]
-    with uploads.begin() as upload:
+    with uploads.room.share() as share:
         with keeping_access(session, Operation.WRITE, name):
             await wait_for_quota(session, PRODUCE)
             topic = await topics.look_for_topic(session, name, Operation.WRITE)
-            body = await uploads.receive(upload, request)
+            body = await uploads.receive(share, request)
         if topic is None:
             writes.check_for_new_topic(session, body)
         outcomes = await writes.write(session, topic or await topics.create_on_demand(session, name), body, acks)
@@ -58,10 +61,11 @@ async def fetch(request: web.Request, session: Session) -> web.Response:
     count = _number("count", query.get("count", "100"), range(1, _MAX_COUNT + 1))
     wait_ms = _number("wait_ms", query.get("wait_ms", "0"), range(_MAX_WAIT_MS + 1))
     is_json = _choice(request, "format", {"json": 1, "binary": 0})
-    with keeping_access(session, Operation.READ, name := request.match_info["topic"]):
+    name, room = request.match_info["topic"], request.app[DOWNLOADS].room
+    with keeping_access(session, Operation.READ, name), room.share() as share:
         await wait_for_quota(session, FETCH)
         topic = await topics.find_topic(session, name, Operation.READ)
-        page = await reads.read(session, topic, index, offset, count, wait_ms)
+        page = await reads.read(session, topic, index, offset, count, wait_ms, partial(room.take, share))
     if is_json:
         reads.show_as_json(page)
     return respond(page)

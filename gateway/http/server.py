@@ -13,8 +13,9 @@ from aiohttp.http import HttpProcessingError
 
 from gateway.cluster import Cluster
 from gateway.http.callers import Caller
+from gateway.http.downloads import Downloads
 from gateway.http.problems import MALFORMED, TRY_AGAIN, Problem
-from gateway.http.routes import ROUTES, UPLOADS, respond
+from gateway.http.routes import DOWNLOADS, ROUTES, UPLOADS, respond
 from gateway.http.uploads import Uploads
 from gateway.quotas.doorman import Doorman
 from gateway.security.authenticator import Authenticator
@@ -48,6 +49,7 @@ class HttpServer:
         """Runs until it is cancelled."""
         app = web.Application(client_max_size=self._cluster.settings.http_request_max_bytes, middlewares=[_explain])
         app[UPLOADS] = Uploads(self._cluster.settings.http_uploads_max_bytes)
+        app[DOWNLOADS] = Downloads(self._cluster.settings.queued_max_response_bytes)
         app.add_routes([web.route(method, path, partial(self._serve, handle)) for method, path, handle in ROUTES])
         app.add_routes([web.get("/openapi.json", _describe)])
         runner = web.AppRunner(app, shutdown_timeout=0.1)
@@ -91,6 +93,7 @@ class HttpServer:
                 connection.caller.close()
         if self._cluster.is_draining:
             response.force_close()
+        await request.app[DOWNLOADS].send_if_large(request, response)
         return response
 
 

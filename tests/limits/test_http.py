@@ -6,9 +6,11 @@ import socket
 from collections import Counter
 from urllib.parse import urlsplit
 
+import psutil
 import pytest
 
-from benchmarks.testbed import Topics, wait_until
+from benchmarks.testbed import Headrace, Topics, wait_until
+from tests.conftest import SETTINGS
 from tests.http.client import JSON, LINES, Http
 from tests.limits.conftest import HEADROOM_BYTES
 
@@ -111,3 +113,50 @@ def test_stalled_uploads_give_way_to_one_that_moves(capped, http, topic):
         wait_until(lambda: http.post(topic, LARGEST_BODY, LINES).status == 200, "room for an upload")
 
         assert stalled[0].receive().problem == NO_ROOM
+
+
+def write_a_page(http, topic):
+    assert http.post(topic, LINE * 1000, LINES).status == 200
+
+
+def test_callers_that_stay_after_a_large_answer_do_not_hold_it(capped, http, topic):
+    write_a_page(http, topic)
+    process = psutil.Process(capped.processes[0].pid)
+    with contextlib.ExitStack() as stack:
+        before_bytes = process.memory_info().rss
+        for _ in range(100):
+            assert len(stack.enter_context(Http(capped.http)).values(topic, "count=1000")) == 1000
+
+        assert process.memory_info().rss - before_bytes < 50 << 20
+
+
+def read_beside_a_stalled_caller(url, http, refusals):
+    """Returns once the gateway has closed that caller's connection."""
+    address = urlsplit(url)
+
+    def has_given_way():
+        if (answer := http.fetch("pages", "count=1000")).status != 200:
+            refusals.add((answer.problem, answer.headers["Retry-After"]))
+        try:
+            stalled.sendall(b"GET /topics/pages/partitions/0/records?count=1000 HTTP/1.1\r\nHost: a\r\n\r\n" * 5)
+        except ConnectionError:
+            return True
+        return False
+
+    with socket.create_connection((address.hostname, address.port), 30) as stalled:
+        wait_until(has_given_way, "the stalled caller to give way")
+    return refusals
+
+
+def test_unread_answers_hold_up_other_reads_only_until_they_give_way(tmp_path):
+    settings = SETTINGS | {"queued.max.response.bytes": 1 << 20}
+    with Headrace(tmp_path / "data", settings=settings) as cluster, Http(cluster.http) as http:
+        Topics(cluster.bootstrap).create("pages")
+        write_a_page(http, "pages")
+        refusals = set()
+
+        wait_until(lambda: read_beside_a_stalled_caller(cluster.http, http, refusals), "a refusal")
+
+        assert refusals == {((42901, "Unread answers have used up 'queued.max.response.bytes'."), "1")}
+        assert len(http.values("pages", "count=1000")) == 1000
+    assert "Traceback" not in cluster.log_text()
