@@ -173,7 +173,9 @@ class FixedSettings(FixedOperationsSettings, DisklessSettings, SecuritySettings)
         128 * _MIB, description="A gateway's memory for requests. When it is full, large ones wait."
     )
     queued_max_response_bytes: Annotated[int, Field(ge=_MIB, le=INT64_MAX)] = Field(
-        256 * _MIB, description="A gateway's memory for unread responses. As it fills, fetches return less."
+        256 * _MIB,
+        description="A gateway's memory for unread responses, and as much again for HTTP. "
+        "As it fills, fetches return less.",
     )
     connections_max_idle_ms: Annotated[int, Field(ge=1, le=INT64_MAX)] = Field(
         600_000, description="Close a client's connection after this long without a request."

@@ -14,7 +14,7 @@ class Downloads:
 
     async def send_if_large(self, request: web.Request, response: web.Response) -> None:
         """A caller that must give way loses its connection, since the answer's status has already left."""
-        if not isinstance(body := response.body, bytes) or len(body) <= _PART_BYTES:
+        if request.method == "HEAD" or not isinstance(body := response.body, bytes) or len(body) <= _PART_BYTES:
             return
         with self.room.share() as share:
             self.room.occupy(share, len(body))

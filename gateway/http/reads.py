@@ -57,10 +57,11 @@ async def read(
     (found,) = response.responses[0].partitions
     if found.error_code:
         raise Problem.of(found.error_code, f"Offset {offset} cannot be read")
-    if found.records is not None:
-        take_room(len(found.records))
     page = Page([], offset, found.last_stable_offset)
-    await in_thread(partial(_fill, page, found, count))
+    if found.records:
+        take_room(len(found.records))
+        await in_thread(partial(_fill, page, found, count))
+        take_room(sum(len(each.key or b"") + len(each.value or b"") for each in page.records))
     return page
 
 

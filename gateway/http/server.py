@@ -87,14 +87,14 @@ class HttpServer:
                 tls = request.get_extra_info("ssl_object")
                 session = await connection.caller.session_for(request.headers.get("Authorization", ""), tls, client_id)
                 response = await session.throttle.stopwatch.timing(handle(request, session))
+            if self._cluster.is_draining:
+                response.force_close()
+            await request.app[DOWNLOADS].send_if_large(request, response)
+            return response
         finally:
             self.requests_in_flight -= 1
             if connection.has_ended.is_set():  # It may have left while it was logging in.
                 connection.caller.close()
-        if self._cluster.is_draining:
-            response.force_close()
-        await request.app[DOWNLOADS].send_if_large(request, response)
-        return response
 
 
 async def _describe(request: web.Request) -> web.Response:

@@ -115,17 +115,35 @@ def test_stalled_uploads_give_way_to_one_that_moves(capped, http, topic):
         assert stalled[0].receive().problem == NO_ROOM
 
 
-def write_a_page(http, topic):
+@pytest.fixture
+def paged(tmp_path):
+    """A new process, with a topic whose first page takes all the room for answers."""
+    with Headrace(tmp_path / "data", settings=SETTINGS | {"queued.max.response.bytes": 1 << 20}) as cluster:
+        Topics(cluster.bootstrap).create("pages")
+        with Http(cluster.http) as http:
+            assert http.post("pages", LINE * 1000, LINES).status == 200
+        yield cluster
+    assert "Traceback" not in cluster.log_text()
+
+
+def test_the_head_of_a_large_answer_has_no_body(capped, http, topic):
     assert http.post(topic, LINE * 1000, LINES).status == 200
+    address = urlsplit(capped.http)
+    request = f"HEAD /topics/{topic}/partitions/0/records HTTP/1.1\r\nHost: a\r\nConnection: close\r\n\r\n"
+    with socket.create_connection((address.hostname, address.port), 30) as caller, caller.makefile("rb") as answer:
+        caller.sendall(request.encode())
+
+        head, _, body = answer.read().partition(b"\r\n\r\n")
+
+    assert (head.split()[1], body) == (b"200", b"")
 
 
-def test_callers_that_stay_after_a_large_answer_do_not_hold_it(capped, http, topic):
-    write_a_page(http, topic)
-    process = psutil.Process(capped.processes[0].pid)
+def test_callers_that_stay_after_a_large_answer_do_not_hold_it(paged):
+    process = psutil.Process(paged.processes[0].pid)
     with contextlib.ExitStack() as stack:
         before_bytes = process.memory_info().rss
         for _ in range(100):
-            assert len(stack.enter_context(Http(capped.http)).values(topic, "count=1000")) == 1000
+            assert len(stack.enter_context(Http(paged.http)).values("pages", "count=1000")) == 1000
 
         assert process.memory_info().rss - before_bytes < 50 << 20
 
@@ -148,15 +166,10 @@ def read_beside_a_stalled_caller(url, http, refusals):
     return refusals
 
 
-def test_unread_answers_hold_up_other_reads_only_until_they_give_way(tmp_path):
-    settings = SETTINGS | {"queued.max.response.bytes": 1 << 20}
-    with Headrace(tmp_path / "data", settings=settings) as cluster, Http(cluster.http) as http:
-        Topics(cluster.bootstrap).create("pages")
-        write_a_page(http, "pages")
-        refusals = set()
-
-        wait_until(lambda: read_beside_a_stalled_caller(cluster.http, http, refusals), "a refusal")
+def test_unread_answers_hold_up_other_reads_only_until_they_give_way(paged):
+    refusals = set()
+    with Http(paged.http) as http:
+        wait_until(lambda: read_beside_a_stalled_caller(paged.http, http, refusals), "a refusal")
 
         assert refusals == {((42901, "Unread answers have used up 'queued.max.response.bytes'."), "1")}
         assert len(http.values("pages", "count=1000")) == 1000
-    assert "Traceback" not in cluster.log_text()
