@@ -51,12 +51,12 @@ class Source:
         self._consumer.subscribe([topic], on_assign=self._start_over)
         self._topic = topic
         self._batch: list[Message] = []
-        self._next_offsets: dict[int, int] = {}
+        self._sought: set[int] = set()
 
     def _start_over(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         # After a rebalance every partition is read from its committed offset again.
         self._batch.clear()
-        self._next_offsets.clear()
+        self._sought.clear()
         # The group refuses offsets under an old generation, so a copier that has lost its partitions cannot commit.
         self.membership = consumer.consumer_group_metadata()
 
@@ -75,20 +75,20 @@ class Source:
         return self._batch
 
     def _take(self, message: Message) -> None:
-        # If librdkafka loses a partition while it looks up where that begins, it reads on unseen. Should the partition
-        # come back, those records may be delivered ahead of the ones from the committed offset.
-        index, offset = cast(int, message.partition()), cast(int, message.offset())
-        if index not in self._next_offsets:
-            self._next_offsets[index] = self._committed(index)
-        if offset >= self._next_offsets[index]:
-            self._next_offsets[index] = offset + 1
+        # If librdkafka loses a partition while it looks up where that begins, it reads on unseen, and may deliver those
+        # records when the partition comes back. So a partition's first record only shows that it can be sought.
+        if (index := cast(int, message.partition())) in self._sought:
             self._batch.append(message)
+        else:
+            self._seek_committed(index)
 
-    def _committed(self, index: int) -> int:
+    def _seek_committed(self, index: int) -> None:
         (committed,) = retry(lambda: self._consumer.committed([TopicPartition(self._topic, index)], TIMEOUT_S))
         if committed.error:
             raise KafkaException(committed.error)
-        return committed.offset if committed.offset >= 0 else OFFSET_BEGINNING
+        offset = committed.offset if committed.offset >= 0 else OFFSET_BEGINNING
+        self._consumer.seek(TopicPartition(self._topic, index, offset))
+        self._sought.add(index)
 
     def offsets(self) -> list[TopicPartition]:
         """Where the batch ends in each of its partitions."""
@@ -97,8 +97,7 @@ class Source:
 
     def rewind(self) -> None:
         for each in self.offsets():
-            each.offset = self._next_offsets[each.partition] = self._committed(each.partition)
-            self._consumer.seek(each)
+            self._seek_committed(each.partition)
 
     def close(self) -> None:
         self._consumer.close()

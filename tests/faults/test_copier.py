@@ -100,7 +100,7 @@ def test_a_copier_exits_when_another_takes_its_id(copying):
     assert copying.copies() == list(range(20))
 
 
-def test_records_that_the_client_delivers_again_are_skipped(cluster, name):
+def test_a_partition_that_comes_back_is_read_from_its_committed_offset_wherever_the_client_begins(cluster, name):
     config = {"bootstrap.servers": cluster.bootstrap, "group.id": name}
     Topics(cluster.bootstrap).create(name, 1)
     producer = Producer({"bootstrap.servers": cluster.bootstrap})
@@ -123,9 +123,6 @@ def test_records_that_the_client_delivers_again_are_skipped(cluster, name):
     with contextlib.closing(copier.Source(name, config)) as source:
         assert read_after_writing(5, 4) == [2, 3, 4]
 
-        source._consumer.seek(TopicPartition(name, 0, 0))
-        assert read_after_writing(1, 5) == [5]
-
         source._start_over(source._consumer, [])
         source._consumer.seek(TopicPartition(name, 0, 0))
-        assert read_after_writing(1, 6) == [2, 3, 4, 5, 6]
+        assert read_after_writing(1, 5) == [2, 3, 4, 5]
