@@ -3,6 +3,7 @@
 import json
 import re
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -19,6 +20,7 @@ from spark_jobs.router import events
 
 _CHECK_S = 1
 _PAUSE_S = 1.0
+_LAST_BATCH_CHECK_S = 0.02
 LAST_BATCH_S = 15
 """How long a stream that stops waits for its batch. Spark logs pages of errors about one that is broken off."""
 _MAX_RECORDS_PER_BATCH = 500_000
@@ -48,8 +50,7 @@ class Stream:
         self._tell = tell
         self._last_told = ""
         self._is_over = threading.Event()
-        self._is_between_batches = threading.Event()
-        self._is_between_batches.set()
+        self._begun_batch_id = -1
         self._thread = threading.Thread(target=self._keep_running, name=f"{name}@{cluster}", daemon=True)
         self._thread.start()
 
@@ -78,6 +79,7 @@ class Stream:
         bootstrap = self._directory().clusters[self._cluster]
         admin = Admin(self._cluster, bootstrap, declared.client if declared else {})
         topic_id = admin.topic_id(topic)  # Offsets mean nothing in a topic that has been created anew.
+        self._begun_batch_id = -1
         query, published = self._start(topic_id), None
         try:
             while not self._is_over.is_set() and not query.awaitTermination(_CHECK_S):
@@ -89,8 +91,14 @@ class Stream:
                         published = reached
                         self._say("runs.")
         finally:
-            self._is_between_batches.wait(LAST_BATCH_S)
+            self._await_batch(query)
             query.stop()
+
+    def _await_batch(self, query: StreamingQuery) -> None:
+        """Spark reports a batch once its checkpoint says that it is done."""
+        deadline_s = time.monotonic() + LAST_BATCH_S
+        while query.isActive and _reported_batch_id(query) < self._begun_batch_id and time.monotonic() < deadline_s:
+            time.sleep(_LAST_BATCH_CHECK_S)
 
     def _start(self, topic_id: str) -> StreamingQuery:
         is_lossy = self._directory().topics[self._route.source].tier.preset.elects_uncleanly
@@ -107,19 +115,13 @@ class Stream:
             "kafka.allow.auto.create.topics": "false",
         }
         records = self._spark.readStream.format("kafka").options(**options).load()
-        writer = events.parse(records, self._route, topic_id).writeStream.foreachBatch(self._take_batch)
+        writer = events.parse(records, self._route, topic_id).writeStream.foreachBatch(self._deliver)
         writer.option("checkpointLocation", _for_spark(f"{self._declaration.checkpoints}/{self._name}/{topic_id}"))
         return writer.trigger(processingTime=f"{round(self._declaration.batch_seconds * 1000)} milliseconds").start()
 
-    def _take_batch(self, parsed: DataFrame, batch_id: int) -> None:
-        """Spark repeats a batch that did not end, with the same records and the same id."""
-        self._is_between_batches.clear()
-        try:
-            self._deliver(parsed, batch_id)
-        finally:
-            self._is_between_batches.set()
-
     def _deliver(self, parsed: DataFrame, batch_id: int) -> None:
+        """Spark repeats a batch that did not end, with the same records and the same id."""
+        self._begun_batch_id = batch_id
         route, counts = self._route, parsed.persist().agg(F.count("*"), F.count("event")).collect()[0]
         try:
             if counts[0] > counts[1]:
@@ -151,6 +153,10 @@ class Stream:
         if state != self._last_told:
             self._last_told = state
             self._tell(f"The route {self._name} on {self._cluster} {state}")
+
+
+def _reported_batch_id(query: StreamingQuery) -> int:
+    return -1 if (progress := query.lastProgress) is None else progress.batchId
 
 
 def _reached(query: StreamingQuery, topic: str) -> dict[int, int] | None:

@@ -138,7 +138,7 @@ def test_a_router_that_is_interrupted_in_mid_batch_ends_the_batch_and_stops_quie
         file, archive = small_pipeline(cluster, tmp_path), tmp_path / "archive"
         post(cluster, range(10_000))
         with routing(file) as router:
-            while not any(archive.glob("*/_temporary")):  # As fast as it can look.
+            while not any(archive.glob("batch=*")):  # As fast as it can look.
                 assert router.status() != psutil.STATUS_ZOMBIE
             router.send_signal(signal.SIGINT)
             wait_until(lambda: router.status() == psutil.STATUS_ZOMBIE, "the router to stop")
@@ -146,6 +146,7 @@ def test_a_router_that_is_interrupted_in_mid_batch_ends_the_batch_and_stops_quie
     said = file.with_name("router.log").read_text()
     assert [each for each in ("Error", "Exception", "waits") if each in said] == [], said[-3000:]
     assert len(rows(archive)) == 10_000
+    assert any(tmp_path.rglob("archive/*/commits/0")), "the next start would repeat the batch"
 
 
 @pytest.mark.lengthy
