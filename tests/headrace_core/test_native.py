@@ -1,13 +1,18 @@
 import ast
-import json
 from pathlib import Path
 
 import pytest
 
-from headrace_core import native
-
-_FOLDER = Path(native.__file__).parent
+_ROOT = Path(__file__).parents[2]
 _WAITS = ast.Await, ast.AsyncWith, ast.AsyncFor
+
+
+def hot_sources():
+    """Importing `setup.py` would start a build."""
+    statements = ast.parse((_ROOT / "setup.py").read_text()).body
+    (table,) = (each.value for each in statements if ast.unparse(each).startswith("HOT_MODULES ="))
+    for folder, names in zip(table.keys, table.values, strict=True):
+        yield from (f"{folder.value}/{each.value}.py" for each in ast.walk(names) if isinstance(each, ast.Constant))
 
 
 def waits_during_exceptions(source):
@@ -36,8 +41,7 @@ def test_a_wait_during_an_exception_is_found(body, lines):
 
 
 def test_no_compiled_module_waits_during_an_exception():
-    modules = json.loads((_FOLDER / "sources.json").read_text())["modules"]
-    sources = {name: _FOLDER.parents[1] / f"{name.replace('.', '/')}.py" for name in modules}
+    waits = {each: waits_during_exceptions((_ROOT / each).read_text()) for each in hot_sources()}
 
-    assert "gateway.connection" in sources
-    assert {name: lines for name, path in sources.items() if (lines := waits_during_exceptions(path.read_text()))} == {}
+    assert {"gateway/connection.py", "data_plane/log/appender.py"} <= waits.keys()
+    assert {source: lines for source, lines in waits.items() if lines} == {}
