@@ -254,12 +254,12 @@ class ClientConnection:
 
     def _queue_responses(self) -> bool:
         """Returns whether there were any."""
-        sent = False
+        has_queued = False
         while self._unanswered and not self._closed:
             exchange = self._unanswered[0]
             if exchange.response is None:
                 break
-            sent = True
+            has_queued = True
             self._unanswered.popleft()
             self._unanswered_bytes -= exchange.size
             self._requests.release(exchange.size)
@@ -268,10 +268,10 @@ class ClientConnection:
             self.session.refused_partitions.note_sent(exchange.number, self._connection.inbox.frames_received)
             if exchange.reason_to_close is not None:
                 self.close(exchange.reason_to_close)
-        if sent and not self._is_flush_due:
+        if has_queued and not self._is_flush_due:
             self._is_flush_due = True
             self._loop.call_soon(self._on_flush_due)
-        return sent
+        return has_queued
 
     def _flush(self) -> None:
         """Sends wait until the other requests of their turn of the loop have been handled, which saves a fifth of the

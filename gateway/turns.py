@@ -25,7 +25,7 @@ class Turns:
     for about one slice, however many others flood the gateway.
     """
 
-    def __init__(self, weigh_s: Callable[[float], float] = float) -> None:
+    def __init__(self, weigh_s: Callable[[float], float]) -> None:
         self._weigh_s: Final = weigh_s
         self._clock_s = 0.0
         self._spent_s = 0.0

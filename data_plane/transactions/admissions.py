@@ -13,7 +13,7 @@ from headrace_core.coordinator.transactions import for_producer, vouch_for
 from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.generated.data_plane_pb2 import TransactionTag
 from headrace_core.metadata.view import MetadataView
-from headrace_core.tasks import in_task_group
+from headrace_core.tasks import in_task_group, whenever
 
 _MAX_HOLD_S = 4  # Less than a gateway waits for any append.
 _MAX_HELD = 10_000  # Of one producer.
@@ -61,15 +61,12 @@ class Admissions:
 
     async def run(self, coordinators: ShardClient) -> None:
         """Runs until it is cancelled."""
-        await in_task_group(partial(self._attend_all, coordinators))
+        await in_task_group(lambda tasks: whenever(self._has_unattended, partial(self._assign, coordinators, tasks)))
 
-    async def _attend_all(self, coordinators: ShardClient, tasks: asyncio.TaskGroup) -> None:
-        while True:
-            await self._has_unattended.wait()
-            self._has_unattended.clear()
-            for producer in self._unattended:
-                tasks.create_task(self._attend(producer, coordinators))
-            self._unattended = []
+    async def _assign(self, coordinators: ShardClient, tasks: asyncio.TaskGroup) -> None:
+        for producer in self._unattended:
+            tasks.create_task(self._attend(producer, coordinators))
+        self._unattended = []
 
     async def _attend(self, producer: _Producer, coordinators: ShardClient) -> None:
         held = self._held[producer]

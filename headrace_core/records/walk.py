@@ -56,7 +56,6 @@ class Records:
     def __init__(self, batch: Batch) -> None:
         self._buffer: Final = expand(batch, _MAX_STORED_EXPANSION)
         self.view: Final = memoryview(self._buffer)
-        self._end: Final[i64] = len(self._buffer)
         self._has_log_append_time: Final = batch.has_log_append_time
         self._base_timestamp: Final = batch.max_timestamp if self._has_log_append_time else batch.base_timestamp
         self._base_offset: Final[i64] = batch.base_offset
@@ -70,7 +69,7 @@ class Records:
 
     def advance(self) -> bool:
         """Moves to the next record, if there is one."""
-        if self.stop >= self._end:
+        if self.stop >= len(self._buffer):
             return False
         buffer = self._buffer
         self.start = self.stop

@@ -27,7 +27,7 @@ async def until_started(started, count):
 
 
 async def test_a_modest_client_overtakes_a_flood():
-    turns, started = Turns(), []
+    turns, started = Turns(weigh_s=float), []
     for _ in range(200):
         Client(turns, started, "flood", 0.001).send(5)
     await until_started(started, 450)
@@ -40,7 +40,7 @@ async def test_a_modest_client_overtakes_a_flood():
 
 
 async def test_busy_clients_get_equal_time_and_the_loop_runs_between_slices():
-    turns, started = Turns(), []
+    turns, started = Turns(weigh_s=float), []
     Client(turns, started, "costly", 0.001).send(1000)
     Client(turns, started, "cheap", 0.0001).send(1000)
     assert started == ["costly"]
