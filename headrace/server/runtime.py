@@ -6,6 +6,7 @@ import gc
 import logging
 import platform
 import resource
+import sys
 from contextlib import suppress
 
 from headrace_core import native
@@ -18,6 +19,7 @@ _M_MMAP_THRESHOLD = -3
 _MAX_MMAP_THRESHOLD_BYTES = 32 << 20  # The most that glibc accepts.
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 _SPARE_MEMORY_KEPT_S = 10
+_GROWTH_PER_SWEEP = 1.125
 
 log = logging.getLogger(__name__)
 
@@ -43,10 +45,35 @@ def settle() -> None:
     gc.freeze()
 
 
+class Sweeper:
+    """Frees cycles that were long in use, such as a deleted partition's.
+
+    Python looks at old objects in one collection of a hundred, which at a server's threshold can be hours apart.
+    Looking stops the process for a time that grows with the heap, so it is done only once the heap has grown.
+    """
+
+    def __init__(self) -> None:
+        self._least_blocks = sys.getallocatedblocks()
+
+    def sweep_if_grown(self) -> None:
+        if self._has_grown():
+            gc.collect(1)
+        if self._has_grown():
+            gc.collect()
+            self._least_blocks = sys.getallocatedblocks()
+
+    def _has_grown(self) -> bool:
+        blocks = sys.getallocatedblocks()
+        self._least_blocks = min(self._least_blocks, blocks)
+        return blocks > self._least_blocks * _GROWTH_PER_SWEEP
+
+
 async def return_spare_memory(pool: BufferPool) -> None:
     """Runs until it is cancelled. Otherwise a process would stay as large as its busiest moment made it."""
+    sweeper = Sweeper()
     while True:
         await asyncio.sleep(_SPARE_MEMORY_KEPT_S)
+        sweeper.sweep_if_grown()
         pool.shrink()
         if _GLIBC is not None:
             _GLIBC.malloc_trim(0)
