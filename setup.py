@@ -44,6 +44,7 @@ HOT_MODULES = {
         "leader_hints",
         "lookup",
         "refused_partitions",
+        "sends",
         "session",
         "tallies",
         "turns",

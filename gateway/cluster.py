@@ -11,6 +11,7 @@ from gateway.freshness import Freshness
 from gateway.quotas.ledger import Ledger
 from gateway.security.identity import Identity
 from gateway.security.passwords import Passwords
+from gateway.sends import Sends
 from gateway.tallies import Tallies
 from gateway.turns import Turns
 from headrace_core.configs import Configs
@@ -47,6 +48,7 @@ class Cluster:
             settings.max_incremental_fetch_session_cache_slots, environment.random
         )
         self.turns: Final = Turns(environment.weigh_s)
+        self.sends: Final = Sends()
         self.request_budget: Final = Budget("queued.max.request.bytes", settings.queued_max_request_bytes)
         self.response_budget: Final = Budget("queued.max.response.bytes", settings.queued_max_response_bytes)
         self.fetches_in_progress = 0

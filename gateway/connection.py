@@ -61,6 +61,7 @@ class ClientConnection:
         self._closed = False
         self._was_active = True
         self._on_settled: Final[Callable[[], None]] = self._settled
+        self._on_send_due: Final[Callable[[], None]] = self._send
         self._on_flush_due: Final[Callable[[], None]] = self._flush
         # A large request is counted from its size prefix, and a small one from its start, until it is answered.
         self._requests: Final = Holding(session.cluster.request_budget)
@@ -148,6 +149,7 @@ class ClientConnection:
         # With acks=0 a client may write and leave at once. What it sent is still served, and counted until then.
         if connection.ended and not self._has_waiting_writes():
             self.close(connection.fault)
+        self.session.cluster.sends.make_if_enough()
 
     def _has_waiting_requests(self) -> bool:
         return self._held is not None or self._connection.inbox.waiting_bytes > 0
@@ -270,19 +272,21 @@ class ClientConnection:
                 self.close(exchange.reason_to_close)
         if has_queued and not self._is_flush_due:
             self._is_flush_due = True
+            self.session.cluster.sends.add(self._on_send_due)
             self._loop.call_soon(self._on_flush_due)
         return has_queued
 
     def _flush(self) -> None:
-        """Sends wait until the other requests of their turn of the loop have been handled, which saves a fifth of the
-        CPU for small requests. Responses to one client leave together, and no client is woken in the midst of the work.
-        """
+        """At the end of the loop's turn, so that responses to one client leave together."""
         self._is_flush_due = False
-        if self._closed:
-            return
-        self._lap_began_s = time.monotonic()
-        self._connection.flush()
-        self.count_unsent_bytes()
-        self._end_lap()
-        if self._has_waiting_requests() or self._connection.ended:
+        self.session.cluster.sends.forget()
+        self._send()
+        if not self._closed and (self._has_waiting_requests() or self._connection.ended):
             self._advance()
+
+    def _send(self) -> None:
+        if not self._closed and self._connection.outbox.waiting_bytes > 0:
+            self._lap_began_s = time.monotonic()
+            self._connection.flush()
+            self.count_unsent_bytes()
+            self._end_lap()
