@@ -84,7 +84,8 @@ class Launch:
     @property
     def pids(self) -> list[int]:
         """The live server processes, `up` itself among them."""
-        return [pid for pid, handle in self._handles.items() if is_alive(handle)]
+        handles = self._handles.copy()  # Another thread may be restarting a process.
+        return [pid for pid, handle in handles.items() if is_alive(handle)]
 
     def log_text(self) -> str:
         """The standard error of every process, since the first start."""
