@@ -74,13 +74,17 @@ class KafkaPython(Threaded):
     def run(self, bootstrap, topic):
         config = _python_config(bootstrap.split(","), topic)
         with contextlib.closing(kafka.KafkaConsumer(topic, fetch_max_wait_ms=50, **config)) as consumer:
+            owes_commit = False
             while not self._stopping.is_set():
-                polled = consumer.poll(1000)
-                self.partitions = [each.partition for each in consumer.assignment()]
-                self.values += [each.value.decode() for records in polled.values() for each in records]
-                if polled:
-                    with contextlib.suppress(kafka.errors.CommitFailedError, kafka.errors.RebalanceInProgressError):
-                        consumer.commit()
+                # While it looks for a coordinator, it raises the failure of a metadata request to a dead address.
+                with contextlib.suppress(kafka.errors.KafkaConnectionError):
+                    polled = consumer.poll(1000)
+                    self.partitions = [each.partition for each in consumer.assignment()]
+                    self.values += [each.value.decode() for records in polled.values() for each in records]
+                    if owes_commit := owes_commit or bool(polled):
+                        with contextlib.suppress(kafka.errors.CommitFailedError, kafka.errors.RebalanceInProgressError):
+                            consumer.commit()
+                        owes_commit = False
 
 
 class AioKafka(Threaded):
