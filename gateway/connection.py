@@ -16,6 +16,7 @@ from gateway.protocol.generated.api_keys import ApiKey
 from gateway.protocol.header import read_request_header
 from gateway.protocol.message import Response
 from gateway.protocol.reader import MalformedRequest, Reader
+from gateway.sends import Sender
 from gateway.session import Session
 from gateway.turns import Taker
 from headrace_core.buffers import Slice
@@ -57,12 +58,10 @@ class ClientConnection:
         self._unmute: asyncio.TimerHandle | None = None
         self._lap_began_s = 0.0
         self._advancing = False
-        self._is_flush_due = False
         self._closed = False
         self._was_active = True
         self._on_settled: Final[Callable[[], None]] = self._settled
-        self._on_send_due: Final[Callable[[], None]] = self._send
-        self._on_flush_due: Final[Callable[[], None]] = self._flush
+        self._sender: Final = Sender(self._send, self._resume_after_send)
         # A large request is counted from its size prefix, and a small one from its start, until it is answered.
         self._requests: Final = Holding(session.cluster.request_budget)
         self._unreserved_bytes = 0
@@ -270,17 +269,11 @@ class ClientConnection:
             self.session.refused_partitions.note_sent(exchange.number, self._connection.inbox.frames_received)
             if exchange.reason_to_close is not None:
                 self.close(exchange.reason_to_close)
-        if has_queued and not self._is_flush_due:
-            self._is_flush_due = True
-            self.session.cluster.sends.add(self._on_send_due)
-            self._loop.call_soon(self._on_flush_due)
+        if has_queued:
+            self.session.cluster.sends.add(self._sender)
         return has_queued
 
-    def _flush(self) -> None:
-        """At the end of the loop's turn, so that responses to one client leave together."""
-        self._is_flush_due = False
-        self.session.cluster.sends.forget()
-        self._send()
+    def _resume_after_send(self) -> None:
         if not self._closed and (self._has_waiting_requests() or self._connection.ended):
             self._advance()
 

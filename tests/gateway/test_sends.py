@@ -1,19 +1,29 @@
+import asyncio
 from functools import partial
 
-from gateway.sends import Sends
+from gateway.sends import Sender, Sends
 
 
-def test_sends_are_made_in_fours_and_not_once_their_turn_has_ended():
-    sends, made = Sends(), []
+def answer(clients):
+    """Returns what was done within the turn, and what at its end. Sending is in lower case, and resuming in upper."""
+    done = []
+    senders = {each: Sender(partial(done.append, each), partial(done.append, each.upper())) for each in clients}
 
-    def answer(clients):
+    async def take_turn():
+        sends = Sends()
         for each in clients:
-            sends.add(partial(made.append, each))
+            sends.add(senders[each])
             sends.make_if_enough()
+        early = len(done)
+        await asyncio.sleep(0)
+        return "".join(done[:early]), "".join(done[early:])
 
-    answer("abcdefg")
-    assert made == list("abcd")
+    return asyncio.run(take_turn())
 
-    sends.forget()
-    answer("hijk")
-    assert made == list("abcdhijk")
+
+def test_sends_are_made_in_fours_and_at_the_end_of_the_turn_before_anybody_resumes():
+    assert answer("abcdef") == ("abcd", "abcdefABCDEF")
+
+
+def test_responses_to_one_client_leave_together():
+    assert answer("aaaaba") == ("", "abAB")
