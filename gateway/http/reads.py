@@ -60,8 +60,7 @@ async def read(
     page = Page([], offset, found.last_stable_offset)
     if found.records:
         take_room(len(found.records))
-        await in_thread(partial(_fill, page, found, count))
-        take_room(sum(len(each.key or b"") + len(each.value or b"") for each in page.records))
+        take_room(await in_thread(partial(_fill, page, found, count)))
     return page
 
 
@@ -95,7 +94,8 @@ async def _resolve(session: Session, topic: Topic, index: int, landmark: int) ->
     return int(found.offset)
 
 
-def _fill(page: Page, found: wire.PartitionData, count: int) -> None:
+def _fill(page: Page, found: wire.PartitionData, count: int) -> int:
+    """Returns the size of the records that it has added."""
     batches, size = split_batches(Slice.copy_of(join_chunks([found.records or b""]))), 0
     for batch, is_visible in sift(batches, found.aborted_transactions or []):
         records = Records(batch) if is_visible else None
@@ -105,8 +105,9 @@ def _fill(page: Page, found: wire.PartitionData, count: int) -> None:
                 page.records.append(Fetched(records.offset, records.timestamp, key, records.value()))
                 page.next_offset, size = records.offset + 1, size + records.stop - records.start
                 if len(page.records) == count or size >= _MAX_BYTES:
-                    return
+                    return size
         page.next_offset = batch.end_offset
+    return size
 
 
 def sift(batches: Sequence[Batch], aborted: Sequence[wire.AbortedTransaction]) -> Iterator[tuple[Batch, bool]]:
