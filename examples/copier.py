@@ -80,15 +80,15 @@ class Source:
         if (index := cast(int, message.partition())) in self._sought:
             self._batch.append(message)
         else:
-            self._seek_committed(index)
+            self._seek_committed([TopicPartition(self._topic, index)])
 
-    def _seek_committed(self, index: int) -> None:
-        (committed,) = retry(lambda: self._consumer.committed([TopicPartition(self._topic, index)], TIMEOUT_S))
-        if committed.error:
-            raise KafkaException(committed.error)
-        offset = committed.offset if committed.offset >= 0 else OFFSET_BEGINNING
-        self._consumer.seek(TopicPartition(self._topic, index, offset))
-        self._sought.add(index)
+    def _seek_committed(self, partitions: list[TopicPartition]) -> None:
+        for committed in retry(lambda: self._consumer.committed(partitions, TIMEOUT_S)):
+            if committed.error:
+                raise KafkaException(committed.error)
+            offset = committed.offset if committed.offset >= 0 else OFFSET_BEGINNING
+            self._consumer.seek(TopicPartition(self._topic, committed.partition, offset))
+            self._sought.add(committed.partition)
 
     def offsets(self) -> list[TopicPartition]:
         """Where the batch ends in each of its partitions."""
@@ -96,8 +96,8 @@ class Source:
         return [TopicPartition(self._topic, cast(int, index), cast(int, last) + 1) for index, last in ends.items()]
 
     def rewind(self) -> None:
-        for each in self.offsets():
-            self._seek_committed(each.partition)
+        if self._batch:
+            self._seek_committed(self.offsets())
 
     def close(self) -> None:
         self._consumer.close()
