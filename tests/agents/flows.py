@@ -37,7 +37,8 @@ class Flow:
         self.topic, self.kind, self.sent, self._fleet = topic, kind, [], fleet
         self.errors = self.read = None
         self._producer = open_producer(clients, kind, bootstrap, topic)
-        self._member = _class_in(group_members, clients, kind)(bootstrap, topic)
+        member = group_members.PatientKafkaPython if kind == "kafka-python" else _class_in(group_members, clients, kind)
+        self._member = member(bootstrap, topic)
 
     def send(self):
         values = [f"{self.topic}/{len(self.sent) + n:05}" for n in range(BATCH)]

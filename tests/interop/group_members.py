@@ -71,13 +71,14 @@ def _python_config(bootstrap, topic):
 
 
 class KafkaPython(Threaded):
+    passing_errors = ()
+
     def run(self, bootstrap, topic):
         config = _python_config(bootstrap.split(","), topic)
         with contextlib.closing(kafka.KafkaConsumer(topic, fetch_max_wait_ms=50, **config)) as consumer:
             owes_commit = False
             while not self._stopping.is_set():
-                # While it looks for a coordinator, it raises the failure of a metadata request to a dead address.
-                with contextlib.suppress(kafka.errors.KafkaConnectionError):
+                with contextlib.suppress(*self.passing_errors):
                     polled = consumer.poll(1000)
                     self.partitions = [each.partition for each in consumer.assignment()]
                     self.values += [each.value.decode() for records in polled.values() for each in records]
@@ -85,6 +86,12 @@ class KafkaPython(Threaded):
                         with contextlib.suppress(kafka.errors.CommitFailedError, kafka.errors.RebalanceInProgressError):
                             consumer.commit()
                         owes_commit = False
+
+
+class PatientKafkaPython(KafkaPython):
+    """While it looks for a coordinator, kafka-python raises the failure of a metadata request to a dead address."""
+
+    passing_errors = (kafka.errors.KafkaConnectionError,)
 
 
 class AioKafka(Threaded):
