@@ -7,6 +7,7 @@ from gateway.exchange import Exchange
 from headrace_core.coordinator import transactions
 from headrace_core.coordinator.kinds import TRANSACTIONS
 from headrace_core.errors import ErrorCode, Refusal
+from headrace_core.generated.groups_pb2 import Plain
 from headrace_core.generated.transactions_pb2 import TransactionCall, TransactionReply
 from headrace_core.security.acls import Operation, Resource
 
@@ -35,6 +36,17 @@ async def ask(
     await coordinators.ensure_state_topic(exchange, TRANSACTIONS)
     call.tenant = exchange.session.tenant
     return await transactions.ask(exchange.session.cluster.transactions, call, is_patient=is_patient)
+
+
+async def peek(exchange: Exchange, transactional_id: str, *, is_patient: bool) -> TransactionReply:
+    """For a request that does not say which state it is meant for. That is the latest for as long as its client waits.
+
+    The coordinator refuses a call that names an earlier one, so a copy that is delayed on its way there does no harm.
+    """
+    reply = await ask(exchange, TransactionCall(transactional_id=transactional_id, peek=Plain()), is_patient=is_patient)
+    if exchange.session.has_left:
+        raise Refusal(ErrorCode.COORDINATOR_NOT_AVAILABLE)
+    return reply
 
 
 def code_of(refusal: Refusal, knows_fenced: bool) -> ErrorCode:

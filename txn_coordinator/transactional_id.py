@@ -12,6 +12,7 @@ from headrace_core.coordinator.transactions import is_unfinished, partitions_of
 from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.generated.transactions_pb2 import (
     EndTransaction,
+    InitProducer,
     Participants,
     Phase,
     ProducerEpoch,
@@ -39,9 +40,11 @@ class TransactionalId:
     def has_idled_since(self, cutoff_ms: int) -> bool:
         return not is_unfinished(self.state) and self.state.updated_ms <= cutoff_ms
 
-    def init(self, known_as: ProducerEpoch | None, timeout_ms: int) -> None:
+    def init(self, known_as: ProducerEpoch | None, init: InitProducer) -> None:
         """A new producer fences the last. One that says who it is only wants a fresh epoch (KIP-360)."""
         state = self.state
+        if init.HasField("incarnation") and init.incarnation != state.incarnation:
+            raise _delayed()
         is_new_id = not state.HasField("producer")
         is_repeated = known_as is not None and self._was(known_as)
         if known_as is not None and not (is_new_id or is_repeated or known_as == state.producer):
@@ -53,11 +56,13 @@ class TransactionalId:
         self._require_no_markers_in_flight()
         if not is_repeated:
             self._bump_epoch(may_resume=known_as is not None)
-            if known_as is not None:
+            if known_as is None:
+                state.incarnation += 1
+            else:
                 state.previous.CopyFrom(known_as)
         if not is_repeated or state.verdict.bumps_epoch:  # Or else the producer has ended one since, and may ask again.
             state.phase, state.started_ms = _EMPTY, -1
-        state.timeout_ms, self.has_changed = timeout_ms, True
+        state.timeout_ms, self.has_changed = init.timeout_ms, True
 
     def add(self, producer: ProducerEpoch, wanted: Participants, now_ms: int) -> None:
         state = self._require(producer)
@@ -91,7 +96,7 @@ class TransactionalId:
         """With `bumps_epoch` a repeated call names the previous epoch, and so cannot end the next transaction."""
         state = self.state
         if end.HasField("number") and end.number != state.number:
-            raise Refusal(ErrorCode.COORDINATOR_NOT_AVAILABLE, "The call was delayed.")
+            raise _delayed()
         if end.bumps_epoch and self._was(producer):
             if state.phase in (_EMPTY, _ONGOING):
                 raise _fenced()
@@ -165,3 +170,7 @@ class TransactionalId:
 
 def _fenced() -> Refusal:
     return Refusal(ErrorCode.PRODUCER_FENCED, "The transactional id has a newer epoch.")
+
+
+def _delayed() -> Refusal:
+    return Refusal(ErrorCode.COORDINATOR_NOT_AVAILABLE, "The call was delayed.")

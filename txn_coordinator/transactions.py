@@ -71,7 +71,8 @@ class Transactions:
         if kind == "list":
             self._reply_confirmed(call, self._list(request))
         elif kind == "peek":
-            self._effects.reply(call, TransactionReply(number=0 if entry is None else entry.id.state.number))
+            state = TransactionState() if entry is None else entry.id.state
+            self._effects.reply(call, TransactionReply(number=state.number, incarnation=state.incarnation))
         elif entry is None and kind != "init":
             is_by_name = kind in ("describe", "terminate")
             code = ErrorCode.TRANSACTIONAL_ID_NOT_FOUND if is_by_name else ErrorCode.INVALID_PRODUCER_ID_MAPPING
@@ -126,7 +127,7 @@ class Transactions:
             case "init":
                 if not 0 < request.init.timeout_ms <= self._settings.transaction_max_timeout_ms:
                     raise Refusal(ErrorCode.INVALID_TRANSACTION_TIMEOUT)
-                found.init(producer if producer.id >= 0 else None, request.init.timeout_ms)
+                found.init(producer if producer.id >= 0 else None, request.init)
             case "add":
                 image = self._effects.image  # A courier takes a partition that the image lacks for a deleted one.
                 is_behind = call.metadata_offset > image.offset
@@ -141,7 +142,12 @@ class Transactions:
                 found.abort(may_resume=False)
             case "describe":
                 return TransactionReply(transactions={request.transactional_id: state})
-        return TransactionReply(producer_id=state.producer.id, producer_epoch=state.producer.epoch, number=state.number)
+        return TransactionReply(
+            producer_id=state.producer.id,
+            producer_epoch=state.producer.epoch,
+            number=state.number,
+            metadata_offset=self._effects.image.offset,
+        )
 
     def _list(self, request: TransactionCall) -> TransactionReply:
         reply, wanted = TransactionReply(), set(request.list.producer_ids)

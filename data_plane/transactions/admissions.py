@@ -12,6 +12,7 @@ from headrace_core.coordinator.client import ShardClient
 from headrace_core.coordinator.transactions import for_producer, vouch_for
 from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.generated.data_plane_pb2 import TransactionTag
+from headrace_core.generated.transactions_pb2 import TransactionReply
 from headrace_core.metadata.view import MetadataView
 from headrace_core.tasks import in_task_group, whenever
 
@@ -74,21 +75,21 @@ class Admissions:
             together = [held.popleft()]
             _move_alike(held, together)
             try:
-                number = await self._check(producer[0], together, coordinators)
+                voucher = await self._check(producer[0], together, coordinators)
             except Refusal as refusal:
                 _move_alike(held, together)  # Those that came meanwhile must not overtake the first.
                 for each in together:
                     each.append.fail(refusal)
             else:
                 for each in together:
-                    self._release(each, number)
+                    self._release(each, voucher)
         del self._held[producer]
 
-    async def _check(self, tenant: str, together: list[_Held], coordinators: ShardClient) -> int:
-        """Returns the transaction's number, or 0 if none of them needs it any more."""
+    async def _check(self, tenant: str, together: list[_Held], coordinators: ShardClient) -> TransactionReply:
+        """The reply is empty if none of them needs it any more."""
         appends = [each.append for each in together if self._needs_check(each.append)]
         if not appends:
-            return 0
+            return TransactionReply()
         partitions = [(each.append.topic_id, each.append.partition) for each in together]
         return await vouch_for(
             coordinators, tenant, appends[0].batch, together[0].tag, partitions, together[0].deadline
@@ -101,15 +102,16 @@ class Admissions:
         leadership = self._leading(append)
         return leadership is not None and rules.needs_check(leadership.replica.log.state, append.batch)
 
-    def _release(self, held: _Held, number: int) -> None:
+    def _release(self, held: _Held, voucher: TransactionReply) -> None:
         append, leadership = held.append, self._leading(held.append)
         try:
             if leadership is None:
                 raise not_leader()
             if rules.needs_check(leadership.replica.log.state, append.batch):
-                rules.check_first_batch(leadership.replica.log.state, append.batch, held.tag, number)
+                rules.check_first_batch(leadership.replica.log.state, append.batch, held.tag, voucher.number)
         except Refusal as refusal:
-            append.fail(refusal)
+            # A deposed leader lacks the markers that its successor took, and must not have the producer abort for that.
+            append.fail(not_leader() if self._view.image.offset < voucher.metadata_offset else refusal)
         else:
             leadership.append(append)
 

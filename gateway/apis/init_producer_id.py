@@ -28,6 +28,9 @@ async def init_producer_id(request: wire.InitProducerIdRequest, exchange: Exchan
             producer_epoch=request.producer_epoch,
             init=InitProducer(timeout_ms=request.transaction_timeout_ms),
         )
+        if request.producer_id < 0:
+            latest = await transactions.peek(exchange, request.transactional_id, is_patient=True)
+            call.init.incarnation = latest.incarnation
         reply = await transactions.ask(exchange, call)
     except Refusal as refusal:
         code = transactions.code_of(refusal, exchange.version >= _FENCED_FROM_VERSION)

@@ -139,12 +139,12 @@ class Writer:
             batch, tag = appends[0].batch, appends[0].transaction or TransactionTag()
             partitions = [(each.topic_id, each.partition) for each in appends]
             try:
-                number = await vouch_for(coordinators, request.tenant, batch, tag, partitions, deadline)
+                voucher = await vouch_for(coordinators, request.tenant, batch, tag, partitions, deadline)
             except Refusal as refusal:
                 request.refuse(dict.fromkeys(appends, refusal).get)
                 self._refuse_overtakers([request])
                 return
-            request.transaction_numbers |= dict.fromkeys(appends, number)
+            request.transaction_numbers |= dict.fromkeys(appends, voucher.number)
 
     async def _upload(self, shard: PartitionKey, sealed: _Object) -> None:
         if not (appends := [each for request in sealed.requests for each in request.appends]):

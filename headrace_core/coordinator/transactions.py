@@ -36,8 +36,8 @@ async def vouch_for(
     tag: TransactionTag,
     partitions: Iterable[PartitionKey],
     deadline: float,
-) -> int:
-    """The number of the batch's transaction, if the partitions are part of it (KIP-890). Raises a `Refusal`."""
+) -> TransactionReply:
+    """Raises a `Refusal` unless the partitions are part of the batch's transaction (KIP-890)."""
     call = TransactionCall(
         tenant=tenant,
         transactional_id=tag.transactional_id,
@@ -47,7 +47,7 @@ async def vouch_for(
     (call.add if tag.is_version_2 else call.verify).CopyFrom(participants_of(dict.fromkeys(partitions)))
     try:
         async with asyncio.timeout_at(deadline):
-            return (await ask(coordinators, call)).number
+            return await ask(coordinators, call)
     except TimeoutError:
         raise for_producer(Refusal(ErrorCode.COORDINATOR_NOT_AVAILABLE)) from None
     except Refusal as refusal:

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from headrace_core.generated import groups_pb2 as headrace_dot_v1_dot_groups__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1eheadrace/v1/transactions.proto\x12\x0bheadrace.v1\x1a\x18headrace/v1/groups.proto\"\xc6\x03\n\x0fTransactionCall\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x18\n\x10transactional_id\x18\x02 \x01(\t\x12\x13\n\x0bproducer_id\x18\x03 \x01(\x12\x12\x16\n\x0eproducer_epoch\x18\x04 \x01(\x11\x12)\n\x04init\x18\x05 \x01(\x0b\x32\x19.headrace.v1.InitProducerH\x00\x12(\n\x03\x61\x64\x64\x18\x06 \x01(\x0b\x32\x19.headrace.v1.ParticipantsH\x00\x12+\n\x06verify\x18\x07 \x01(\x0b\x32\x19.headrace.v1.ParticipantsH\x00\x12*\n\x03\x65nd\x18\x08 \x01(\x0b\x32\x1b.headrace.v1.EndTransactionH\x00\x12\'\n\tterminate\x18\t \x01(\x0b\x32\x12.headrace.v1.PlainH\x00\x12&\n\x08\x64\x65scribe\x18\n \x01(\x0b\x32\x12.headrace.v1.PlainH\x00\x12.\n\x04list\x18\x0b \x01(\x0b\x32\x1e.headrace.v1.TransactionFilterH\x00\x12\"\n\x04peek\x18\x0c \x01(\x0b\x32\x12.headrace.v1.PlainH\x00\x42\t\n\x07request\"\"\n\x0cInitProducer\x12\x12\n\ntimeout_ms\x18\x01 \x01(\x11\"J\n\x0cParticipants\x12\'\n\x06topics\x18\x01 \x03(\x0b\x32\x17.headrace.v1.TopicShare\x12\x11\n\tgroup_ids\x18\x02 \x03(\t\"V\n\x0e\x45ndTransaction\x12\x0f\n\x07\x63ommits\x18\x01 \x01(\x08\x12\x13\n\x0b\x62umps_epoch\x18\x02 \x01(\x08\x12\x13\n\x06number\x18\x03 \x01(\x03H\x00\x88\x01\x01\x42\t\n\x07_number\")\n\x11TransactionFilter\x12\x14\n\x0cproducer_ids\x18\x01 \x03(\x03\"\xea\x01\n\x10TransactionReply\x12\x13\n\x0bproducer_id\x18\x01 \x01(\x12\x12\x16\n\x0eproducer_epoch\x18\x02 \x01(\x11\x12\x0e\n\x06number\x18\x03 \x01(\x03\x12\x45\n\x0ctransactions\x18\x04 \x03(\x0b\x32/.headrace.v1.TransactionReply.TransactionsEntry\x1aR\n\x11TransactionsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12,\n\x05value\x18\x02 \x01(\x0b\x32\x1d.headrace.v1.TransactionState:\x02\x38\x01\":\n\x0eTransactionKey\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x18\n\x10transactional_id\x18\x02 \x01(\t\"\xb5\x02\n\x10TransactionState\x12,\n\x08producer\x18\x01 \x01(\x0b\x32\x1a.headrace.v1.ProducerEpoch\x12,\n\x08previous\x18\x02 \x01(\x0b\x32\x1a.headrace.v1.ProducerEpoch\x12\x12\n\ntimeout_ms\x18\x03 \x01(\x05\x12!\n\x05phase\x18\x04 \x01(\x0e\x32\x12.headrace.v1.Phase\x12\x12\n\nupdated_ms\x18\x05 \x01(\x03\x12\x0e\n\x06number\x18\x06 \x01(\x03\x12\x12\n\nstarted_ms\x18\x07 \x01(\x12\x12/\n\x0cparticipants\x18\x08 \x01(\x0b\x32\x19.headrace.v1.Participants\x12%\n\x07verdict\x18\t \x01(\x0b\x32\x14.headrace.v1.Verdict\"*\n\rProducerEpoch\x12\n\n\x02id\x18\x01 \x01(\x03\x12\r\n\x05\x65poch\x18\x02 \x01(\x11\"]\n\x07Verdict\x12,\n\x08producer\x18\x01 \x01(\x0b\x32\x1a.headrace.v1.ProducerEpoch\x12\x0f\n\x07\x63ommits\x18\x02 \x01(\x08\x12\x13\n\x0b\x62umps_epoch\x18\x03 \x01(\x08*j\n\x05Phase\x12\x15\n\x11PHASE_UNSPECIFIED\x10\x00\x12\x0f\n\x0bPHASE_EMPTY\x10\x01\x12\x11\n\rPHASE_ONGOING\x10\x02\x12\x12\n\x0ePHASE_PREPARED\x10\x03\x12\x12\n\x0ePHASE_COMPLETE\x10\x04\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1eheadrace/v1/transactions.proto\x12\x0bheadrace.v1\x1a\x18headrace/v1/groups.proto\"\xc6\x03\n\x0fTransactionCall\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x18\n\x10transactional_id\x18\x02 \x01(\t\x12\x13\n\x0bproducer_id\x18\x03 \x01(\x12\x12\x16\n\x0eproducer_epoch\x18\x04 \x01(\x11\x12)\n\x04init\x18\x05 \x01(\x0b\x32\x19.headrace.v1.InitProducerH\x00\x12(\n\x03\x61\x64\x64\x18\x06 \x01(\x0b\x32\x19.headrace.v1.ParticipantsH\x00\x12+\n\x06verify\x18\x07 \x01(\x0b\x32\x19.headrace.v1.ParticipantsH\x00\x12*\n\x03\x65nd\x18\x08 \x01(\x0b\x32\x1b.headrace.v1.EndTransactionH\x00\x12\'\n\tterminate\x18\t \x01(\x0b\x32\x12.headrace.v1.PlainH\x00\x12&\n\x08\x64\x65scribe\x18\n \x01(\x0b\x32\x12.headrace.v1.PlainH\x00\x12.\n\x04list\x18\x0b \x01(\x0b\x32\x1e.headrace.v1.TransactionFilterH\x00\x12\"\n\x04peek\x18\x0c \x01(\x0b\x32\x12.headrace.v1.PlainH\x00\x42\t\n\x07request\"L\n\x0cInitProducer\x12\x12\n\ntimeout_ms\x18\x01 \x01(\x11\x12\x18\n\x0bincarnation\x18\x02 \x01(\x03H\x00\x88\x01\x01\x42\x0e\n\x0c_incarnation\"J\n\x0cParticipants\x12\'\n\x06topics\x18\x01 \x03(\x0b\x32\x17.headrace.v1.TopicShare\x12\x11\n\tgroup_ids\x18\x02 \x03(\t\"V\n\x0e\x45ndTransaction\x12\x0f\n\x07\x63ommits\x18\x01 \x01(\x08\x12\x13\n\x0b\x62umps_epoch\x18\x02 \x01(\x08\x12\x13\n\x06number\x18\x03 \x01(\x03H\x00\x88\x01\x01\x42\t\n\x07_number\")\n\x11TransactionFilter\x12\x14\n\x0cproducer_ids\x18\x01 \x03(\x03\"\x98\x02\n\x10TransactionReply\x12\x13\n\x0bproducer_id\x18\x01 \x01(\x12\x12\x16\n\x0eproducer_epoch\x18\x02 \x01(\x11\x12\x0e\n\x06number\x18\x03 \x01(\x03\x12\x45\n\x0ctransactions\x18\x04 \x03(\x0b\x32/.headrace.v1.TransactionReply.TransactionsEntry\x12\x13\n\x0bincarnation\x18\x05 \x01(\x03\x12\x17\n\x0fmetadata_offset\x18\x06 \x01(\x03\x1aR\n\x11TransactionsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12,\n\x05value\x18\x02 \x01(\x0b\x32\x1d.headrace.v1.TransactionState:\x02\x38\x01\":\n\x0eTransactionKey\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x18\n\x10transactional_id\x18\x02 \x01(\t\"\xca\x02\n\x10TransactionState\x12,\n\x08producer\x18\x01 \x01(\x0b\x32\x1a.headrace.v1.ProducerEpoch\x12,\n\x08previous\x18\x02 \x01(\x0b\x32\x1a.headrace.v1.ProducerEpoch\x12\x12\n\ntimeout_ms\x18\x03 \x01(\x05\x12!\n\x05phase\x18\x04 \x01(\x0e\x32\x12.headrace.v1.Phase\x12\x12\n\nupdated_ms\x18\x05 \x01(\x03\x12\x13\n\x0bincarnation\x18\n \x01(\x03\x12\x0e\n\x06number\x18\x06 \x01(\x03\x12\x12\n\nstarted_ms\x18\x07 \x01(\x12\x12/\n\x0cparticipants\x18\x08 \x01(\x0b\x32\x19.headrace.v1.Participants\x12%\n\x07verdict\x18\t \x01(\x0b\x32\x14.headrace.v1.Verdict\"*\n\rProducerEpoch\x12\n\n\x02id\x18\x01 \x01(\x03\x12\r\n\x05\x65poch\x18\x02 \x01(\x11\"]\n\x07Verdict\x12,\n\x08producer\x18\x01 \x01(\x0b\x32\x1a.headrace.v1.ProducerEpoch\x12\x0f\n\x07\x63ommits\x18\x02 \x01(\x08\x12\x13\n\x0b\x62umps_epoch\x18\x03 \x01(\x08*j\n\x05Phase\x12\x15\n\x11PHASE_UNSPECIFIED\x10\x00\x12\x0f\n\x0bPHASE_EMPTY\x10\x01\x12\x11\n\rPHASE_ONGOING\x10\x02\x12\x12\n\x0ePHASE_PREPARED\x10\x03\x12\x12\n\x0ePHASE_COMPLETE\x10\x04\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,28 +34,28 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_TRANSACTIONREPLY_TRANSACTIONSENTRY']._loaded_options = None
   _globals['_TRANSACTIONREPLY_TRANSACTIONSENTRY']._serialized_options = b'8\001'
-  _globals['_PHASE']._serialized_start=1521
-  _globals['_PHASE']._serialized_end=1627
+  _globals['_PHASE']._serialized_start=1630
+  _globals['_PHASE']._serialized_end=1736
   _globals['_TRANSACTIONCALL']._serialized_start=74
   _globals['_TRANSACTIONCALL']._serialized_end=528
   _globals['_INITPRODUCER']._serialized_start=530
-  _globals['_INITPRODUCER']._serialized_end=564
-  _globals['_PARTICIPANTS']._serialized_start=566
-  _globals['_PARTICIPANTS']._serialized_end=640
-  _globals['_ENDTRANSACTION']._serialized_start=642
-  _globals['_ENDTRANSACTION']._serialized_end=728
-  _globals['_TRANSACTIONFILTER']._serialized_start=730
-  _globals['_TRANSACTIONFILTER']._serialized_end=771
-  _globals['_TRANSACTIONREPLY']._serialized_start=774
-  _globals['_TRANSACTIONREPLY']._serialized_end=1008
-  _globals['_TRANSACTIONREPLY_TRANSACTIONSENTRY']._serialized_start=926
-  _globals['_TRANSACTIONREPLY_TRANSACTIONSENTRY']._serialized_end=1008
-  _globals['_TRANSACTIONKEY']._serialized_start=1010
-  _globals['_TRANSACTIONKEY']._serialized_end=1068
-  _globals['_TRANSACTIONSTATE']._serialized_start=1071
-  _globals['_TRANSACTIONSTATE']._serialized_end=1380
-  _globals['_PRODUCEREPOCH']._serialized_start=1382
-  _globals['_PRODUCEREPOCH']._serialized_end=1424
-  _globals['_VERDICT']._serialized_start=1426
-  _globals['_VERDICT']._serialized_end=1519
+  _globals['_INITPRODUCER']._serialized_end=606
+  _globals['_PARTICIPANTS']._serialized_start=608
+  _globals['_PARTICIPANTS']._serialized_end=682
+  _globals['_ENDTRANSACTION']._serialized_start=684
+  _globals['_ENDTRANSACTION']._serialized_end=770
+  _globals['_TRANSACTIONFILTER']._serialized_start=772
+  _globals['_TRANSACTIONFILTER']._serialized_end=813
+  _globals['_TRANSACTIONREPLY']._serialized_start=816
+  _globals['_TRANSACTIONREPLY']._serialized_end=1096
+  _globals['_TRANSACTIONREPLY_TRANSACTIONSENTRY']._serialized_start=1014
+  _globals['_TRANSACTIONREPLY_TRANSACTIONSENTRY']._serialized_end=1096
+  _globals['_TRANSACTIONKEY']._serialized_start=1098
+  _globals['_TRANSACTIONKEY']._serialized_end=1156
+  _globals['_TRANSACTIONSTATE']._serialized_start=1159
+  _globals['_TRANSACTIONSTATE']._serialized_end=1489
+  _globals['_PRODUCEREPOCH']._serialized_start=1491
+  _globals['_PRODUCEREPOCH']._serialized_end=1533
+  _globals['_VERDICT']._serialized_start=1535
+  _globals['_VERDICT']._serialized_end=1628
 # @@protoc_insertion_point(module_scope)

@@ -89,7 +89,7 @@ class TransactionCall(_message.Message):
 
     @_builtins.property
     def peek(self) -> _groups_pb2.Plain:
-        """Only asks for `number`. The answer may be out of date."""
+        """Only asks for `number` and `incarnation`. The answer may be out of date."""
 
     def __init__(
         self,
@@ -122,17 +122,23 @@ class InitProducer(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     TIMEOUT_MS_FIELD_NUMBER: _builtins.int
+    INCARNATION_FIELD_NUMBER: _builtins.int
     timeout_ms: _builtins.int
+    incarnation: _builtins.int
+    """If it is set and another producer has started since, the call is refused."""
     def __init__(
         self,
         *,
         timeout_ms: _builtins.int = ...,
+        incarnation: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_incarnation", b"_incarnation", "incarnation", b"incarnation"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["timeout_ms", b"timeout_ms"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_incarnation", b"_incarnation", "incarnation", b"incarnation", "timeout_ms", b"timeout_ms"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__incarnation: _TypeAlias = _typing.Literal["incarnation"]  # noqa: Y015
+    _WhichOneofArgType__incarnation: _TypeAlias = _typing.Literal["_incarnation", b"_incarnation"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__incarnation) -> _WhichOneofReturnType__incarnation | None: ...
 
 Global___InitProducer: _TypeAlias = InitProducer  # noqa: Y015
 
@@ -240,10 +246,15 @@ class TransactionReply(_message.Message):
     PRODUCER_EPOCH_FIELD_NUMBER: _builtins.int
     NUMBER_FIELD_NUMBER: _builtins.int
     TRANSACTIONS_FIELD_NUMBER: _builtins.int
+    INCARNATION_FIELD_NUMBER: _builtins.int
+    METADATA_OFFSET_FIELD_NUMBER: _builtins.int
     producer_id: _builtins.int
     producer_epoch: _builtins.int
     number: _builtins.int
     """Of the latest transaction."""
+    incarnation: _builtins.int
+    metadata_offset: _builtins.int
+    """The coordinator's. It is past every change of leader that a marker so far has followed."""
     @_builtins.property
     def transactions(self) -> _containers.MessageMap[_builtins.str, Global___TransactionState]: ...
     def __init__(
@@ -253,10 +264,12 @@ class TransactionReply(_message.Message):
         producer_epoch: _builtins.int = ...,
         number: _builtins.int = ...,
         transactions: _abc.Mapping[_builtins.str, Global___TransactionState] | None = ...,
+        incarnation: _builtins.int = ...,
+        metadata_offset: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["number", b"number", "producer_epoch", b"producer_epoch", "producer_id", b"producer_id", "transactions", b"transactions"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["incarnation", b"incarnation", "metadata_offset", b"metadata_offset", "number", b"number", "producer_epoch", b"producer_epoch", "producer_id", b"producer_id", "transactions", b"transactions"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -295,6 +308,7 @@ class TransactionState(_message.Message):
     TIMEOUT_MS_FIELD_NUMBER: _builtins.int
     PHASE_FIELD_NUMBER: _builtins.int
     UPDATED_MS_FIELD_NUMBER: _builtins.int
+    INCARNATION_FIELD_NUMBER: _builtins.int
     NUMBER_FIELD_NUMBER: _builtins.int
     STARTED_MS_FIELD_NUMBER: _builtins.int
     PARTICIPANTS_FIELD_NUMBER: _builtins.int
@@ -302,6 +316,8 @@ class TransactionState(_message.Message):
     timeout_ms: _builtins.int
     phase: Global___Phase.ValueType
     updated_ms: _builtins.int
+    incarnation: _builtins.int
+    """How many producers have started under the id. One that only asks for a fresh epoch is not counted again."""
     number: _builtins.int
     """The rest is about the latest transaction. An id's transactions are numbered from 1."""
     started_ms: _builtins.int
@@ -325,6 +341,7 @@ class TransactionState(_message.Message):
         timeout_ms: _builtins.int = ...,
         phase: Global___Phase.ValueType = ...,
         updated_ms: _builtins.int = ...,
+        incarnation: _builtins.int = ...,
         number: _builtins.int = ...,
         started_ms: _builtins.int = ...,
         participants: Global___Participants | None = ...,
@@ -332,7 +349,7 @@ class TransactionState(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["participants", b"participants", "previous", b"previous", "producer", b"producer", "verdict", b"verdict"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["number", b"number", "participants", b"participants", "phase", b"phase", "previous", b"previous", "producer", b"producer", "started_ms", b"started_ms", "timeout_ms", b"timeout_ms", "updated_ms", b"updated_ms", "verdict", b"verdict"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["incarnation", b"incarnation", "number", b"number", "participants", b"participants", "phase", b"phase", "previous", b"previous", "producer", b"producer", "started_ms", b"started_ms", "timeout_ms", b"timeout_ms", "updated_ms", b"updated_ms", "verdict", b"verdict"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,18 +1,31 @@
 """Scripted runs with transactions. The judgement at the end of each finds what is torn, lost, aborted or stuck."""
 
 import asyncio
+from contextlib import closing
 from functools import partial
 
 import pytest
 
 from headrace_core.coordinator.kinds import GROUPS, TRANSACTIONS
+from headrace_core.errors import ErrorCode
+from headrace_core.generated.controller_pb2 import TailResponse
 from headrace_core.generated.coordinator_pb2 import CoordinateRequest
-from headrace_core.generated.data_plane_pb2 import AppendResponse
-from headrace_core.generated.transactions_pb2 import EndTransaction, InitProducer, Participants, TransactionCall
+from headrace_core.generated.data_plane_pb2 import AppendRequest, AppendResponse, BatchToAppend, TransactionTag
+from headrace_core.generated.transactions_pb2 import (
+    EndTransaction,
+    InitProducer,
+    Participants,
+    TransactionCall,
+    TransactionReply,
+)
+from headrace_core.rpc.methods import APPEND
+from tests.batches import build_batch
 from tests.simulation import stage as stages
 from tests.simulation.clients import CommittedConsumer
+from tests.simulation.machines import address_of
 from tests.simulation.stage import PATIENT
 from tests.simulation.transaction_stage import FIRST, GATEWAY, SECOND, perform_transactional
+from tests.simulation.transactors import Transactor
 from tests.transactions import ABORT, COMMIT, OLD_FLOW, VERSION_2
 from txn_coordinator import transactional_id
 
@@ -273,7 +286,7 @@ async def test_a_pending_offset_survives_a_crash_of_the_group_coordinator(stage,
 async def test_an_old_end_that_is_delayed_inside_the_cluster_cannot_end_the_next_transaction(stage):
     producer = await stage.transactor(OLD_FLOW)
     await stage.open(producer, FIRST)
-    release = stage.hold(CoordinateRequest, [GATEWAY], only=lambda sent: any(map(is_end, sent.calls)))
+    release = stage.hold(CoordinateRequest, [GATEWAY], only=partial(has_call, "end"))
     delayed = asyncio.create_task(producer.call("end_txn", producer.end_request(ABORT)))
     await asyncio.sleep(0.1)
     for request in {"end": EndTransaction()}, {"add": Participants(group_ids=["next"])}:  # By another gateway.
@@ -285,8 +298,41 @@ async def test_an_old_end_that_is_delayed_inside_the_cluster_cannot_end_the_next
     await stage.finish(producer, ABORT)
 
 
-def is_end(call):
-    return TransactionCall.FromString(call.body).HasField("end")
+def has_call(kind, sent):
+    return any(TransactionCall.FromString(call.body).HasField(kind) for call in sent.calls)
+
+
+@both_flows
+@scripted()
+async def test_a_start_that_is_delayed_inside_the_cluster_does_not_fence_the_producer_that_repeated_it(stage, flow):
+    await stage.set_up()
+    producer = Transactor(stage.cluster, "copier", flow)
+    release = stage.hold(CoordinateRequest, [GATEWAY], only=partial(has_call, "init"))
+    delayed = asyncio.create_task(producer.call("init_producer_id", producer.init_request()))
+    await asyncio.sleep(0.1)
+    by_another_gateway = TransactionCall(tenant="default", **producer.identity, init=InitProducer(timeout_ms=60_000))
+    started = TransactionReply.FromString((await stage.ask(TRANSACTIONS, stage.owner(), by_another_gateway)).body)
+    producer.id, producer.epoch = started.producer_id, started.producer_epoch
+
+    release()
+
+    assert (await delayed)[0] == "COORDINATOR_NOT_AVAILABLE"
+    await stage.open(producer, FIRST)
+    await stage.finish(producer, COMMIT)
+
+
+@scripted()
+async def test_a_start_is_dropped_if_its_client_has_left(stage):
+    producer = await stage.transactor(VERSION_2)
+    abandoned = Transactor(stage.cluster, "copier", VERSION_2, instance=1)
+    stage.cluster[GATEWAY].pause()
+    await abandoned.exchange(stage.cluster.any_gateway(), "init_producer_id", [abandoned.init_request()], timeout_s=0.5)
+
+    stage.cluster[GATEWAY].resume()
+    await asyncio.sleep(0.5)
+
+    await stage.open(producer, FIRST)
+    await stage.finish(producer, COMMIT)
 
 
 @scripted()
@@ -301,4 +347,29 @@ async def test_an_old_end_is_dropped_if_its_client_has_left(stage):
     await asyncio.sleep(0.5)
 
     assert await stage.state(producer) == "Ongoing"
+    await stage.finish(producer, COMMIT)
+
+
+@scripted(settings=PATIENT)
+async def test_a_deposed_leader_that_has_missed_a_marker_sends_the_producer_on_to_its_successor(stage):
+    producer = await stage.transactor(VERSION_2)
+    await stage.open(producer, FIRST)
+    stale = {"topic_id": stage.leader_replica().key[0], "leader_epoch": stage.partition.leader_epoch}
+    release = stage.hold(TailResponse, targets=[1])
+    await stage.hand_to(2)
+    await stage.pause(1)  # So that it leaves the ISR.
+    await stage.finish(producer, COMMIT)
+    stage.cluster[1].resume()
+
+    header = {"producer_id": producer.id, "producer_epoch": producer.epoch, "base_sequence": 0}
+    batch = build_batch([b"next"], timestamp_ms=asyncio.get_running_loop().now_ms(), transactional=True, **header)
+    tag = TransactionTag(transactional_id="copier", is_version_2=True)
+    with closing(await stage.cluster.transport.open(address_of(1), APPEND)) as link:
+        link.send(AppendRequest(batches=[BatchToAppend(size=len(batch), acks=-1, transaction=tag, **stale)]), [batch])
+        response, _ = await link.receive()
+
+    assert await stage.state(producer) == "Ongoing"  # It has asked the coordinator, so it still took itself to lead.
+    assert response.results[0].error_code == ErrorCode.NOT_LEADER_OR_FOLLOWER
+    release()
+    await stage.open(producer, FIRST)
     await stage.finish(producer, COMMIT)

@@ -42,8 +42,8 @@ async def initialising_again_repeats_its_answer_for_the_previous_epoch(stage):
         assert producer.epoch == 1
 
 
-def _take_for_new(self, known_as, timeout_ms, init=TransactionalId.init):
-    init(self, None, timeout_ms)
+def _take_for_new(self, known_as, request, init=TransactionalId.init):
+    init(self, None, request)
 
 
 @without(f"{_ID}.init", _take_for_new, "zombie commit")

@@ -45,8 +45,11 @@ class Transactor(Client):
     def identity(self):
         return {"transactional_id": self.transactional_id, "producer_id": self.id, "producer_epoch": self.epoch}
 
+    def init_request(self):
+        return request_of("init_producer_id", transaction_timeout=self.timeout_ms, **self.identity)
+
     async def init(self):
-        request = request_of("init_producer_id", transaction_timeout=self.timeout_ms, **self.identity)
+        request = self.init_request()
         error, answer, _ = await self._insist(lambda: self.call("init_producer_id", request))
         if error == "NONE":
             self._adopt(answer)
