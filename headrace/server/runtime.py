@@ -16,6 +16,7 @@ from headrace_core.telemetry import logs
 
 _M_TRIM_THRESHOLD = -1
 _M_MMAP_THRESHOLD = -3
+_M_ARENA_MAX = -8
 _MAX_MMAP_THRESHOLD_BYTES = 32 << 20  # The most that glibc accepts.
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 _SPARE_MEMORY_KEPT_S = 10
@@ -32,6 +33,8 @@ def prepare(settings: Settings) -> None:
         # Otherwise every large buffer is mapped afresh, and faulting its pages in costs more than filling them.
         _GLIBC.mallopt(_M_MMAP_THRESHOLD, _MAX_MMAP_THRESHOLD_BYTES)
         _GLIBC.mallopt(_M_TRIM_THRESHOLD, 2 * _MAX_MMAP_THRESHOLD_BYTES)
+        # `malloc_trim` leaves the top of a thread's own arena, so each would stay as large as it ever was.
+        _GLIBC.mallopt(_M_ARENA_MAX, 1)
     _, most_open_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError):  # macOS reports no hard limit, and then refuses to lift the soft one altogether.
         resource.setrlimit(resource.RLIMIT_NOFILE, (most_open_files, most_open_files))
