@@ -124,27 +124,26 @@ class Upstream:
             )
             self._send_changes()
             try:
-                await race(self._receive(link), self._keep_time())
+                await race(link.receive_unhandled(self._handle), self._keep_time())
             finally:
                 self._link = None
 
-    async def _receive(self, link: Link[ReplicateRequest, ReplicateResponse]) -> None:
-        while True:
-            response, records = await link.receive()
-            self._silent_ticks = 0
-            deliveries = response.deliveries[:]
-            if len(deliveries) == 0:
-                for rejection in response.rejections:
-                    self._note_rejection(rejection)
-                for bounds in response.bounds:
-                    self._note_bounds(bounds)
-                continue
-            copying = self._begin_spans(response.traced) if len(response.traced) > 0 else None
-            progress = self._store(deliveries, records)
-            while copying:
-                copying.pop().end()
-            if len(records) > 0:
-                link.send(ReplicateRequest(credit_bytes=len(records), progress=progress))
+    def _handle(self, response: ReplicateResponse, records: Slice) -> bool:
+        self._silent_ticks = 0
+        deliveries = response.deliveries[:]
+        if len(deliveries) == 0:
+            for rejection in response.rejections:
+                self._note_rejection(rejection)
+            for bounds in response.bounds:
+                self._note_bounds(bounds)
+            return True
+        copying = self._begin_spans(response.traced) if len(response.traced) > 0 else None
+        progress = self._store(deliveries, records)
+        while copying:
+            copying.pop().end()
+        if len(records) > 0 and self._link is not None:
+            self._link.send(ReplicateRequest(credit_bytes=len(records), progress=progress))
+        return True
 
     async def _keep_time(self) -> None:
         while self._silent_ticks < _MAX_SILENT_TICKS:

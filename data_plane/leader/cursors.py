@@ -9,8 +9,10 @@ from data_plane.leader.isr import UNKNOWN, Follower
 from data_plane.leader.leadership import Leadership, Subscriber
 from data_plane.leader.throttle import Booking
 from data_plane.traces import MAX_TRACED_BATCHES, FollowerWait, Traced
+from headrace_core.records.batch import Batch
 
 _WATERMARK_DELAY_S: Final = 0.005
+_MAX_FRESH_BYTES: Final = 32 * 1024  # Of one batch. `sendfile` is cheaper for more.
 
 
 class Agenda:
@@ -20,6 +22,8 @@ class Agenda:
         self, send_batches: Callable[[], None], send_watermarks: Callable[[], None], send_bounds: Callable[[], None]
     ) -> None:
         self.with_batches: Final[deque[Cursor]] = deque()
+        self.fresh: Final[dict[int, list[Batch]]] = {}
+        """By handle, the next batches if they were stored in this turn of the loop, and so need not be read back."""
         self.with_watermarks: list[Cursor] = []
         self.with_bounds: list[Cursor] = []
         self._send_bounds: Final = send_bounds
@@ -48,6 +52,7 @@ class Agenda:
 
     def _on_batches_due(self) -> None:
         self._send_batches()
+        self.fresh.clear()
         self._are_batches_due = False
 
     def _on_watermarks_due(self) -> None:
@@ -72,6 +77,15 @@ class Cursor(Subscriber):
         self._told_watermark = 0
         self._is_being_served = False
         self._has_watermark_queued = False
+
+    def note_stored(self, batch: Batch) -> None:
+        if batch.size <= _MAX_FRESH_BYTES:
+            fresh = self._agenda.fresh.get(self.handle)
+            if fresh is not None and fresh[-1].end_offset == batch.base_offset:
+                fresh.append(batch)
+            elif not self._is_being_served and self.next_offset == batch.base_offset:
+                self._agenda.fresh[self.handle] = [batch]
+        self.note_batches()
 
     def note_batches(self) -> None:
         if not self._is_being_served and self.next_offset < self.leadership.replica.log.end_offset:

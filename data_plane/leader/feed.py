@@ -10,6 +10,7 @@ from data_plane.leader.throttle import Throttle
 from data_plane.log import PartitionLog
 from data_plane.log.origin import origin_of
 from data_plane.replicas import Replicas
+from headrace_core.buffers import Slice
 from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.generated.data_plane_pb2 import (
     EpochEnd,
@@ -70,22 +71,28 @@ class _Feed:
 
     async def listen(self, request: ReplicateRequest) -> None:
         while True:
-            metadata_offset = request.metadata_offset
-            if metadata_offset > self._view.image.offset and self._names_unknown_leadership(request):
-                await self._view.reach(metadata_offset, _METADATA_WAIT_MS)
+            if request.metadata_offset > self._view.image.offset and self._names_unknown_leadership(request):
+                await self._view.reach(request.metadata_offset, _METADATA_WAIT_MS)
             if self._is_closed:
                 return
             self._sender.grant(request.credit_bytes)
-            if metadata_offset > 0:
-                self._change_subscriptions(request)
+            self._change_subscriptions(request)
             self._note_progress(request.progress[:])
-            request, _ = await self._link.receive()
+            request, _ = await self._link.receive_unhandled(self._handle_progress)
 
     def close(self) -> None:
         self._is_closed = True
         for handle in list(self._cursors):
             self._unsubscribe(handle)
         self._link.close()
+
+    def _handle_progress(self, request: ReplicateRequest, records: Slice) -> bool:
+        """Only a request that changes subscriptions has a metadata offset, and may have to wait for it."""
+        if request.metadata_offset > 0 or self._is_closed:
+            return False
+        self._sender.grant(request.credit_bytes)
+        self._note_progress(request.progress[:])
+        return True
 
     def _names_unknown_leadership(self, request: ReplicateRequest) -> bool:
         for each in request.subscriptions:

@@ -13,13 +13,14 @@ from headrace_core.broker.interface import ALL_REPLICAS, Append
 from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.metadata.image import Partition
 from headrace_core.metadata.view import MetadataView
+from headrace_core.records.batch import Batch
 
 
 class Subscriber:
     """A follower's subscription, as the leadership sees it. None of these may call it back."""
 
     @abstractmethod
-    def note_batches(self) -> None: ...
+    def note_stored(self, batch: Batch) -> None: ...
 
     @abstractmethod
     def note_traced(self, batch: Traced) -> None: ...
@@ -88,7 +89,7 @@ class Leadership:
 
     def append(self, append: Append) -> None:
         replica = self.replica
-        waits_for_all = append.acks == ALL_REPLICAS
+        waits_for_all, end_offset = append.acks == ALL_REPLICAS, replica.log.end_offset
         try:
             self._check_writable(waits_for_all)
             appended = replica.log.append(append.batch, self.epoch)
@@ -98,8 +99,9 @@ class Leadership:
         replica.note_write()
         if append.traceparent:
             self._note_traced(Traced(appended.base_offset, appended.end_offset, append.traceparent))
-        for subscriber in self.subscribers:
-            subscriber.note_batches()
+        if appended.end_offset > end_offset:  # Or else it is a repeat, whose bytes are not the log's.
+            for subscriber in self.subscribers:
+                subscriber.note_stored(append.batch)
         self._advance()
         if appended.end_offset <= (replica.high_watermark if waits_for_all else replica.stored_offset):
             append.succeed(appended.base_offset, appended.append_time_ms, replica.log.start_offset)

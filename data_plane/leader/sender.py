@@ -10,6 +10,7 @@ from data_plane.log import WouldBlock
 from headrace_core.buffers import Chunk
 from headrace_core.errors import Refusal
 from headrace_core.generated.data_plane_pb2 import ReplicateRequest, ReplicateResponse, TracedBatch
+from headrace_core.records.batch import Batch
 from headrace_core.rpc.transport import Link
 from headrace_core.telemetry.spans import traceparent_of
 
@@ -55,8 +56,12 @@ class Sender:
         due = self.agenda.with_batches
         while len(due) > 0 and self._credit_bytes > 0:
             cursor = due.popleft()
+            fresh = self.agenda.fresh.pop(cursor.handle, None)
             if cursor.is_open and self._may_go(cursor):
-                self._deliver_warm(cursor)
+                if fresh is None or cursor.booking is not None:
+                    self._deliver_warm(cursor)
+                else:
+                    self._deliver_fresh(cursor, fresh)
             if self._message_bytes >= _FULL_MESSAGE_BYTES:
                 self._send()
         if self._message_bytes > 0:
@@ -77,6 +82,11 @@ class Sender:
         if wait_s > 0.001:  # Timers have a resolution of a millisecond. The rate may be changed meanwhile.
             self._loop.call_later(min(wait_s, _RETRY_S), self.agenda.add_batches, cursor)
         return wait_s <= 0.001
+
+    def _deliver_fresh(self, cursor: Cursor, batches: list[Batch]) -> None:
+        """As a copy, since a view would pin each batch's whole request for as long as the follower does not read."""
+        copy = b"".join([batch.data.view for batch in batches])
+        self._add(cursor, copy, cursor.leadership.epoch, batches[-1].end_offset)
 
     def _deliver_warm(self, cursor: Cursor) -> None:
         log = cursor.leadership.replica.log

@@ -5,7 +5,7 @@ from contextlib import closing
 from typing import Final
 
 from headrace_core.broker.interface import Append
-from headrace_core.buffers import Chunk
+from headrace_core.buffers import Chunk, Slice
 from headrace_core.errors import ErrorCode, Refusal, Unavailable
 from headrace_core.generated.data_plane_pb2 import AppendRequest, AppendResponse
 from headrace_core.metadata.view import MetadataView
@@ -65,7 +65,7 @@ class RemoteAppends:
         with closing(await self._transport.open(self._address, APPEND)) as link:
             self._link = link
             self._send()
-            await race(self._receive(link), self._watch_deadlines())
+            await race(link.receive_unhandled(self._settle), self._watch_deadlines())
 
     def _send(self) -> None:
         link = self._link
@@ -102,18 +102,17 @@ class RemoteAppends:
             records.append(append.batch.data.view)
         link.send(request, records)
 
-    async def _receive(self, link: Link[AppendRequest, AppendResponse]) -> None:
-        while True:
-            response, _ = await link.receive()
-            self._send()  # What was handed over before this response must not be sent as having seen it.
-            self._responses_seen += 1
-            for result in response.results:
-                append = self._sent.pop(result.call_id)
-                del self._deadlines[result.call_id]
-                if result.error_code:
-                    append.fail(Refusal(ErrorCode(result.error_code), result.error_message))
-                else:
-                    append.succeed(result.base_offset, result.append_time_ms, result.log_start_offset)
+    def _settle(self, response: AppendResponse, records: Slice) -> bool:
+        self._send()  # What was handed over before this response must not be sent as having seen it.
+        self._responses_seen += 1
+        for result in response.results:
+            append = self._sent.pop(result.call_id)
+            del self._deadlines[result.call_id]
+            if result.error_code:
+                append.fail(Refusal(ErrorCode(result.error_code), result.error_message))
+            else:
+                append.succeed(result.base_offset, result.append_time_ms, result.log_start_offset)
+        return True
 
     async def _watch_deadlines(self) -> None:
         """One slow timer, where a timer for each append would cost more than the append."""

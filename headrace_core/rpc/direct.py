@@ -14,7 +14,7 @@ from headrace_core.rpc.transport import Link, Request, Response, Routes, Streami
 _Letter = tuple[Message, Slice] | Refusal
 
 
-class DirectLink:
+class DirectLink(Link[Any, Any]):
     def __init__(self, outgoing: Mailbox[_Letter], incoming: Mailbox[_Letter]) -> None:
         self._outgoing = outgoing
         self._incoming = incoming

@@ -8,7 +8,7 @@ from google.protobuf.message import Message
 from headrace_core.buffers import Chunk, Slice, join_chunks
 from headrace_core.net.sockets import PROBE_PEER_AFTER_S, UNANSWERED_TIMEOUT_MS
 from headrace_core.rpc.mailbox import Mailbox
-from headrace_core.rpc.transport import MAX_MESSAGE_BYTES
+from headrace_core.rpc.transport import MAX_MESSAGE_BYTES, Link
 
 TOKEN_KEY = "headrace-token"
 TRACEPARENT_KEY = "traceparent"
@@ -28,7 +28,7 @@ COMMON_OPTIONS = [
 _NO_RECORDS = Slice.copy_of(b"")
 
 
-class GrpcLink:
+class GrpcLink(Link[Any, Any]):
     """Record bytes travel in the message's `records` field. Whoever makes the link writes `outgoing` to the stream."""
 
     def __init__(self, read: Callable[[], Awaitable[Any]], cancel: Callable[[], object], carries_records: bool) -> None:

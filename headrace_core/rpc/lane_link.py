@@ -6,6 +6,7 @@ of the frame is a `LaneRefusal`.
 
 import asyncio
 import socket
+from collections.abc import Callable
 from typing import Any, Final
 
 from google.protobuf.message import DecodeError, Message
@@ -22,12 +23,19 @@ _SIZE_BYTES: Final = 4
 _REFUSAL: Final = -1
 
 
+class _Handling:
+    def __init__(self, handle: Callable[[Any, Slice], bool], unhandled: asyncio.Future[tuple[Any, Slice]]) -> None:
+        self.handle: Final = handle
+        self.unhandled: Final = unhandled
+
+
 class LaneLink:
     def __init__(self, peer: socket.socket, buffers: Buffers, expected: type[Message]) -> None:
         self.expected = expected
-        self._connection: Final = Connection(peer, buffers, MAX_MESSAGE_BYTES, self._wake)
+        self._connection: Final = Connection(peer, buffers, MAX_MESSAGE_BYTES, self._on_event)
         self._loop: Final = asyncio.get_running_loop()
         self._waiters: Final[list[asyncio.Future[None]]] = []
+        self._handling: _Handling | None = None
 
     @property
     def has_left_unheard(self) -> bool:
@@ -47,18 +55,51 @@ class LaneLink:
             await self._next_event()
 
     async def receive(self) -> tuple[Any, Slice]:
-        while (frame := self._connection.next_frame()) is None:
+        while (received := self._take()) is None:
+            await self._next_event()
+        return received
+
+    async def receive_unhandled(self, handle: Callable[[Any, Slice], bool]) -> tuple[Any, Slice]:
+        handling = self._handling = _Handling(handle, self._loop.create_future())
+        self._offer_messages()
+        return await handling.unhandled
+
+    def close(self) -> None:
+        self._connection.close()
+        self._loop.call_soon(self._on_event)  # A handler may be the caller.
+
+    def _on_event(self) -> None:
+        self._offer_messages()
+        while len(self._waiters) > 0:
+            waiter = self._waiters.pop()
+            if not waiter.done():
+                waiter.set_result(None)
+
+    def _offer_messages(self) -> None:
+        handling = self._handling
+        if handling is None:
+            return
+        try:
+            while not handling.unhandled.done():  # It also is once its task has been cancelled.
+                received = self._take()
+                if received is None:
+                    return
+                if not handling.handle(received[0], received[1]):
+                    handling.unhandled.set_result(received)
+        except Exception as failure:  # noqa: BLE001 - the waiting task raises it.
+            handling.unhandled.set_exception(failure)
+        self._handling = None
+
+    def _take(self) -> tuple[Any, Slice] | None:
+        frame = self._connection.next_frame()
+        if frame is None:
             if self._connection.ended:
                 raise Unavailable(self._connection.fault or "the connection is closed")
-            await self._next_event()
+            return None
         try:
             return self._decode(frame)
         except DecodeError as error:
             raise Unavailable(f"a frame is malformed: {error}") from None
-
-    def close(self) -> None:
-        self._connection.close()
-        self._wake()
 
     def _send(self, message_size: int, encoded: bytes, records: list[Chunk]) -> None:
         size = _SIZE_BYTES + len(encoded)
@@ -88,9 +129,3 @@ class LaneLink:
         waiter: asyncio.Future[None] = self._loop.create_future()
         self._waiters.append(waiter)
         return waiter
-
-    def _wake(self) -> None:
-        for waiter in self._waiters:
-            if not waiter.done():
-                waiter.set_result(None)
-        self._waiters.clear()

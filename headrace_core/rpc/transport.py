@@ -53,6 +53,15 @@ class Link(Protocol[Sent, Received]):
         Cancelling it may break the link.
         """
 
+    async def receive_unhandled(self, handle: Callable[[Received, Slice], bool]) -> tuple[Received, Slice]:
+        """Offers each message to `handle`, and returns the first that it declines. It also raises what `handle` does.
+
+        That lets a link with a socket of its own handle a message as it arrives, with no task to wake.
+        """
+        while handle(*(received := await self.receive())):
+            pass
+        return received
+
     def close(self) -> None:
         """Breaks the link. Messages that are still queued may be lost."""
 

@@ -8,6 +8,7 @@ from contextlib import closing, suppress
 from headrace_core.buffers import Slice, join_chunks
 from headrace_core.errors import Refusal, Unavailable
 from headrace_core.rpc.mailbox import Mailbox
+from headrace_core.rpc.transport import Link
 
 _CONNECT_TIMEOUT_S = 5
 
@@ -68,7 +69,7 @@ class Network:
             await self._changed.wait()
 
 
-class SimulatedLink:
+class SimulatedLink(Link):
     def __init__(self, network, process):
         self.process = process
         self.peer = None

@@ -184,3 +184,44 @@ async def test_a_channel_is_given_up_if_its_name_moved_while_it_connected(monkey
         link = await transport.open(address.replace("127.0.0.1", "localhost"), methods.READ)
         with closing(link), pytest.raises(Unavailable):
             await asyncio.wait_for(link.receive(), 30)
+
+
+@every_transport
+async def test_messages_are_handled_in_order_up_to_one_that_is_declined_or_fails(kind):
+    handled = []
+
+    def handle(response, records):
+        if response.call_id == 4:
+            raise KeyError("a bug")
+        handled.append((response.call_id, bytes(records.view)))
+        return response.call_id != 2
+
+    async with connected(kind) as (transport, address):
+        with closing(await transport.open(address, methods.READ)) as link:
+            for call_id in range(1, 6):
+                link.send(ReadRequest(call_id=call_id), [b"%d" % call_id])
+            link.send(ReadRequest(cancel=True))
+
+            assert (await link.receive_unhandled(handle))[0].call_id == 2
+            assert handled == [(1, b"1"), (2, b"2")]
+            with pytest.raises(KeyError):
+                await link.receive_unhandled(handle)
+            with pytest.raises(Refusal, match="größer"):
+                await link.receive_unhandled(handle)
+
+    assert [call_id for call_id, _ in handled] == [1, 2, 3, 5]
+
+
+async def test_the_lane_handles_nothing_for_a_task_that_is_cancelled_and_wakes_one_when_it_is_closed():
+    handled = []
+    async with connected("lane") as (transport, address):
+        link = await transport.open(address, methods.READ)
+        cancelled = asyncio.create_task(link.receive_unhandled(lambda response, _: handled.append(response)))
+        await asyncio.sleep(0)
+        link.send(ReadRequest(call_id=1))
+        cancelled.cancel()
+        assert ((await link.receive())[0].call_id, handled) == (1, [])
+
+        asyncio.get_running_loop().call_soon(link.close)
+        with pytest.raises(Unavailable):
+            await link.receive_unhandled(lambda *_: True)
