@@ -15,7 +15,7 @@ from setuptools.errors import CCompilerError, ExecError, PlatformError
 
 NATIVE_PACKAGE = "headrace_core.native"
 HOT_MODULES = {
-    "headrace_core": ["buffers"],
+    "headrace_core": ["buffers", "clocks"],
     "headrace_core/broker": ["interface", "remote_appends", "remote_reads", "writes"],
     "headrace_core/coordinator": ["client", "journal", "machine", "runtime", "shard"],
     "headrace_core/net": ["connection", "inbox", "outbox", "pool"],
@@ -41,6 +41,7 @@ HOT_MODULES = {
         "exchange",
         "fetch_sessions",
         "groups",
+        "known_topics",
         "leader_hints",
         "lookup",
         "refused_partitions",

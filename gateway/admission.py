@@ -18,6 +18,7 @@ from headrace_core.net.addresses import split_address
 from headrace_core.net.sockets import accept, listen
 from headrace_core.net.tls import PEER_LEFT, describe_failure, secure
 from headrace_core.settings import Settings
+from headrace_core.timing import timed
 
 AUTHENTICATION_TIMEOUT_S = 30
 _PROXY_HEADER_TIMEOUT_S = 5
@@ -108,7 +109,7 @@ class Admission:
         try:
             if (context := self._authenticator.context_for(self._listeners[session.listener_name])) is not None:
                 async with asyncio.timeout(AUTHENTICATION_TIMEOUT_S):
-                    peer = await session.throttle.stopwatch.timing(secure(peer, context))
+                    peer = await timed(session.throttle.stopwatch, secure(peer, context))
             objection = self._identify(peer, session)
         except PEER_LEFT:
             objection = ""

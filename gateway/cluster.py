@@ -8,6 +8,7 @@ from gateway.budgets import Budget
 from gateway.diskless.service import Diskless
 from gateway.fetch_sessions import FetchSessions
 from gateway.freshness import Freshness
+from gateway.known_topics import KnownTopics
 from gateway.quotas.ledger import Ledger
 from gateway.security.identity import Identity
 from gateway.security.passwords import Passwords
@@ -31,6 +32,7 @@ class Cluster:
         self.max_expanded_bytes: Final = settings.message_max_expanded_bytes
         self.fetch_max_bytes: Final = settings.fetch_max_bytes
         self.environment: Final = environment
+        self.now_ms: Final = environment.now_ms
         self.view: Final = view
         self.controller: Final = controller
         self.brokers: Final = services.brokers
@@ -67,7 +69,15 @@ class Cluster:
         self.brokers_by_slot: dict[int, int] = {}
         self._endpoints: Final[dict[str, dict[int, Endpoint]]] = {}
         self._fronts: Final[dict[str, list[Endpoint]]] = {}
+        self._known_topics = KnownTopics(view.image, self.configs)
         view.subscribe(self._follow)
+
+    def known_topics(self) -> KnownTopics:
+        """Of the current image."""
+        image = self.view.image
+        if image is not self._known_topics.image:
+            self._known_topics = KnownTopics(image, self.configs)
+        return self._known_topics
 
     def endpoint(self, listener_name: str, broker_id: int) -> Endpoint | None:
         """Where a live broker is advertised."""

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import socket
-import time
 from collections import deque
 from collections.abc import Callable, Coroutine
 from typing import Any, Final
@@ -20,8 +19,10 @@ from gateway.sends import Sender
 from gateway.session import Session
 from gateway.turns import Taker
 from headrace_core.buffers import Slice
+from headrace_core.clocks import monotonic_s
 from headrace_core.net.connection import Connection
 from headrace_core.net.inbox import SMALL_FRAME_BYTES, Buffers
+from headrace_core.timing import timed
 
 _MAX_UNANSWERED: Final = 128
 _MAX_UNANSWERED_BYTES: Final = 16 * 1024 * 1024
@@ -134,7 +135,7 @@ class ClientConnection:
 
     def _advance(self) -> None:
         """Starts every request that may start, and queues every response that is ready."""
-        self._advancing, self._lap_began_s = True, time.monotonic()
+        self._advancing, self._lap_began_s = True, monotonic_s()
         while self._start_next() or (self._queue_responses() and self._has_waiting_requests()):
             pass
         self._end_lap()
@@ -199,7 +200,7 @@ class ClientConnection:
         return not self._is_muted()
 
     def _end_lap(self) -> None:
-        now_s, connection = time.monotonic(), self._connection
+        now_s, connection = monotonic_s(), self._connection
         self.session.throttle.stopwatch.busy_s += now_s - self._lap_began_s + connection.busy_s
         self._lap_began_s, connection.busy_s = now_s, 0.0
 
@@ -237,7 +238,7 @@ class ClientConnection:
         return api, request, exchange
 
     async def _await(self, handling: Coroutine[Any, Any, Response | None], exchange: Exchange) -> None:
-        await self.session.throttle.stopwatch.timing(self._answer(handling, exchange))
+        await timed(self.session.throttle.stopwatch, self._answer(handling, exchange))
         self._advance()
 
     async def _answer(self, handling: Coroutine[Any, Any, Response | None], exchange: Exchange) -> None:
@@ -279,7 +280,7 @@ class ClientConnection:
 
     def _send(self) -> None:
         if not self._closed and self._connection.outbox.waiting_bytes > 0:
-            self._lap_began_s = time.monotonic()
+            self._lap_began_s = monotonic_s()
             self._connection.flush()
             self.count_unsent_bytes()
             self._end_lap()

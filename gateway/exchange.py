@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-import time
 from collections.abc import Callable, Coroutine
 from typing import Any, Final
 
@@ -14,6 +13,7 @@ from gateway.protocol.message import Response, write_response
 from gateway.protocol.reader import Reader
 from gateway.session import Session
 from headrace_core.buffers import Chunk
+from headrace_core.clocks import monotonic_s
 from headrace_core.generated.metadata_pb2 import Caller
 
 _DELAY_FIELD: Final = "throttle_time_ms"
@@ -32,7 +32,7 @@ class Exchange:
         self.size: Final = size
         self.response: list[Chunk] | None = None
         self.reason_to_close: str | None = None
-        self.opened_s: Final = time.monotonic()
+        self.opened_s: Final = monotonic_s()
         self._on_settled: Final = on_settled
         self._spans: list[Span] | None = None
 
@@ -75,7 +75,7 @@ class Exchange:
 
     def _settle(self, response: list[Chunk]) -> None:
         self.response = response
-        self.session.cluster.tallies.note_request(self.header.api_key, time.monotonic() - self.opened_s)
+        self.session.cluster.tallies.note_request(self.header.api_key, monotonic_s() - self.opened_s)
         self._on_settled()
 
 

@@ -31,7 +31,7 @@ class Lookup:
         """Whether the client may not have the topic that was looked up last, whether or not that exists."""
         self.session: Final = session
         self._operation: Final = operation
-        self._image = session.cluster.view.image
+        self.known = session.cluster.known_topics()
         self.broker_id = session.broker_id
         self.confirmed = False
         self._is_routed = session.is_agent
@@ -43,7 +43,7 @@ class Lookup:
 
     def refresh(self) -> None:
         """Must follow every `await`: `Cluster.brokers` agrees only with the current image."""
-        self._image = self.session.cluster.view.image
+        self.known = self.session.cluster.known_topics()
         self.broker_id = self.session.broker_id
 
     @property
@@ -56,10 +56,10 @@ class Lookup:
     def topic(self, name: str, topic_id: bytes = ZERO_UUID) -> Topic | None:
         """By id if the request gave no name."""
         if name or topic_id == ZERO_UUID:
-            found: Topic | None = self._image.topics_by_name.get((self.session.tenant, name))
+            found = self.known.by_name(self.session.tenant, name)
             self.is_denied = not self._permits(name)
         else:
-            found = self._image.topics.get(topic_id)
+            found = self.known.by_id(topic_id)
             found = found if found is not None and found.tenant == self.session.tenant else None
             self.is_denied = found is not None and not self._permits(found.name)
         return None if self.is_denied else found
@@ -71,10 +71,11 @@ class Lookup:
 
     def all_topics(self) -> list[Topic]:
         tenant = self.session.tenant
-        return [topic for topic in self._image.sorted_topics() if topic.tenant == tenant and self._permits(topic.name)]
+        topics = self.known.image.sorted_topics()
+        return [topic for topic in topics if topic.tenant == tenant and self._permits(topic.name)]
 
     def broker_named(self, name: str) -> int | None:
-        nodes = [node for node in self._image.nodes.values() if node.is_broker or self.session.is_agent]
+        nodes = [node for node in self.known.image.nodes.values() if node.is_broker or self.session.is_agent]
         return next((node.id for node in nodes if str(node.id) == name), None)
 
     def error(
@@ -101,7 +102,7 @@ class Lookup:
 
     def nearer_replica(self, partition: Partition, rack: str) -> int:
         """The follower to which this port's broker, as the leader, sends a consumer in `rack` (KIP-392)."""
-        nodes = self._image.nodes
+        nodes = self.known.image.nodes
         if self.session.is_agent or partition.leader != self.broker_id or nodes[partition.leader].rack == rack:
             return NO_BROKER
         return next((broker for broker in partition.isr if nodes[broker].rack == rack), NO_BROKER)

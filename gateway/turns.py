@@ -55,6 +55,8 @@ class Turns:
             self._clock_s = taker.due_s
         taker.due_s = self._clock_s + cost_s
         self._spent_s += cost_s
+        if self._spent_s >= _SLICE_S / 2:  # So it is renewed before anybody has to queue, unless the loop is flooded.
+            self._ask_for_slice()
 
     def _ask_for_slice(self) -> None:
         if not self._is_slice_due:

@@ -3,24 +3,20 @@
 Timers, elapsed time and threads come from the running event loop, which a simulation replaces as a whole.
 """
 
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from random import Random
 
 from headrace_core.children import Child, ChildProcess, Program
+from headrace_core.clocks import system_time_ms
 from headrace_core.disk import Disk, LocalDisk
 from headrace_core.diskless.settings import DisklessSettings
 from headrace_core.diskless.store import ObjectStore, open_store
 
 
-def _system_time_ms() -> int:
-    return time.time_ns() // 1_000_000
-
-
 @dataclass(frozen=True)
 class Environment:
-    now_ms: Callable[[], int] = _system_time_ms
+    now_ms: Callable[[], int] = system_time_ms
     """Wall-clock time since the Unix epoch. It can jump, so it never measures a timeout."""
     random: Random = field(default_factory=Random)
     """For ids and jitter, never for secrets."""

@@ -12,7 +12,9 @@ from data_plane.traces import MAX_TRACED_BATCHES, FollowerWait, Traced
 from headrace_core.records.batch import Batch
 
 _WATERMARK_DELAY_S: Final = 0.005
-_MAX_FRESH_BYTES: Final = 32 * 1024  # Of one batch. `sendfile` is cheaper for more.
+# A copy of a small batch costs less than finding it in the log. Together these keep a delivery within its 1 MiB.
+_MAX_FRESH_BATCH_BYTES: Final = 32 * 1024
+_MAX_FRESH_BATCHES: Final = 32
 
 
 class Agenda:
@@ -78,10 +80,10 @@ class Cursor(Subscriber):
         self._is_being_served = False
         self._has_watermark_queued = False
 
-    def note_stored(self, batch: Batch) -> None:
-        if batch.size <= _MAX_FRESH_BYTES:
+    def note_appended(self, batch: Batch) -> None:
+        if batch.size <= _MAX_FRESH_BATCH_BYTES:
             fresh = self._agenda.fresh.get(self.handle)
-            if fresh is not None and fresh[-1].end_offset == batch.base_offset:
+            if fresh is not None and len(fresh) < _MAX_FRESH_BATCHES and fresh[-1].end_offset == batch.base_offset:
                 fresh.append(batch)
             elif not self._is_being_served and self.next_offset == batch.base_offset:
                 self._agenda.fresh[self.handle] = [batch]

@@ -20,7 +20,8 @@ class Subscriber:
     """A follower's subscription, as the leadership sees it. None of these may call it back."""
 
     @abstractmethod
-    def note_stored(self, batch: Batch) -> None: ...
+    def note_appended(self, batch: Batch) -> None:
+        """It may keep the batch until the end of the loop's turn."""
 
     @abstractmethod
     def note_traced(self, batch: Traced) -> None: ...
@@ -101,7 +102,7 @@ class Leadership:
             self._note_traced(Traced(appended.base_offset, appended.end_offset, append.traceparent))
         if appended.end_offset > end_offset:  # Or else it is a repeat, whose bytes are not the log's.
             for subscriber in self.subscribers:
-                subscriber.note_stored(append.batch)
+                subscriber.note_appended(append.batch)
         self._advance()
         if appended.end_offset <= (replica.high_watermark if waits_for_all else replica.stored_offset):
             append.succeed(appended.base_offset, appended.append_time_ms, replica.log.start_offset)

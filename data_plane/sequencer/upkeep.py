@@ -14,8 +14,8 @@ from headrace_core.configs import Configs
 from headrace_core.coordinator.machine import Effects
 from headrace_core.diskless import objects
 from headrace_core.diskless.store import ObjectStore, StoreFailed
-from headrace_core.stopwatch import in_thread
 from headrace_core.tasks import for_each
+from headrace_core.timing import in_thread
 
 _DOWNLOADS_AT_ONCE = 4
 _ROUNDS_OF_REST = 10

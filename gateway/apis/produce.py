@@ -40,10 +40,11 @@ from headrace_core.records.validation import (
     recompress,
 )
 from headrace_core.security.acls import Operation, Resource
-from headrace_core.stopwatch import in_thread
 from headrace_core.telemetry import spans
+from headrace_core.timing import in_thread
 from headrace_core.topic_config import TopicConfig
 
+_WRITE: Final = Operation.WRITE  # Looking a member up in its enum is slow.
 _ZSTD_FROM_VERSION: Final = 7
 _ABORTABLE_FROM_VERSION: Final = 11
 _TRANSACTION_VERSION_2_FROM_VERSION: Final = 12
@@ -60,7 +61,7 @@ def produce(request: ProduceRequest, exchange: Exchange) -> Coroutine[Any, Any, 
     throttle.hold_if_over(PRODUCE)
     exchange.session.has_worked = True
     production = _Production(request, exchange)
-    lookup = Lookup(exchange.session, Operation.WRITE, exchange.version >= _BY_TOPIC_ID_FROM_VERSION)
+    lookup = Lookup(exchange.session, _WRITE, exchange.version >= _BY_TOPIC_ID_FROM_VERSION)
     production.route(lookup)
     if lookup.in_doubt or production.lacks_room() or not production.check_if_cheap():
         return _produce_after_waiting(production, lookup)
@@ -100,7 +101,7 @@ class _Production:
         self._diskless, self._has_refused_diskless = [], False
         self._is_cheap = self._exchange.size <= _MAX_BYTES_CHECKED_ON_THE_LOOP
         session, name = self._exchange.session, self._request.transactional_id or ""
-        is_denied = name != "" and not session.may(Operation.WRITE, Resource.TRANSACTIONAL_ID, name)
+        is_denied = name != "" and not session.may(_WRITE, Resource.TRANSACTIONAL_ID, name)
         for data in self._request.topic_data:
             topic = lookup.topic(data.name, data.topic_id)
             results = TopicProduceResponse(name=data.name, topic_id=data.topic_id)
@@ -119,7 +120,7 @@ class _Production:
                     if topic is not None and 0 <= part.index < len(topic.partitions):
                         self._led_elsewhere.append((topic.id, part.index))
                 elif topic is not None:
-                    self._plan(topic, part.records, result)
+                    self._plan(lookup, topic, part.records, result)
                 if result.error_code != 0 and topic is not None and topic.is_diskless:
                     self._has_refused_diskless = True
 
@@ -130,7 +131,7 @@ class _Production:
         """Returns whether it checked every batch. A small one may still expand far, and then it gives up."""
         if not self._is_cheap:
             return False
-        now_ms = self._cluster.environment.now_ms()
+        now_ms = self._cluster.now_ms()
         for write in self._writes:
             write.check(now_ms, min(self._cluster.max_expanded_bytes, _MAX_EXPANDED_ON_THE_LOOP // len(self._writes)))
             if write.refusal is not None:
@@ -139,7 +140,7 @@ class _Production:
 
     def check(self) -> None:
         """Checks each batch's content. It touches nothing shared, so it may run in a thread."""
-        now_ms, room = self._cluster.environment.now_ms(), _MAX_RECORDS_BLAMED
+        now_ms, room = self._cluster.now_ms(), _MAX_RECORDS_BLAMED
         for write in self._writes:
             write.check(now_ms, self._cluster.max_expanded_bytes)
             if room > 0 and isinstance(write.refusal, RecordsRefused):
@@ -214,7 +215,7 @@ class _Production:
 
     def _send_to_store(self) -> None:
         """All of them, or none."""
-        session, now_ms = self._exchange.session, self._cluster.environment.now_ms()
+        session, now_ms = self._exchange.session, self._cluster.now_ms()
         writes, self._diskless = self._diskless, []
         partitions = {(each.topic_id, each.partition) for each in writes}
         if len(partitions) < len(writes) or len(writes) > MAX_BATCHES:
@@ -229,9 +230,9 @@ class _Production:
             write.stamp(now_ms)
         self._cluster.diskless.writer.submit(Request(session.tenant, writes, session, self._objection_to))
 
-    def _plan(self, topic: Topic, records: Slice | None, result: PartitionProduceResponse) -> None:
+    def _plan(self, lookup: Lookup, topic: Topic, records: Slice | None, result: PartitionProduceResponse) -> None:
         leader = topic.partitions[result.index].leader
-        config = self._cluster.configs.of_topic(self._cluster.view.image, topic.overrides, leader)
+        config = lookup.known.config_of(topic, leader)
         try:
             batch = check_framing(Slice.copy_of(b"") if records is None else records, config.max_message_bytes)
             if batch.codec == ZSTD and self._exchange.version < _ZSTD_FROM_VERSION:
@@ -281,10 +282,10 @@ class _Write(Append):
         result: PartitionProduceResponse,
         traffic: Traffic,
     ) -> None:
-        leader_epoch = topic.partitions[result.index].leader_epoch
-        super().__init__(topic.id, result.index, leader_epoch, batch, request.acks, request.timeout_ms)
-        self.server_id: Final = topic.partitions[result.index].leader
-        self.follower_count: Final = len(topic.partitions[result.index].replicas) - 1
+        partition = topic.partitions[result.index]
+        super().__init__(topic.id, result.index, partition.leader_epoch, batch, request.acks, request.timeout_ms)
+        self.server_id: Final = partition.leader
+        self.follower_count: Final = len(partition.replicas) - 1
         self._config: Final = config
         self.refusal: Refusal | None = None
         self._production: Final = production

@@ -20,7 +20,7 @@ from gateway.session import Session
 from headrace_core.generated.console_pb2 import BrowsedRecord, BrowseRequest, BrowseResponse, Stretch
 from headrace_core.metadata.image import Topic
 from headrace_core.security.acls import Operation
-from headrace_core.stopwatch import in_thread
+from headrace_core.timing import in_thread
 
 _FETCH_VERSION = 12
 _SEARCH_TIME_S = 0.4

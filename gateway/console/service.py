@@ -14,6 +14,7 @@ from gateway.security.authenticator import Authenticator
 from gateway.session import TOO_MANY_CONNECTIONS, Session
 from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.generated import console_pb2 as calls
+from headrace_core.timing import timed
 
 _CLIENT_ID = "headrace-console"
 _CODES = {
@@ -45,7 +46,7 @@ async def serve(cluster: Cluster, authenticator: Authenticator, request: Any) ->
     try:
         session.client_id = _CLIENT_ID
         session.throttle.begin_request(session.broker_id, _CLIENT_ID)
-        return await session.throttle.stopwatch.timing(_HANDLERS[type(request)](session, request))
+        return await timed(session.throttle.stopwatch, _HANDLERS[type(request)](session, request))
     except Problem as problem:
         raise Refusal(_CODES.get(problem.code, ErrorCode.INVALID_REQUEST), str(problem)) from None
     finally:

@@ -18,8 +18,8 @@ from headrace_core.generated.diskless_pb2 import Extent, Location, OffsetLead, S
 from headrace_core.metadata.image import PartitionKey
 from headrace_core.records.batch import NO_TIMESTAMP, Batch
 from headrace_core.records.walk import Records
-from headrace_core.stopwatch import in_thread
 from headrace_core.tasks import for_each
+from headrace_core.timing import in_thread
 
 _MAX_PARKED_MS = 2000  # A sequencer does not hear that a read is cancelled.
 _OBJECTS_AT_ONCE = 8

@@ -21,6 +21,7 @@ from headrace_core.errors import Refusal
 from headrace_core.listeners import Listener
 from headrace_core.metadata.tenants import Tenant
 from headrace_core.security.acls import Operation, Resource
+from headrace_core.timing import timed
 
 _MAX_WAIT_S = 1.0
 
@@ -47,7 +48,7 @@ class Caller:
         if self._session is None or authorization != self._proof or not self._still_holds(self._session):
             self.close()
             session = Session(self._cluster, self._listener.name, 0, self._source, is_agent=True)
-            if not session.assume(await session.throttle.stopwatch.timing(self._identify(authorization, tls))):
+            if not session.assume(await timed(session.throttle.stopwatch, self._identify(authorization, tls))):
                 raise Problem(THROTTLED, f"The connection is refused: {TOO_MANY_CONNECTIONS}.")
             self._session, self._proof = session, authorization
         self._session.client_id = client_id

@@ -18,7 +18,7 @@ from headrace_core.buffers import Slice, join_chunks
 from headrace_core.metadata.image import Topic
 from headrace_core.records.batch import Batch, split_batches
 from headrace_core.records.walk import Records
-from headrace_core.stopwatch import in_thread
+from headrace_core.timing import in_thread
 
 EARLIEST, LATEST = -2, -1
 

@@ -22,6 +22,7 @@ from gateway.security.authenticator import Authenticator
 from gateway.session import Session, host_of
 from headrace_core.net.sockets import accept
 from headrace_core.net.web import WebConnection, hide_callers_faults
+from headrace_core.timing import timed
 
 _REQUEST_TIMEOUT_S = 120
 _CLIENT_ID = "X-Client-Id"
@@ -86,7 +87,7 @@ class HttpServer:
             async with asyncio.timeout(_REQUEST_TIMEOUT_S):
                 tls = request.get_extra_info("ssl_object")
                 session = await connection.caller.session_for(request.headers.get("Authorization", ""), tls, client_id)
-                response = await session.throttle.stopwatch.timing(handle(request, session))
+                response = await timed(session.throttle.stopwatch, handle(request, session))
             if self._cluster.is_draining:
                 response.force_close()
             await request.app[DOWNLOADS].send_if_large(request, response)

@@ -8,7 +8,7 @@ from aiohttp import web
 from gateway.http.bodies import Body, expand, read_body
 from gateway.http.problems import TOO_LARGE, Problem
 from gateway.http.room import Room, Share
-from headrace_core.stopwatch import in_thread
+from headrace_core.timing import in_thread
 
 _BYTES_PER_RECORD = 100  # Beside its text. Even an empty one becomes several objects.
 _EXPANSIONS_AT_ONCE = 2  # What one takes is known only afterwards.

@@ -9,6 +9,7 @@ from gateway.protocol.reader import MAX_STRING_BYTES
 from headrace_core.buffers import Chunk
 
 _SIZE_PREFIX_BYTES: Final = 4
+_MAX_BYTES_COPIED_SINGLY: Final = 32  # Compiled, that is quicker than assigning to a slice.
 _FIRST_BUFFER: Final = bytearray(256)
 
 
@@ -173,7 +174,12 @@ class Writer:
 
     def _copy(self, value: bytes) -> None:
         at = self._reserve(len(value))
-        self._buffer[at : self._position] = value
+        if len(value) <= _MAX_BYTES_COPIED_SINGLY:
+            for byte in value:
+                self._buffer[at] = byte
+                at += 1
+        else:
+            self._buffer[at : self._position] = value
 
     def _string_length(self, size: i64, flexible: bool) -> None:
         if flexible:

@@ -6,9 +6,9 @@ from typing import Final
 from gateway.broker_view import NO_BROKER
 from gateway.quotas.ledger import FETCH, PERCENT, PRODUCE, REQUEST, Account, Ledger, Meter
 from gateway.quotas.rates import Rate
+from headrace_core.clocks import Stopwatch
 from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.security.quotas import Key, by_precedence
-from headrace_core.stopwatch import Stopwatch
 
 _MAX_DELAY_OF_A_NEWCOMER_S: Final = 1.0
 _MAX_DELAY_S: Final = 86_400.0

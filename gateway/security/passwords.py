@@ -12,7 +12,7 @@ from gateway.security.identity import Identity, check_acts_as_itself, failure
 from headrace_core.metadata.view import MetadataView
 from headrace_core.security import scram
 from headrace_core.security.scram import Credential
-from headrace_core.stopwatch import in_thread
+from headrace_core.timing import in_thread
 
 _WRONG = "the name or the password is wrong"
 _MAX_REMEMBERED = 100_000

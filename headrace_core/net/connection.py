@@ -3,11 +3,11 @@
 import asyncio
 import socket
 import ssl
-import time
 from collections.abc import Callable
 from typing import Final
 
 from headrace_core.buffers import Slice
+from headrace_core.clocks import monotonic_s
 from headrace_core.net.inbox import BadFrame, Buffers, Inbox
 from headrace_core.net.outbox import Outbox
 
@@ -74,7 +74,7 @@ class Connection:
         if not self._may_read():
             self._watch_reads(False)
             return
-        began_s = time.monotonic()
+        began_s = monotonic_s()
         try:
             starts_frame = not inbox.within_frame()
             self._receive()
@@ -89,7 +89,7 @@ class Connection:
             self._end()
         except OSError:
             self._end()
-        self.busy_s += time.monotonic() - began_s
+        self.busy_s += monotonic_s() - began_s
         if inbox.waiting_bytes > 0 or self.ended:
             self._notify()
 
@@ -113,9 +113,9 @@ class Connection:
             reads += 1
 
     def _on_writable(self) -> None:
-        began_s = time.monotonic()
+        began_s = monotonic_s()
         self._write()
-        self.busy_s += time.monotonic() - began_s
+        self.busy_s += monotonic_s() - began_s
         if self._writable and self.outbox.waiting_bytes == 0:
             self._notify()
 

@@ -2,7 +2,6 @@
 
 import socket
 import ssl
-from collections import deque
 from typing import Final
 
 from headrace_core.buffers import Chunk, FileRange
@@ -22,7 +21,7 @@ class Outbox:
     def __init__(self) -> None:
         self.waiting_bytes = 0
         self.added_bytes = 0
-        self._chunks: Final[deque[Chunk]] = deque()
+        self._chunks: Final[list[Chunk]] = []  # Compiled code is quicker with a list than with a deque.
         self._copy = _NO_COPY  # It precedes the chunks. After a write that would block, OpenSSL needs the same bytes.
 
     def add(self, chunks: list[Chunk]) -> None:
@@ -65,16 +64,16 @@ class Outbox:
     def _take_copy(self) -> memoryview:
         parts: list[Bytes] = []
         room = _MAX_COPY_BYTES
-        while room > 0 and self._chunks:
-            chunk = self._chunks.popleft()
+        for chunk in self._chunks:
             size = min(len(chunk), room)
-            if size < len(chunk):
-                self._chunks.appendleft(_without_first(chunk, size))
             if isinstance(chunk, FileRange):
                 parts.append(_read_whole(FileRange(chunk.file, chunk.position, size)))
             else:
                 parts.append(memoryview(chunk)[:size])
             room -= size
+            if room == 0:
+                break
+        self._drop_first(_MAX_COPY_BYTES - room)
         return memoryview(b"".join(parts))
 
     def _write_once(self, peer: socket.socket) -> bool:
@@ -92,7 +91,8 @@ class Outbox:
                 offered += len(part)
             flags = _MORE_FOLLOWS if offered < self.waiting_bytes else 0
             sent = peer.send(parts[0], flags) if len(parts) == 1 else peer.sendmsg(parts, (), flags)
-        self._discard(sent)
+        self._drop_first(sent)
+        self.waiting_bytes -= sent
         return sent == offered
 
     def _leading_parts(self) -> list[Bytes]:
@@ -108,14 +108,16 @@ class Outbox:
                 break
         return parts
 
-    def _discard(self, count: int) -> None:
-        if count == self.waiting_bytes:
-            self.clear()
-            return
-        self.waiting_bytes -= count
-        while count >= len(self._chunks[0]):
-            count -= len(self._chunks.popleft())
-        self._chunks[0] = _without_first(self._chunks[0], count)
+    def _drop_first(self, count: int) -> None:
+        chunks, whole = self._chunks, 0
+        while whole < len(chunks) and count >= len(chunks[whole]):
+            count -= len(chunks[whole])
+            whole += 1
+        if whole == len(chunks):
+            chunks.clear()
+        else:
+            del chunks[:whole]
+            chunks[0] = _without_first(chunks[0], count)
 
 
 def _without_first(chunk: Chunk, count: int) -> Chunk:

@@ -62,7 +62,13 @@ class LaneLink:
     async def receive_unhandled(self, handle: Callable[[Any, Slice], bool]) -> tuple[Any, Slice]:
         handling = self._handling = _Handling(handle, self._loop.create_future())
         self._offer_messages()
-        return await handling.unhandled
+        try:
+            return await handling.unhandled
+        except asyncio.CancelledError:
+            failure = None if handling.unhandled.cancelled() else handling.unhandled.exception()
+            if failure is not None and not isinstance(failure, (Refusal, Unavailable)):
+                raise failure from None  # A bug is never hidden by a cancellation.
+            raise
 
     def close(self) -> None:
         self._connection.close()

@@ -56,7 +56,8 @@ class Link(Protocol[Sent, Received]):
     async def receive_unhandled(self, handle: Callable[[Received, Slice], bool]) -> tuple[Received, Slice]:
         """Offers each message to `handle`, and returns the first that it declines. It also raises what `handle` does.
 
-        That lets a link with a socket of its own handle a message as it arrives, with no task to wake.
+        That lets a link with a socket of its own handle a message as it arrives, with no task to wake. Only one task
+        may receive at a time, and `handle` must not cancel it.
         """
         while handle(*(received := await self.receive())):
             pass

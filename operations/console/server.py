@@ -12,12 +12,13 @@ from importlib.resources import files
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
+from headrace_core.clocks import Stopwatch
 from headrace_core.environment import Environment
 from headrace_core.errors import Refusal
 from headrace_core.security.certificates import Certificates
 from headrace_core.services import Services
 from headrace_core.settings import Settings
-from headrace_core.stopwatch import Stopwatch
+from headrace_core.timing import timed
 from operations.console import guards
 from operations.console.connections import holding_its_place, take_connections
 from operations.console.console import Console, load_templates
@@ -120,7 +121,7 @@ async def _enter(visit: Visit, page: Page, is_api: bool) -> web.Response:
         )
     stopwatch = Stopwatch()
     try:
-        return await stopwatch.timing(page(visit))
+        return await timed(stopwatch, page(visit))
     finally:
         visit.console.gateways.charge(visit.visitor, stopwatch.busy_s)
 

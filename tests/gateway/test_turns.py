@@ -49,3 +49,13 @@ async def test_busy_clients_get_equal_time_and_the_loop_runs_between_slices():
 
     counts = Counter(started)
     assert 9 < counts["cheap"] / counts["costly"] < 11
+
+
+async def test_nobody_queues_while_each_turn_of_the_loop_takes_less_than_half_a_slice():
+    turns, started = Turns(weigh_s=float), []
+    client = Client(turns, started, "modest", 0.0001)
+
+    for turn in range(1, 20):
+        client.send(4)
+        assert len(started) == 4 * turn
+        await asyncio.sleep(0)

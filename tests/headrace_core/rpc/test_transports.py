@@ -225,3 +225,17 @@ async def test_the_lane_handles_nothing_for_a_task_that_is_cancelled_and_wakes_o
         asyncio.get_running_loop().call_soon(link.close)
         with pytest.raises(Unavailable):
             await link.receive_unhandled(lambda *_: True)
+
+
+async def test_the_lane_does_not_let_a_cancellation_hide_the_bug_of_a_handler():
+    def handle(response, records):
+        asyncio.get_running_loop().call_soon(handling.cancel)  # Before the task learns of the failure.
+        raise KeyError("a bug")
+
+    async with connected("lane") as (transport, address):
+        with closing(await transport.open(address, methods.READ)) as link:
+            handling = asyncio.create_task(link.receive_unhandled(handle))
+            link.send(ReadRequest())
+
+            with pytest.raises(KeyError):
+                await handling
