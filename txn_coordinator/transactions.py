@@ -185,9 +185,8 @@ class Transactions:
             self.handle(call)
 
     def _store(self, entry: _Entry) -> None:
-        entry.id.state.updated_ms = self._effects.now_ms()
-        entry.id.has_changed = entry.is_completion_unstored = False
-        self._effects.write(entry.key, entry.id.state.SerializeToString())
+        entry.is_completion_unstored = False
+        self._effects.write(entry.key, entry.id.take_changes(self._effects.now_ms()))
 
     def _expire(self) -> None:
         cutoff_ms = self._effects.now_ms() - self._settings.transactional_id_expiration_ms

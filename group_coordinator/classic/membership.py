@@ -9,6 +9,7 @@ from headrace_core.coordinator.machine import MAX_RECORD_BYTES, TRUST_MS, Call
 from headrace_core.errors import ErrorCode, Refusal
 from headrace_core.generated import groups_pb2 as messages
 from headrace_core.generated.groups_pb2 import ClassicState, GroupCall, GroupKey, GroupReply, Identity, Trigger
+from headrace_core.renewal import renewed
 
 _MAX_EXPECTED = 1000
 _MIN_REPRIEVE_MS = 1000  # When only static members are left, and none has joined.
@@ -29,7 +30,7 @@ class ClassicMembership:
         self._expected: dict[str, int] = {}  # Member ids that were handed out and are not in use yet, with deadlines.
         self._has_changed = stored is None
         for each in self._group.members:
-            self._members.add(member := Member(messages.ClassicMember.FromString(each.SerializeToString())))
+            self._members.add(member := Member(renewed(each)))
             member.expires_at_ms = context.deadline_in(each.session_timeout_ms + TRUST_MS)
         self._group.ClearField("members")
         self._gathers_until_ms: int | None = None  # Set only in the first rebalance of an empty group.
@@ -48,6 +49,7 @@ class ClassicMembership:
     def join(self, call: Call, request: GroupCall) -> None:
         identity, join = request.member, request.join
         self._check_welcome(identity, join)
+        self._group = renewed(self._group)
         if not identity.member_id:
             known = self._members.by_instance.get(identity.instance_id)
             identity.member_id = self._context.new_member_id(identity)

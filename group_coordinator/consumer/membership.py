@@ -15,6 +15,7 @@ from headrace_core.generated import groups_pb2 as messages
 from headrace_core.generated.groups_pb2 import GroupCall, GroupKey, Identity, Trigger
 from headrace_core.metadata.image import PartitionKey
 from headrace_core.patterns import matcher
+from headrace_core.renewal import renewed
 
 JOINING = 0
 _LEAVING = -1
@@ -178,7 +179,7 @@ class ConsumerMembership:
             raise Refusal(ErrorCode.STALE_MEMBER_EPOCH)
 
     def _admit(self, given: Identity) -> Member:
-        identity = Identity.FromString(given.SerializeToString())
+        identity = renewed(given)
         identity.member_id = identity.member_id or self._context.new_member_id(identity)
         member = self._members.get(identity.member_id)
         static = self._find_static(identity.instance_id)
@@ -223,11 +224,12 @@ class ConsumerMembership:
 
     def _retarget(self) -> None:
         """Computes the target assignment, if members or topics have changed since that was last done."""
-        group, image = self._group, self._context.effects.image
-        if group.assignment_epoch == group.epoch and self._resolved_at == image.offset:
+        image = self._context.effects.image
+        if self._group.assignment_epoch == self._group.epoch and self._resolved_at == image.offset:
             return
         if self._context.effects.clock_ms() < self._rests_until_ms:
             return
+        group = self._group = renewed(self._group)
         known = self._wishes if self._resolved_at == image.offset else {}
         self._wishes = {
             each: known[each] if each in known else resolve(image, self._context.tenant, each)
