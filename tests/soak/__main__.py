@@ -100,7 +100,7 @@ def _delete_topics(cluster, prefix):
 
 
 def _print_use(gauges, courses):
-    print("Medians of the second, third and last quarter of the run:")
+    print("The second, third and last quarter of the run, as medians, and for threads as the least:")
     for name, own in courses.items():
         for course in own:
             print(f"  {name:<22}", course or "too few samples")

@@ -11,7 +11,7 @@ def hour_of(resource, value_at, until_s=HOUR_S):
     return course_of(resource, [(at_s, value_at(at_s)) for at_s in range(0, until_s, 2)], HOUR_S)
 
 
-@pytest.mark.parametrize(("resource", "per_hour"), [(MEMORY, 24), (FILES, 96), (THREADS, 10)])
+@pytest.mark.parametrize(("resource", "per_hour"), [(MEMORY, 24), (FILES, 96), (THREADS, 5)])
 def test_a_steady_leak_shows_through_noise(resource, per_hour):
     random = Random(0)
 
@@ -35,3 +35,7 @@ def test_bursts_that_pass_are_not_growth():
 
 def test_a_process_that_did_not_last_is_not_called_flat():
     assert hour_of(MEMORY, lambda at_s: 100, until_s=HOUR_S // 2) is None
+
+
+def test_a_pool_of_threads_that_shrinks_again_is_not_growth():
+    assert hour_of(THREADS, lambda at_s: 30 if at_s > HOUR_S / 2 and at_s % 600 < 400 else 22).is_flat
