@@ -81,6 +81,7 @@ class Topics:
     def end_offsets(
         self, topic: str, partitions: int, isolation: IsolationLevel = IsolationLevel.READ_UNCOMMITTED
     ) -> list[int]:
+        """For a partition whose leader has not answered, librdkafka may give a negative offset and no error."""
         latest = OffsetSpec.latest()  # type: ignore[no-untyped-call]
         request = {TopicPartition(topic, partition): latest for partition in range(partitions)}
         answers = self._admin.list_offsets(request, isolation_level=isolation, request_timeout=_TIMEOUT_S)
@@ -99,7 +100,8 @@ class Topics:
 
     def is_stable(self, topic: str, partitions: int) -> bool:
         """Whether the last stable offset of every partition is its high watermark."""
-        return self.end_offsets(topic, partitions, IsolationLevel.READ_COMMITTED) == self.end_offsets(topic, partitions)
+        stable = self.end_offsets(topic, partitions, IsolationLevel.READ_COMMITTED)
+        return min(stable) >= 0 and stable == self.end_offsets(topic, partitions)
 
     def read_committed(self, topic: str, partitions: int) -> list[list[Message]]:
         """The records of each partition up to its last stable offset, without the aborted ones."""

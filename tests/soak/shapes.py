@@ -40,7 +40,7 @@ class Shapes(Chore):
             if workload.pattern is Pattern.BACKLOG:
                 self._java.call("stream", **request)
             self._java.call(workload.pattern.name.lower(), **request)
-            stored = sum(self._ask(topics.end_offsets, topic))
+            stored = sum(self._ask(topics.await_end_offsets, topic))
         if stored != expected:
             kind = "lost write" if stored < expected else "duplicate"
             raise Anomaly(kind, f"{topic} holds {stored} records, not {expected}")
