@@ -35,4 +35,5 @@ def course_of(resource, samples, duration_s):
     quarters = [[value for at_s, value in samples if int(4 * at_s / duration_s) == number] for number in (1, 2, 3)]
     if min(map(len, quarters)) < _MIN_SAMPLES:
         return None
-    return Course(resource, tuple(map(min if resource == THREADS else median, quarters)), max(value for _, value in samples))
+    level_of = min if resource == THREADS else median
+    return Course(resource, tuple(map(level_of, quarters)), max(value for _, value in samples))
