@@ -21,7 +21,7 @@ async def probe(cluster: Cluster, request: ProbeRequest) -> ProbeResponse:
     partition = cluster.view.image.partition(*key)
     if partition is None or (broker := cluster.brokers.get(partition.leader)) is None:
         return response
-    batch = Batch.plain([encode_record(0, None, request.value)], cluster.environment.now_ms())
+    batch = Batch.plain([encode_record(0, None, request.value)], cluster.now_ms())
     write, began_s = Write(key, partition.leader_epoch, batch), time.monotonic()
     with suppress(TimeoutError, Unavailable):
         async with asyncio.timeout(_TIMEOUT_S):

@@ -22,7 +22,7 @@ async def describe_quorum(request: wire.DescribeQuorumRequest, exchange: Exchang
         quorum = await admin.ask(exchange, DESCRIBE_QUORUM, DescribeQuorumRequest(), _TIMEOUT_MS)
     except Refusal as refusal:
         return wire.DescribeQuorumResponse(error_code=refusal.code, error_message=refusal.message)
-    now_ms = exchange.session.cluster.environment.now_ms()
+    now_ms = exchange.session.cluster.now_ms()
     described = wire.ResponsePartitionData(
         error_message=None,
         leader_id=quorum.leader_id,

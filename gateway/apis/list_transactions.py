@@ -19,7 +19,7 @@ async def list_transactions(request: wire.ListTransactionsRequest, exchange: Exc
         found = await transactions.list_transactions(cluster.transactions, shards, exchange.session.tenant)
     except Refusal as refusal:
         return wire.ListTransactionsResponse(error_code=refusal.code)
-    states, now_ms = dict.fromkeys(request.state_filters), cluster.environment.now_ms()
+    states, now_ms = dict.fromkeys(request.state_filters), cluster.now_ms()
     listed = [
         wire.TransactionState(transactional_id=name, producer_id=state.producer.id, transaction_state=state_name)
         for name, state in sorted(found.items())

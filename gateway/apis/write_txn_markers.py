@@ -37,7 +37,7 @@ async def _abort(
     cluster, topic = exchange.session.cluster, lookup.topic(name)
     if (error := lookup.error(topic, index)) is not None or topic is None:
         return error or ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
-    now_ms = cluster.environment.now_ms()
+    now_ms = cluster.now_ms()
     batch = build_marker(marker.producer_id, marker.producer_epoch, False, marker.coordinator_epoch, now_ms)
     tag = TransactionTag(is_version_2=marker.transaction_version >= 2)
     write = Write((topic.id, index), topic.partitions[index].leader_epoch, batch, tag)

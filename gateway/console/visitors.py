@@ -27,7 +27,7 @@ async def log_in(cluster: Cluster, authenticator: Authenticator, request: LogInR
     if (credential := identity.credential) is not None:
         ticket.mechanism, ticket.credential_digest = credential.mechanism, sha256(credential.secret).digest()
     if login.lifetime_ms:
-        ticket.expires_ms = min(cluster.environment.now_ms() + login.lifetime_ms, INT64_MAX)
+        ticket.expires_ms = min(cluster.now_ms() + login.lifetime_ms, INT64_MAX)
     return LogInResponse(ticket=ticket)
 
 
@@ -36,7 +36,7 @@ async def identify(cluster: Cluster, authenticator: Authenticator, visitor: Visi
     settings, ticket = cluster.settings, visitor.ticket
     if not settings.listener_beside_http.has_sasl:
         return _without_login(cluster, authenticator, visitor)
-    if not ticket.tenant or (ticket.HasField("expires_ms") and ticket.expires_ms <= cluster.environment.now_ms()):
+    if not ticket.tenant or (ticket.HasField("expires_ms") and ticket.expires_ms <= cluster.now_ms()):
         return None
     if _holder_of(ticket, cluster.view.image) is None:
         await cluster.freshness.catch_up()  # Another gateway may have given it.

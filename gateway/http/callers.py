@@ -57,7 +57,7 @@ class Caller:
 
     def _still_holds(self, session: Session) -> bool:
         expires_ms = None if session.identity is None else session.identity.expires_ms
-        if expires_ms is not None and expires_ms <= self._cluster.environment.now_ms():
+        if expires_ms is not None and expires_ms <= self._cluster.now_ms():
             return False
         known, self._tenant = self._tenant, self._cluster.view.image.tenants[session.tenant]
         return known is self._tenant or session.reconsider()

@@ -112,7 +112,7 @@ def _draft(body: Body, config: TopicConfig, partition_count: int, keyless: int) 
 async def _send_first_batches(
     session: Session, topic: Topic, lines: dict[int, deque[_Draft]], acks: int
 ) -> ProduceResponse:
-    now_ms = session.cluster.environment.now_ms()
+    now_ms = session.cluster.now_ms()
     parts = [PartitionProduceData(index=index, records=line[0].batch(now_ms).data) for index, line in lines.items()]
     data = [TopicProduceData(name=topic.name, partition_data=parts)]
     request = ProduceRequest(transactional_id=None, acks=acks, timeout_ms=_TIMEOUT_MS, topic_data=data)

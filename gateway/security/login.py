@@ -84,7 +84,7 @@ class Login:
             raise failure("a connection keeps its user")
         limits_ms = [cluster.settings.connections_max_reauth_ms]
         if identity.expires_ms is not None:
-            limits_ms.append(max(identity.expires_ms - cluster.environment.now_ms(), _MIN_LIFETIME_MS))
+            limits_ms.append(max(identity.expires_ms - cluster.now_ms(), _MIN_LIFETIME_MS))
         self.lifetime_ms = min(filter(None, limits_ms), default=0)
         self._expires_s = self._clock() + (self.lifetime_ms / 1000 or math.inf)
         self._identity, self._running, self.takes_bare_tokens = identity, None, False
