@@ -19,7 +19,6 @@ from headrace_core.generated.transactions_pb2 import (
     TransactionState,
     Verdict,
 )
-from headrace_core.renewal import renewed
 
 LAST_EPOCH = 32_766
 """An epoch has 16 bits, and the marker that fences a producer needs the next."""
@@ -42,10 +41,11 @@ class TransactionalId:
         return not is_unfinished(self.state) and self.state.updated_ms <= cutoff_ms
 
     def take_changes(self, now_ms: int) -> bytes:
-        """The state to store."""
-        self.state, self.has_changed = renewed(self.state), False
+        """The state to store. It goes on from those bytes, for the reason that `renewal` gives."""
         self.state.updated_ms = now_ms
-        return self.state.SerializeToString()
+        stored = self.state.SerializeToString()
+        self.state, self.has_changed = TransactionState.FromString(stored), False
+        return stored
 
     def init(self, known_as: ProducerEpoch | None, init: InitProducer) -> None:
         """A new producer fences the last. One that says who it is only wants a fresh epoch (KIP-360)."""

@@ -224,12 +224,11 @@ class ConsumerMembership:
 
     def _retarget(self) -> None:
         """Computes the target assignment, if members or topics have changed since that was last done."""
-        image = self._context.effects.image
-        if self._group.assignment_epoch == self._group.epoch and self._resolved_at == image.offset:
+        group, image = self._group, self._context.effects.image
+        if group.assignment_epoch == group.epoch and self._resolved_at == image.offset:
             return
         if self._context.effects.clock_ms() < self._rests_until_ms:
             return
-        group = self._group = renewed(self._group)
         known = self._wishes if self._resolved_at == image.offset else {}
         self._wishes = {
             each: known[each] if each in known else resolve(image, self._context.tenant, each)
@@ -243,6 +242,7 @@ class ConsumerMembership:
             self._assign()
 
     def _assign(self) -> None:
+        self._group = renewed(self._group)
         group, members = self._group, sorted(self._members.values(), key=lambda each: label_of(each.identity))
         votes = Counter(member.assignor for member in members if member.assignor)
         group.assignor = votes.most_common(1)[0][0] if votes else DEFAULT_ASSIGNOR
