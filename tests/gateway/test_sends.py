@@ -27,3 +27,14 @@ def test_sends_are_made_in_fours_and_at_the_end_of_the_turn_before_anybody_resum
 
 def test_responses_to_one_client_leave_together():
     assert answer("aaaaba") == ("", "abAB")
+
+
+async def test_the_sends_of_a_turn_that_has_ended_do_not_count_in_the_next():
+    sends, sent = Sends(), []
+    for turn in "abcdefg", "hijk":
+        await asyncio.sleep(0)
+        sent.clear()
+        for each in turn:
+            sends.add(Sender(partial(sent.append, each), lambda: None))
+            sends.make_if_enough()
+        assert sent == list(turn[:4])
